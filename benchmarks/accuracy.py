@@ -9,9 +9,9 @@ import pandas
 import typer
 
 from benchmarks import rivals
+from cnpserve.analysis import baselines
+from cnpserve.analysis.answering import Answerer
 from cnpserve.core.catalog import Catalog
-from cnpserve.files import baselines
-from cnpserve.files.answering import Answerer
 from cnpserve.markdown import table
 from cnpserve_training.evaluation import held_out
 from cnpserve_training.evaluation.base import Served

@@ -7,8 +7,8 @@ import pandas
 import typer
 
 from cnpserve.core.catalog import Model
-from cnpserve.tables.dialect import Dialect
-from cnpserve.tables.points import read_points
+from cnpserve.parsing.dialect import Dialect
+from cnpserve.parsing.points import read_points
 from cnpserve_training.evaluation.family import compare
 from cnpserve_training.own import curves_of, train_family
 

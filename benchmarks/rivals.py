@@ -8,8 +8,8 @@ import numpy as np
 from pykrige import OrdinaryKriging
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
+from cnpserve.analysis.baselines import Baseline
 from cnpserve.core.arrays import Floats
-from cnpserve.files.baselines import Baseline
 from cnpserve_training.evaluation.held_out import Method, Problem
 
 _HOUR, _DAY, _YEAR = 3600.0, 86400.0, 365.25 * 86400

@@ -101,7 +101,7 @@ class Session:
         return built(Suggestions, validated(SuggestionsRequest, given).answer(self._state))
 
     def info(self) -> SessionInfo:
-        return built(SessionInfo, self._options.model_dump() | self._state.figures())
+        return built(SessionInfo, self._options.model_dump() | self._state.description())
 
     def clear(self) -> SessionInfo:
         """Forget all points."""

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cnpserve import ConflictError
-from cnpserve.core.grid import Grid
-from cnpserve.core.placement import Points
+from cnpserve.core.context import Context
+from cnpserve.core.families.kriging.grid import Grid
 from cnpserve.core.summary import Summary
 
 coordinates = st.floats(-1e6, 1e6) | st.floats(-1, 1) | st.integers(-20, 20)
@@ -15,7 +15,7 @@ coordinates = st.floats(-1e6, 1e6) | st.floats(-1, 1) | st.integers(-20, 20)
 
 def summarised(grid, rows, axes):
     x, y = rows[:, :axes], rows[:, -1:]
-    return grid.summarise(Points(x, y), np.hstack([y, y * y, 0 * y]))
+    return grid.summarise(Context(x, y), np.hstack([y, y * y, 0 * y]))
 
 
 @pytest.mark.parametrize(("axes", "window"), [(1, None), (2, None), (1, 7.0)])

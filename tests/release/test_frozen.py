@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from cnpserve.core.reading import scattered, seasons, series
+from cnpserve.core.families.kriging.features import scattered, seasons, series
 from release.freeze import FROZEN, answers
 from support import ROOT
 

@@ -35,7 +35,7 @@ def test_a_read_gives_only_what_follows_a_position(scenario):
         later = await store.read(AT, first.end)
         assert (first.whole, first.summaries) == (True, [b"base", b"a"])
         assert (later.whole, later.summaries, later.head.points) == (False, [b"b"], 2)
-        assert (await store.read(AT, first.end._replace(stamp=b"restored"))).whole
+        assert (await store.read(AT, first.end._replace(nonce=b"restored"))).whole
 
     scenario(steps)
 

@@ -10,9 +10,9 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from cnpserve import Client, CnpError, Session
+from cnpserve.analysis import baselines
+from cnpserve.analysis.checking import Trial
 from cnpserve.cli import app
-from cnpserve.files import baselines
-from cnpserve.files.checking import Trial
 from support import cnp, points_for
 
 

@@ -7,8 +7,8 @@ import openpyxl
 import pytest
 
 from cnpserve import InvalidError
-from cnpserve.tables.dialect import Dialect
-from cnpserve.tables.points import read_points
+from cnpserve.parsing.dialect import Dialect
+from cnpserve.parsing.points import read_points
 
 DAYS = [datetime(2024, 1, day, tzinfo=UTC) for day in (2, 9, 16, 23, 30)]
 LEVELS = [1.5, -0.25, 1234.5, 3.0, 8.75]

@@ -6,8 +6,8 @@ import pytest
 
 from benchmarks.processes import Service
 from cnpserve import Client, InvalidError, Session
-from cnpserve.tables.dialect import Dialect
-from cnpserve.tables.points import read_points
+from cnpserve.parsing.dialect import Dialect
+from cnpserve.parsing.points import read_points
 from cnpserve_training import own
 from support import assert_same_answers
 

@@ -15,10 +15,10 @@ from torch import Tensor, nn
 
 from cnpserve.core.arrays import Floats
 from cnpserve.core.catalog import Graph, Model, OnnxGraph
+from cnpserve.core.context import Context
 from cnpserve.core.engine import Engine
 from cnpserve.core.manifest import Manifest
 from cnpserve.core.options import Options
-from cnpserve.core.placement import Points
 from cnpserve.core.state import State
 from cnpserve.errors import CnpError
 from cnpserve_training import weights
@@ -63,16 +63,16 @@ def eager_model(network: Network, manifest: Manifest) -> Model:
     return Model(manifest, encoder, decoder)
 
 
-def _random_points(manifest: Manifest, count: int, rng: np.random.Generator) -> Points:
+def _random_points(manifest: Manifest, count: int, rng: np.random.Generator) -> Context:
     inputs, outputs = manifest.inputs, manifest.outputs
     if inputs.kind == "drawings":
         labels = [str(index % (manifest.limits.labels or 1)) for index in range(count)]
         drawings = (rng.random((count, inputs.size, inputs.size)) < 0.1).astype(float)
-        return Points(drawings, np.zeros((count, 0)), labels)
+        return Context(drawings, np.zeros((count, 0)), labels)
     share = rng.random((count, inputs.size))
     value = 0.5 + 0.1 * np.sin(6 * share[:, :1]) + rng.normal(0, 0.02, (count, outputs.size))
     (x_low, x_high), (y_low, y_high) = (np.array(s.range or [(0, 1)]).T for s in (inputs, outputs))
-    return Points(x_low + share * (x_high - x_low), y_low + value * (y_high - y_low))
+    return Context(x_low + share * (x_high - x_low), y_low + value * (y_high - y_low))
 
 
 def _recorded_calls(model: Model) -> dict[str, list[Call]]:

@@ -9,7 +9,7 @@ import torch
 
 from cnpserve.core.catalog import Catalog
 from cnpserve.errors import InvalidError
-from cnpserve.tables.points import FilePoints
+from cnpserve.parsing.points import FilePoints
 from cnpserve_training.evaluation.family import compare
 from cnpserve_training.export import eager_model, export
 from cnpserve_training.loop import Trainer

@@ -15,9 +15,9 @@ from starlette.exceptions import HTTPException
 from cnpserve.api import routes
 from cnpserve.api.auth import Keys
 from cnpserve.api.calls import Service, json_reply, problem_reply
-from cnpserve.api.observing import Metrics, Observed
 from cnpserve.api.schemas import Health
 from cnpserve.api.shortcut import Shortcut
+from cnpserve.api.telemetry import Metrics, Telemetry
 from cnpserve.core.catalog import Catalog
 from cnpserve.errors import CnpError, error_for
 from cnpserve.sessions.service import Sessions
@@ -97,6 +97,6 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     if origins := given.cors_origins.replace(",", " ").split():
         everything, exposed = ["*"], ["Location", "Retry-After", "X-Request-ID"]
         app.add_middleware(CORSMiddleware, origins, everything, everything, expose_headers=exposed)
-    app.add_middleware(Observed, metrics, given.access_log)
+    app.add_middleware(Telemetry, metrics, given.access_log)
     app.openapi()["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     return app

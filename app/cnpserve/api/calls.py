@@ -13,7 +13,7 @@ from cnpserve.api.auth import Keys
 from cnpserve.core.options import ID_PATTERN, Schema, refusal, validated
 from cnpserve.core.values import MOST_DRAWINGS
 from cnpserve.errors import CnpError, InvalidError, TooLargeError, error_for
-from cnpserve.sessions.reader import missing
+from cnpserve.sessions.loader import missing
 from cnpserve.sessions.service import Sessions
 from cnpserve.settings import Settings
 from cnpserve.stores.base import Address

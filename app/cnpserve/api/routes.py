@@ -6,7 +6,7 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from cnpserve.api import documenting, schemas
+from cnpserve.api import routing, schemas
 from cnpserve.api.calls import Call, encoded, json_reply
 from cnpserve.api.targets import predict_query, target_count
 from cnpserve.core.engine import Engine
@@ -20,7 +20,7 @@ from cnpserve.sessions.work import large_context, large_prediction
 from cnpserve.sessions.writer import Change
 
 router = APIRouter()
-route = partial(documenting.route, router)
+route = partial(routing.route, router)
 
 _SESSION = "/v1/sessions/{id}"
 _POINTS = {"x": [0, 1, 2, 3, 4], "y": [0.1, 0.8, 0.9, 0.2, -0.7]}
@@ -38,7 +38,7 @@ def _targets(call: Call, x: Any) -> int:
 
 
 async def _state(call: Call) -> State:
-    return (await call.sessions.reader.snapshot(call.address())).state
+    return (await call.sessions.loader.snapshot(call.address())).state
 
 
 async def _answer(call: Call, large: bool, answer: Callable[[], Reply]) -> Response:

@@ -23,7 +23,7 @@ from cnpserve.stores import open_store
 _LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"json": {"()": "cnpserve.api.observing.JsonFormatter"}},
+    "formatters": {"json": {"()": "cnpserve.api.telemetry.JsonFormatter"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     "root": {"handlers": ["stderr"], "level": "INFO"},
 }

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from cnpserve.cli.reading import Columns, File, Modelling, with_flag_groups
+from cnpserve.cli.options import Columns, File, Modelling, with_flag_groups
 from cnpserve.errors import InvalidError
 from cnpserve.markdown import table
 
@@ -19,8 +19,8 @@ def check(
     ] = None,
 ) -> None:
     """Hide parts of a file, and say how well the model and plain methods predict them."""
-    from cnpserve.files import checking
-    from cnpserve.files.targets import length
+    from cnpserve.analysis import checking
+    from cnpserve.analysis.targets import length
 
     points = columns.read(file, modelling.axes())
     engine = modelling.engine(points)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from cnpserve.cli.reading import Columns, say, with_flag_groups
+from cnpserve.cli.options import Columns, say, with_flag_groups
 from cnpserve.errors import InvalidError
 from cnpserve.extras import require_extra
 

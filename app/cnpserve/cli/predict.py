@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.progress import Progress
 from typer import Option
 
-from cnpserve.cli.reading import Columns, File, Modelling, say, with_flag_groups, written
+from cnpserve.cli.options import Columns, File, Modelling, say, with_flag_groups, written
 from cnpserve.client.synchronous import Client, RemoteSession
 from cnpserve.core.arrays import Floats
 from cnpserve.core.state import Reply, as_sent
@@ -20,7 +20,7 @@ from cnpserve.errors import InvalidError
 from cnpserve.extras import require_extra
 
 if TYPE_CHECKING:
-    from cnpserve.tables.points import FilePoints
+    from cnpserve.parsing.points import FilePoints
 
 _COLUMNS = ("mean", "variance", "lower", "upper")
 
@@ -49,8 +49,8 @@ def predict(
     ttl_seconds: Annotated[float | None, Option(help="That session's lifetime.")] = None,
 ) -> None:
     """Predict from a file's points and write CSV. It needs no server."""
-    from cnpserve.files import targets as places
-    from cnpserve.files.answering import Answerer
+    from cnpserve.analysis import targets as places
+    from cnpserve.analysis.answering import Answerer
 
     ways = sum(map(bool, [at, grid, fill_gaps or ahead, suggest]))
     if ways > 1:
@@ -106,7 +106,7 @@ def predict(
         say(f"warning: {warning['code']}: {warning['message']}")
     _write(output, points, rows, reply)
     if plot:
-        from cnpserve.files import plots
+        from cnpserve.analysis import plots
 
         drawn = targets if len(targets) else points.x
         plots.plot(plot, points, drawn, reply if drawn is rows else answer(drawn), chosen)

@@ -117,7 +117,7 @@ class Catalog:
             f"There is no model {reference[:80]!r}. Choose from: {known}.", "model_not_found"
         )
 
-    def reader_of(self, reference: str, encoder: str) -> Model:
+    def compatible(self, reference: str, encoder: str) -> Model:
         """The newest model under `reference` that can read the sums made by `encoder`."""
         for model in self._matching(reference):
             if model.manifest.encoder == encoder:

@@ -7,14 +7,15 @@ import numpy as np
 from cnpserve.core import values
 from cnpserve.core.arrays import Floats
 from cnpserve.core.catalog import Model
-from cnpserve.core.grid import Grid
+from cnpserve.core.context import Context
+from cnpserve.core.families.kriging.grid import Grid
+from cnpserve.core.families.kriging.posterior import GridView
 from cnpserve.core.options import DataOptions
-from cnpserve.core.placement import ByLabel, ByPixel, Placement, Points, Pooled
+from cnpserve.core.placement import ByLabel, ByPixel, Placement, Pooled
 from cnpserve.core.sphere import wrapped
 from cnpserve.core.summary import EMPTY, Summary
 from cnpserve.core.views.base import View
 from cnpserve.core.views.fixed import LatentView, PixelView, PooledView, TrainedRange
-from cnpserve.core.views.gridded import GridView
 from cnpserve.errors import ConflictError, InvalidError
 
 _LARGEST_IN_OWN_UNITS = 1e15
@@ -76,7 +77,7 @@ class Engine:
             raise InvalidError(f"{name} is empty. Give at least one place.")
         return found
 
-    def points(self, x: Any, y: Any, prefix: str = "") -> Points:
+    def points(self, x: Any, y: Any, prefix: str = "") -> Context:
         """Context as it was sent, checked and in the model's terms."""
         x_name, y_name, space = f"{prefix}x", f"{prefix}y", self.manifest.outputs
         at = self.inputs(x, x_name)
@@ -106,9 +107,9 @@ class Engine:
             seen = np.log(seen)
         if self.options.coordinates:
             at[:, 0] = wrapped(at[:, 0])
-        return Points(at, seen, labels)
+        return Context(at, seen, labels)
 
-    def nonempty_points(self, x: Any, y: Any, prefix: str = "") -> Points:
+    def nonempty_points(self, x: Any, y: Any, prefix: str = "") -> Context:
         if not len((points := self.points(x, y, prefix)).x):
             raise InvalidError(f"{prefix}x and {prefix}y are empty. Send at least one point.")
         return points
@@ -117,7 +118,7 @@ class Engine:
         """Whether the placement is to check a write against the state."""
         return not (allow_leap and isinstance(self.placement, Grid))
 
-    def encode(self, points: Points) -> Summary:
+    def encode(self, points: Context) -> Summary:
         if not len(points.x):
             return EMPTY
         family, size = self.manifest.family, 256 if points.labels else 16384
@@ -126,7 +127,7 @@ class Engine:
             return self.placement.summarise(points, self.model.encoder(*given)[0])
         parts = (slice(start, start + size) for start in range(0, len(points.x), size))
         return self.placement.merge(
-            self.encode(Points(points.x[part], points.y[part], points.labels[part]))
+            self.encode(Context(points.x[part], points.y[part], points.labels[part]))
             for part in parts
         )
 

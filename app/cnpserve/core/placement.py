@@ -3,28 +3,20 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints
+from cnpserve.core.context import Context
 from cnpserve.core.summary import EMPTY, Summary, sorted_runs
 from cnpserve.errors import ConflictError, TooLargeError
 
-Outline = dict[str, Any]
+Metadata = dict[str, Any]
 """The little that must be known of a state to accept most writes without reading it."""
 
 _QUANTUM = 2.0**-24
-
-
-@dataclass(frozen=True, slots=True)
-class Points:
-    x: Floats
-    """[points, ...]"""
-    y: Floats
-    """[points, outputs]; without columns for a classifier."""
-    labels: Sequence[str] = ()
 
 
 def never_sent() -> ConflictError:
@@ -37,7 +29,7 @@ def never_sent() -> ConflictError:
 
 class Placement(ABC):
     @abstractmethod
-    def summarise(self, points: Points, codes: Floats) -> Summary:
+    def summarise(self, points: Context, codes: Floats) -> Summary:
         """The summary of these points alone. codes is [points, channels]."""
 
     @abstractmethod
@@ -62,14 +54,14 @@ class Placement(ABC):
         """`summary` after a new retraction, which is refused if it is seen to be wrong."""
         return self.merge([summary, retraction])
 
-    def outline(self, summary: Summary) -> Outline:
+    def metadata(self, summary: Summary) -> Metadata:
         return {}
 
-    def admits(self, outline: Outline, points: Points) -> bool:
+    def admits(self, metadata: Metadata, points: Context) -> bool:
         """Whether `check` is sure to pass, for any state that has only grown since `outline`."""
         return True
 
-    def check(self, summary: Summary, points: Points) -> None:  # noqa: B027
+    def check(self, summary: Summary, points: Context) -> None:  # noqa: B027
         """Refuse points that this state should not take."""
 
 
@@ -77,10 +69,10 @@ class FixedCells(Placement):
     """Codes are rounded to a power of two, which makes their sums exact in any order."""
 
     @abstractmethod
-    def _keys(self, points: Points) -> Ints:
+    def _keys(self, points: Context) -> Ints:
         """[points]"""
 
-    def summarise(self, points: Points, codes: Floats) -> Summary:
+    def summarise(self, points: Context, codes: Floats) -> Summary:
         rows = np.ones((len(codes), 1 + codes.shape[1]))
         rows[:, 1:] = np.round(codes / _QUANTUM) * _QUANTUM
         return self._added(self._keys(points)[:, None], rows, len(rows))
@@ -102,7 +94,7 @@ class FixedCells(Placement):
 class Pooled(FixedCells):
     """One cell: the paper's mean."""
 
-    def _keys(self, points: Points) -> Ints:
+    def _keys(self, points: Context) -> Ints:
         return np.zeros(len(points.x), np.int64)
 
 
@@ -110,7 +102,7 @@ class ByPixel(FixedCells):
     def __init__(self, side: int) -> None:
         self.side = side
 
-    def _keys(self, points: Points) -> Ints:
+    def _keys(self, points: Context) -> Ints:
         pixels = np.floor(points.x + 0.5).clip(0, self.side - 1).astype(np.int64)
         found: Ints = pixels[:, 0] * self.side + pixels[:, 1]
         return found
@@ -126,10 +118,10 @@ class ByLabel(FixedCells):
     def __init__(self, most: int) -> None:
         self.most = most
 
-    def _keys(self, points: Points) -> Ints:
+    def _keys(self, points: Context) -> Ints:
         return np.array([_label_key(label) for label in points.labels], np.int64)
 
-    def summarise(self, points: Points, codes: Floats) -> Summary:
+    def summarise(self, points: Context, codes: Floats) -> Summary:
         return self._named(super().summarise(points, codes), points.labels)
 
     def _merge(self, parts: list[Summary]) -> Summary:
@@ -140,13 +132,13 @@ class ByLabel(FixedCells):
         names = {_label_key(label): label for label in set(labels)}
         return replace(summary, frame={"labels": [names[k] for k in summary.keys[:, 0].tolist()]})
 
-    def outline(self, summary: Summary) -> Outline:
+    def metadata(self, summary: Summary) -> Metadata:
         return summary.frame
 
-    def admits(self, outline: Outline, points: Points) -> bool:
-        return set(points.labels) <= set(outline.get("labels", ()))
+    def admits(self, metadata: Metadata, points: Context) -> bool:
+        return set(points.labels) <= set(metadata.get("labels", ()))
 
-    def check(self, summary: Summary, points: Points) -> None:
+    def check(self, summary: Summary, points: Context) -> None:
         known = set(summary.frame.get("labels", ()))
         for index, label in enumerate(points.labels):
             known.add(label)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints
+from cnpserve.core.context import Context
 from cnpserve.core.engine import Engine
-from cnpserve.core.placement import Points
 from cnpserve.core.sphere import wrapped
 from cnpserve.core.summary import Summary
 from cnpserve.core.views.base import View
@@ -60,7 +60,7 @@ def draw_samples(
                 noise[:, 1:] = _TINT * noise[:, 1:] + (1 - _TINT**2) ** 0.5 * noise[:, :1]
             sample[block] = (mean + sd * noise).clip(low, high)
             if block is not blocks[-1]:
-                drawn = engine.encode(Points(places[block], sample[block]))
+                drawn = engine.encode(Context(places[block], sample[block]))
                 state = engine.placement.merge([state, drawn])
                 current = engine.view(state)
     if image:

@@ -8,8 +8,8 @@ import numpy as np
 
 from cnpserve.core import values
 from cnpserve.core.arrays import Floats
+from cnpserve.core.context import Context
 from cnpserve.core.engine import Engine, empty_session
-from cnpserve.core.placement import Points
 from cnpserve.core.sampling import draw_samples
 from cnpserve.core.suggesting import Goal, choose
 from cnpserve.core.summary import Summary
@@ -38,7 +38,7 @@ class State:
     def view(self) -> View:
         return self.engine.view(self.summary)
 
-    def figures(self) -> Reply:
+    def description(self) -> Reply:
         return {
             "model_version": self.engine.manifest.version,
             "count": self.summary.count,
@@ -99,7 +99,7 @@ class State:
             "warnings": [alone] if len(labels) == 1 else [],
         }
 
-    def scores(self, points: Points) -> Floats | list[None]:
+    def scores(self, points: Context) -> Floats | list[None]:
         """Each point's standardised residual, or nulls where there is no context yet."""
         self.engine.require("score")
         if not len(self.summary.keys):

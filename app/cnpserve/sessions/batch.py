@@ -32,7 +32,7 @@ async def _result(sessions: Sessions, owner: str, operation: Operation, key: str
     at, context, work = Address(owner, operation.session), operation.context, sessions.work
     if operation.x is not None:
         # Targets are checked first, so that an operation that fails has changed nothing.
-        engine = (await sessions.reader.fresh_gist(at)).engine
+        engine = (await sessions.loader.fresh_head(at)).engine
         await work.run(True, Engine.targets, engine, operation.x)
     elif context is None:
         raise InvalidError("The operation has neither context nor x. Give one or both.")
@@ -41,7 +41,7 @@ async def _result(sessions: Sessions, owner: str, operation: Operation, key: str
         written = await sessions.writer.apply(at, change)
         if operation.x is None:
             return written
-    state = (await sessions.reader.snapshot(at)).state
+    state = (await sessions.loader.snapshot(at)).state
     return await work.run(True, lambda: state.prediction(state.engine.targets(operation.x)))
 
 

@@ -30,4 +30,4 @@ class Config(BaseModel):
             raise unreadable() from None
 
     def engine(self, catalog: Catalog) -> Engine:
-        return Engine(catalog.reader_of(self.options.model, self.encoder), self.options)
+        return Engine(catalog.compatible(self.options.model, self.encoder), self.options)

@@ -14,10 +14,10 @@ from cnpserve.core.state import Reply
 from cnpserve.core.summary import EMPTY
 from cnpserve.errors import ConflictError, NotFoundError
 from cnpserve.sessions.config import Config
-from cnpserve.sessions.reader import Reader, missing
+from cnpserve.sessions.loader import Loader, missing
 from cnpserve.sessions.work import Work
 from cnpserve.sessions.writer import Writer, key_reused
-from cnpserve.stores.base import MARK_BYTES, Address, Head, Store
+from cnpserve.stores.base import NONCE_BYTES, Address, Head, Store
 
 _LISTED_AT_ONCE = 32
 
@@ -38,8 +38,8 @@ def _given(options: SessionOptions) -> set[str]:
 class Sessions:
     def __init__(self, catalog: Catalog, store: Store, cache_bytes: int) -> None:
         self.catalog, self.store, self.work = catalog, store, Work()
-        self.reader = Reader(catalog, store, cache_bytes)
-        self.writer = Writer(self.reader, self.work)
+        self.loader = Loader(catalog, store, cache_bytes)
+        self.writer = Writer(self.loader, self.work)
 
     async def create(self, owner: str, options: SessionOptions, key: str | None) -> Reply:
         """Make a session under a new id. The same owner and key always give the same id."""
@@ -53,22 +53,22 @@ class Sessions:
 
     async def ensure(self, at: Address, options: SessionOptions) -> tuple[Reply, bool]:
         """The session, made if need be, and whether it is new."""
-        birth = os.urandom(MARK_BYTES)
-        head = await self.store.head(at) or await self._make(at, options, birth)
-        held = self.reader.opened(head.config)[0].options
+        incarnation = os.urandom(NONCE_BYTES)
+        head = await self.store.head(at) or await self._make(at, options, incarnation)
+        held = self.loader.opened(head.config)[0].options
         if differing := _differing(options, held, _given(options)):
             raise ConflictError(
                 f"The session exists, and its {differing}. Send those options, or delete it first.",
                 "session_exists",
             )
-        self.reader.remember(at, head)
-        return await self.describe(at), head.birth == birth
+        self.loader.remember(at, head)
+        return await self.describe(at), head.incarnation == incarnation
 
-    async def _make(self, at: Address, options: SessionOptions, birth: bytes) -> Head:
+    async def _make(self, at: Address, options: SessionOptions, incarnation: bytes) -> Head:
         if options.source is None:
             engine, summary = Engine(self.catalog.find(options.model), options), EMPTY
         else:
-            _, source, state = await self.reader.snapshot(Address(at.owner, options.source))
+            _, source, state = await self.loader.snapshot(Address(at.owner, options.source))
             fixed = options.model_fields_set & Options.model_fields.keys()
             if differing := _differing(options, source.options, fixed):
                 raise ConflictError(
@@ -78,13 +78,13 @@ class Sessions:
             options = source.options.model_copy(update=options.model_dump(exclude_unset=True))
             engine, summary = state.engine, state.summary
         config = Config(encoder=engine.manifest.encoder, options=options).to_bytes()
-        outline = orjson.dumps(engine.placement.outline(summary))
-        head = Head(config, birth, birth, outline, summary.count, revision=0)
+        metadata = orjson.dumps(engine.placement.metadata(summary))
+        head = Head(config, incarnation, incarnation, metadata, summary.count, revision=0)
         return await self.store.create(at, head, summary.to_bytes(), options.ttl_seconds)
 
     async def describe(self, at: Address) -> Reply:
-        _, config, state = await self.reader.snapshot(at, keep=False)
-        return {"id": at.id, **config.options.model_dump(), **state.figures()}
+        _, config, state = await self.loader.snapshot(at, keep=False)
+        return {"id": at.id, **config.options.model_dump(), **state.description()}
 
     async def page(self, owner: str, cursor: str, limit: int) -> Reply:
         async def listed(id: str) -> Reply | None:
@@ -105,7 +105,7 @@ class Sessions:
         try:
             if not (head := await self.store.head(at)):
                 raise missing(at)
-            await self.store.delete(at, head.birth)
+            await self.store.delete(at, head.incarnation)
         except ConflictError:
             await self.store.delete(at, None)
-        self.reader.forget(at)
+        self.loader.forget(at)

@@ -11,22 +11,23 @@ from weakref import WeakValueDictionary
 
 import orjson
 
+from cnpserve.core.context import Context
 from cnpserve.core.engine import Engine
-from cnpserve.core.placement import ByLabel, Points
+from cnpserve.core.placement import ByLabel
 from cnpserve.core.state import Reply, State
 from cnpserve.core.summary import EMPTY, Summary
 from cnpserve.core.values import listed
 from cnpserve.core.views.base import beyond_training
 from cnpserve.errors import CnpError, InvalidError, UnavailableError
-from cnpserve.sessions.reader import Reader, missing
+from cnpserve.sessions.loader import Loader, missing
 from cnpserve.sessions.work import Work, large_context, large_prediction
-from cnpserve.stores.base import MARK_BYTES, OPERATION_BYTES, Address, Receipt, Write
+from cnpserve.stores.base import NONCE_BYTES, OPERATION_BYTES, Address, Receipt, Write
 
 TAIL_ENTRIES = 128
 TAIL_BYTES = 64_000
 """A log is folded when its tail passes either of these."""
 _PATIENCE_SECONDS = 10
-_NO_TOKEN = bytes(MARK_BYTES)
+_NO_TOKEN = bytes(NONCE_BYTES)
 
 
 def key_reused() -> InvalidError:
@@ -53,13 +54,13 @@ class Change:
 
 class Prepared(NamedTuple):
     engine: Engine
-    points: Points
+    points: Context
     summary: Summary
     write: Write
 
 
 def _prepared(engine: Engine, change: Change, token: bytes) -> Prepared:
-    points, summary = Points(EMPTY.sums, EMPTY.sums), EMPTY
+    points, summary = Context(EMPTY.sums, EMPTY.sums), EMPTY
     if change.kind != "clear":
         points = engine.nonempty_points(change.x, change.y, change.prefix)
         summary = engine.encode(points)
@@ -67,15 +68,15 @@ def _prepared(engine: Engine, change: Change, token: bytes) -> Prepared:
         summary = summary.negated()
     if change.score:
         engine.require("score")
-    marks = os.urandom(OPERATION_BYTES + MARK_BYTES)
-    operation, stamp = marks[:OPERATION_BYTES], marks[OPERATION_BYTES:]
-    fingerprint = stamp
+    marks = os.urandom(OPERATION_BYTES + NONCE_BYTES)
+    operation, nonce = marks[:OPERATION_BYTES], marks[OPERATION_BYTES:]
+    fingerprint = nonce
     if change.key is not None:
         operation = hashlib.blake2b(change.key.encode(), digest_size=OPERATION_BYTES).digest()
         named = orjson.dumps([change.kind, points.labels])
         content = b"".join([named, points.x.tobytes(), points.y.tobytes()])
-        fingerprint = hashlib.sha256(content).digest()[:MARK_BYTES]
-    write = Write(operation, fingerprint, stamp, token, summary.to_bytes(), summary.count)
+        fingerprint = hashlib.sha256(content).digest()[:NONCE_BYTES]
+    write = Write(operation, fingerprint, nonce, token, summary.to_bytes(), summary.count)
     return Prepared(engine, points, summary, write)
 
 
@@ -94,38 +95,38 @@ def _checked(state: State, change: Change, prepared: Prepared) -> tuple[Write, R
         isinstance(placement, ByLabel) and len(after.keys) > len(state.summary.keys)
     )
     write = write._replace(
-        new_token=write.stamp if upsets else b"",
-        new_outline=orjson.dumps(placement.outline(after)),
+        new_token=write.nonce if upsets else b"",
+        new_metadata=orjson.dumps(placement.metadata(after)),
         replaces=change.kind == "clear",
     )
     return write, {"z": state.scores(points)} if change.score else {}
 
 
 class Writer:
-    def __init__(self, reader: Reader, work: Work) -> None:
-        self.reader, self.store, self.work = reader, reader.store, work
+    def __init__(self, loader: Loader, work: Work) -> None:
+        self.loader, self.store, self.work = loader, loader.store, work
         self._turns: WeakValueDictionary[Address, asyncio.Lock] = WeakValueDictionary()
         self._compacting: set[Address] = set()
 
     async def apply(self, at: Address, change: Change) -> Reply:
-        gist = self.reader.gists.get(at) or await self.reader.fresh_gist(at)
+        cached = self.loader.heads.get(at) or await self.loader.fresh_head(at)
         try:
-            prepared = await self._prepare(gist.engine, change, gist.token)
+            prepared = await self._prepare(cached.engine, change, cached.token)
         except CnpError:
             # The session may be gone, or have been made again with a model that takes this.
-            fresh = await self.reader.fresh_gist(at)
-            if fresh.birth == gist.birth:
+            fresh = await self.loader.fresh_head(at)
+            if fresh.incarnation == cached.incarnation:
                 raise
             return await self.apply(at, change)
-        engine, receipt = gist.engine, None
+        engine, receipt = cached.engine, None
         extra: Reply = {}
         if (
             change.kind == "add"
             and not change.score
-            and not self.reader.damaged.get(at)
+            and not self.loader.damaged.get(at)
             and (
                 not engine.guards(change.allow_leap)
-                or engine.placement.admits(gist.outline, prepared.points)
+                or engine.placement.admits(cached.metadata, prepared.points)
             )
         ):
             receipt = await self.store.append(at, prepared.write)
@@ -133,7 +134,7 @@ class Writer:
             async with self._turns.setdefault(at, asyncio.Lock()):
                 prepared, receipt, extra = await self._read_and_append(at, change, prepared)
         if receipt.outcome == "missing":
-            self.reader.forget(at)
+            self.loader.forget(at)
             raise missing(at)
         if receipt.outcome == "repeat" and receipt.fingerprint != prepared.write.fingerprint:
             raise key_reused()
@@ -156,11 +157,11 @@ class Writer:
     async def _read_and_append(
         self, at: Address, change: Change, prepared: Prepared
     ) -> tuple[Prepared, Receipt, Reply]:
-        deadline, birth = time.monotonic() + _PATIENCE_SECONDS, None
+        deadline, incarnation = time.monotonic() + _PATIENCE_SECONDS, None
         while time.monotonic() < deadline:
-            log, _, state = await self.reader.snapshot(at)
+            log, _, state = await self.loader.snapshot(at)
             head = log.head
-            if head.birth != (birth := birth or head.birth):
+            if head.incarnation != (incarnation := incarnation or head.incarnation):
                 return prepared, Receipt("missing"), {}
             if state.engine is not prepared.engine:
                 prepared = await self._prepare(state.engine, change, head.token)
@@ -175,9 +176,11 @@ class Writer:
                 return prepared, receipt, {}
             receipt = await self.store.append(at, write._replace(token=head.token))
             if receipt.outcome == "applied":
-                head = head._replace(token=write.new_token or head.token, outline=write.new_outline)
+                head = head._replace(
+                    token=write.new_token or head.token, metadata=write.new_metadata
+                )
             if receipt.outcome != "stale":
-                self.reader.remember(at, head)
+                self.loader.remember(at, head)
                 return prepared, receipt, extra
             await asyncio.sleep(random.random() * 0.005)
         raise UnavailableError("Too many writers are changing this session. Try again.", "busy")
@@ -187,12 +190,12 @@ class Writer:
             return
         self._compacting.add(at)
         try:
-            log, _, state = await self.reader.snapshot(at, keep=False)
-            outline = orjson.dumps(state.engine.placement.outline(state.summary))
-            await self.store.compact(at, log, state.summary.to_bytes(), outline)
-            self.reader.remember(at, log.head._replace(outline=outline))
+            log, _, state = await self.loader.snapshot(at, keep=False)
+            metadata = orjson.dumps(state.engine.placement.metadata(state.summary))
+            await self.store.compact(at, log, state.summary.to_bytes(), metadata)
+            self.loader.remember(at, log.head._replace(metadata=metadata))
         except CnpError:
             # The write itself stands, and a later one will fold the log.
-            self.reader.forget(at)
+            self.loader.forget(at)
         finally:
             self._compacting.discard(at)

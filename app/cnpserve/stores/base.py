@@ -6,7 +6,7 @@ from cnpserve.errors import UnavailableError
 
 REMEMBERED_WRITES = 1000
 """A session recognises a repeat of any of its last this many writes."""
-MARK_BYTES = 8
+NONCE_BYTES = 8
 """The length of a birth, a token, a stamp and a fingerprint."""
 OPERATION_BYTES = 12
 
@@ -20,11 +20,11 @@ class Head(NamedTuple):
     """All of a session but its summaries."""
 
     config: bytes
-    birth: bytes
+    incarnation: bytes
     """Tells this session from any other that had, or will have, its id."""
     token: bytes
     """Changes with every write that could make another one wrong, such as a retraction."""
-    outline: bytes
+    metadata: bytes
     points: int
     revision: int
 
@@ -33,7 +33,7 @@ class Position(NamedTuple):
     """A place in a log. The stamp is random, as a restored backup would reuse revisions."""
 
     revision: int
-    stamp: bytes
+    nonce: bytes
 
 
 NOWHERE = Position(-1, b"")
@@ -50,13 +50,13 @@ class Log(NamedTuple):
 class Write(NamedTuple):
     operation: bytes
     fingerprint: bytes
-    stamp: bytes
+    nonce: bytes
     token: bytes
     """The write is made only if the session still has this token."""
     summary: bytes
     points: int
     new_token: bytes = b""
-    new_outline: bytes = b""
+    new_metadata: bytes = b""
     replaces: bool = False
     """The summary takes the place of the whole log, and `points` that of the count."""
 
@@ -83,13 +83,13 @@ class Store(Protocol):
     async def append(self, at: Address, write: Write) -> Receipt:
         """A repeated operation is recognised whatever its token. Applying one renews the expiry."""
 
-    async def compact(self, at: Address, upto: Log, summary: bytes, outline: bytes) -> None:
+    async def compact(self, at: Address, upto: Log, summary: bytes, metadata: bytes) -> None:
         """Put one summary in the place of all up to `upto.end`, if that is still in the tail.
 
         The outline is taken only if the token is still that of `upto`.
         """
 
-    async def delete(self, at: Address, birth: bytes | None) -> None:
+    async def delete(self, at: Address, incarnation: bytes | None) -> None:
         """Delete the session with this birth or, given None, whatever is there."""
 
     async def ids(self, owner: str, after: str, limit: int) -> list[str]:

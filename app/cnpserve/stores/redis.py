@@ -26,9 +26,11 @@ def _index_key(owner: str) -> str:
 
 
 def _head(fields: list[Any]) -> Head:
-    config, birth, token, outline, points, revision = fields[:6]
+    config, incarnation, token, metadata, points, revision = fields[:6]
     try:
-        return Head(bytes(config), bytes(birth), bytes(token), outline, int(points), int(revision))
+        return Head(
+            bytes(config), bytes(incarnation), bytes(token), metadata, int(points), int(revision)
+        )
     except (TypeError, ValueError):
         raise unreadable() from None
 
@@ -73,8 +75,8 @@ class RedisStore:
         return Log(head, Position(head.revision, found[6]), bool(found[7]), found[8:])
 
     async def append(self, at: Address, write: Write) -> Receipt:
-        packed = write.operation + write.fingerprint + write.token + write.stamp + write.summary
-        rare = (write.new_token, write.new_outline, int(write.replaces))
+        packed = write.operation + write.fingerprint + write.token + write.nonce + write.summary
+        rare = (write.new_token, write.new_metadata, int(write.replaces))
         reply = await self._run(scripts.APPEND, at, packed, write.points, *(rare * any(rare)))
         if isinstance(reply, list):
             return Receipt("repeat", reply[1], reply[2], reply[0])
@@ -83,11 +85,11 @@ class RedisStore:
         points, revision, entries, size = map(int, _APPLIED.unpack(reply))
         return Receipt("applied", points, revision, b"", entries, size)
 
-    async def compact(self, at: Address, upto: Log, summary: bytes, outline: bytes) -> None:
-        await self._run(scripts.COMPACT, at, *upto.end, summary, upto.head.token, outline)
+    async def compact(self, at: Address, upto: Log, summary: bytes, metadata: bytes) -> None:
+        await self._run(scripts.COMPACT, at, *upto.end, summary, upto.head.token, metadata)
 
-    async def delete(self, at: Address, birth: bytes | None) -> None:
-        await self._run(scripts.DELETE, at, birth or b"")
+    async def delete(self, at: Address, incarnation: bytes | None) -> None:
+        await self._run(scripts.DELETE, at, incarnation or b"")
         with contextlib.suppress(UnavailableError):
             await self._pruned(at.owner, [at.id.encode()])
 

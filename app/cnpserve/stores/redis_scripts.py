@@ -15,7 +15,7 @@ So each script checks everything first.
 import hashlib
 from typing import NamedTuple
 
-from cnpserve.stores.base import MARK_BYTES, OPERATION_BYTES, REMEMBERED_WRITES
+from cnpserve.stores.base import NONCE_BYTES, OPERATION_BYTES, REMEMBERED_WRITES
 
 
 class Script(NamedTuple):
@@ -63,7 +63,7 @@ if not reply[1] and redis.call('EXISTS', key) == 0 then return false end
 local after, base_revision = tonumber(ARGV[1]), tonumber(reply[8])
 local found = after == base_revision and reply[7]
 if after > base_revision then
-  found = string.sub(redis.call('HGET', key, 't' .. ARGV[1]) or '', 1, {MARK_BYTES})
+  found = string.sub(redis.call('HGET', key, 't' .. ARGV[1]) or '', 1, {NONCE_BYTES})
 end
 if found == ARGV[2] then
   reply[7], reply[8] = found, 0
@@ -72,8 +72,8 @@ else
 end
 for revision = after + 1, tonumber(reply[6]) do
   local entry = redis.call('HGET', key, string.format('t%d', revision))
-  reply[7] = string.sub(entry, 1, {MARK_BYTES})
-  reply[#reply + 1] = string.sub(entry, {MARK_BYTES + 1})
+  reply[7] = string.sub(entry, 1, {NONCE_BYTES})
+  reply[#reply + 1] = string.sub(entry, {NONCE_BYTES + 1})
 end
 return reply
 """)
@@ -85,17 +85,17 @@ local bucket = string.format('o%d', string.byte(operation) % 64)
 local held = redis.call('HMGET', key, 'token', bucket, 'points', 'revision', 'base_revision',
   'tail_bytes', 'ttl')
 if not held[1] then return 'missing' end
-local recent, size = held[2] or '', {OPERATION_BYTES + MARK_BYTES + 16}
+local recent, size = held[2] or '', {OPERATION_BYTES + NONCE_BYTES + 16}
 local at = string.find(recent, operation, 1, true)
 if at then
   local fingerprint, points, revision =
-    struct.unpack('<c{MARK_BYTES}dd', recent, at + {OPERATION_BYTES})
+    struct.unpack('<c{NONCE_BYTES}dd', recent, at + {OPERATION_BYTES})
   return {{fingerprint, points, revision}}
 end
-local named = {OPERATION_BYTES + MARK_BYTES}
-if held[1] ~= string.sub(ARGV[1], named + 1, named + {MARK_BYTES}) then return 'stale' end
+local named = {OPERATION_BYTES + NONCE_BYTES}
+if held[1] ~= string.sub(ARGV[1], named + 1, named + {NONCE_BYTES}) then return 'stale' end
 
-local entry, replaces = string.sub(ARGV[1], named + {MARK_BYTES + 1}), ARGV[5] == '1'
+local entry, replaces = string.sub(ARGV[1], named + {NONCE_BYTES + 1}), ARGV[5] == '1'
 local points, revision = ARGV[2] + (replaces and 0 or held[3]), held[4] + 1
 local entries, bytes = revision - held[5], held[6] + #entry
 local first = 1
@@ -111,8 +111,8 @@ if replaces then
   redis.call('HDEL', key, 'base')
   drop_tail(held[5] + 1, revision)
   redis.call('HSET', key, bucket, recent, 'points', ARGV[2], 'revision', number, 'tail_bytes', 0,
-    'base_revision', number, 'base_stamp', string.sub(entry, 1, {MARK_BYTES}),
-    'base', string.sub(entry, {MARK_BYTES + 1}))
+    'base_revision', number, 'base_stamp', string.sub(entry, 1, {NONCE_BYTES}),
+    'base', string.sub(entry, {NONCE_BYTES + 1}))
   entries, bytes = 0, 0
 else
   redis.call('HSET', key, bucket, recent, 'points', string.format('%d', points), 'revision', number,
@@ -127,7 +127,7 @@ return struct.pack('<dddd', points, revision, entries, bytes)
 COMPACT = _script(f"""
 {_DROP_TAIL}
 local held = redis.call('HMGET', key, 't' .. ARGV[1], 'base_revision', 'tail_bytes', 'token')
-if not held[1] or string.sub(held[1], 1, {MARK_BYTES}) ~= ARGV[2] then return 0 end
+if not held[1] or string.sub(held[1], 1, {NONCE_BYTES}) ~= ARGV[2] then return 0 end
 local bytes = held[3] - drop_tail(held[2] + 1, tonumber(ARGV[1]))
 redis.call('HSET', key, 'base', ARGV[3], 'base_revision', ARGV[1], 'base_stamp', ARGV[2],
   'tail_bytes', string.format('%d', bytes))

@@ -108,7 +108,7 @@ class SqliteStore:
                 " RETURNING key",
                 (*at, ttl, ttl and time.time() + ttl, *head),
             ).fetchone()
-            self._rebase(key, Position(head.revision, head.birth), summary)
+            self._rebase(key, Position(head.revision, head.incarnation), summary)
             return head
 
         return await self._run(create, writes=True)
@@ -147,12 +147,12 @@ class SqliteStore:
             if head.token != write.token:
                 return Receipt("stale")
             points, revision = write.points + head.points * (not write.replaces), head.revision + 1
-            token, outline = write.new_token or head.token, write.new_outline or head.outline
+            token, metadata = write.new_token or head.token, write.new_metadata or head.metadata
             tail_bytes += len(write.summary)
             self._db.execute(
                 "UPDATE sessions SET token = ?, outline = ?, points = ?, revision = ?,"
                 " tail_bytes = ?, expires = ? + ttl WHERE key = ?",
-                (token, outline, points, revision, tail_bytes, time.time(), key),
+                (token, metadata, points, revision, tail_bytes, time.time(), key),
             )
             slot = revision % (base.REMEMBERED_WRITES + 1)
             self._db.execute(
@@ -160,28 +160,28 @@ class SqliteStore:
                 (key, slot, write.operation, points, revision, write.fingerprint),
             )
             if write.replaces:
-                self._rebase(key, Position(revision, write.stamp), write.summary)
+                self._rebase(key, Position(revision, write.nonce), write.summary)
                 return Receipt("applied", points, revision)
-            entry = (key, revision, write.stamp, write.summary)
+            entry = (key, revision, write.nonce, write.summary)
             self._db.execute("INSERT INTO log VALUES (?, ?, ?, ?)", entry)
             return Receipt("applied", points, revision, b"", revision - base_revision, tail_bytes)
 
         return await self._run(append, writes=True)
 
-    async def compact(self, at: Address, upto: Log, summary: bytes, outline: bytes) -> None:
+    async def compact(self, at: Address, upto: Log, summary: bytes, metadata: bytes) -> None:
         def compact() -> None:
             if (found := self._find(at)) and self._holds(found[0], upto.end):
                 self._rebase(found[0], upto.end, summary)
                 self._db.execute(
                     "UPDATE sessions SET outline = ? WHERE key = ? AND token = ?",
-                    (outline, found[0], upto.head.token),
+                    (metadata, found[0], upto.head.token),
                 )
 
         await self._run(compact, writes=True)
 
-    async def delete(self, at: Address, birth: bytes | None) -> None:
+    async def delete(self, at: Address, incarnation: bytes | None) -> None:
         query = "DELETE FROM sessions WHERE owner = ? AND id = ? AND birth IS coalesce(?, birth)"
-        await self._run(lambda: self._db.execute(query, (*at, birth)).rowcount, writes=True)
+        await self._run(lambda: self._db.execute(query, (*at, incarnation)).rowcount, writes=True)
 
     async def ids(self, owner: str, after: str, limit: int) -> list[str]:
         query = (

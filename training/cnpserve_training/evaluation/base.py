@@ -9,9 +9,9 @@ import numpy as np
 
 from cnpserve.core.arrays import Floats
 from cnpserve.core.catalog import Model
+from cnpserve.core.context import Context
 from cnpserve.core.engine import Engine
 from cnpserve.core.options import Options
-from cnpserve.core.placement import Points
 from cnpserve.core.state import State
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Setup:
     drawn: list[Path] = field(default_factory=list)
 
     def save(self, figure: "Figure", name: str) -> None:
-        from cnpserve.files.plots import save
+        from cnpserve.analysis.plots import save
 
         self.stem.parent.mkdir(parents=True, exist_ok=True)
         self.drawn.append(self.stem.with_name(f"{self.stem.name}-{name}.png"))
@@ -52,7 +52,7 @@ class Served:
         self.engine = Engine(model, Options())
 
     def state(self, x: Floats, y: Floats) -> State:
-        return State(self.engine, self.engine.encode(Points(x.astype(float), y.astype(float))), 0)
+        return State(self.engine, self.engine.encode(Context(x.astype(float), y.astype(float))), 0)
 
     def __call__(self, x: Floats, y: Floats, targets: Floats) -> tuple[Floats, Floats]:
         """Mean and sd at the targets. Where y has no last axis, neither have they."""

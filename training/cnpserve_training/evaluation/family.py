@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cnpserve.analysis import baselines
 from cnpserve.core.arrays import Floats
 from cnpserve.core.catalog import Catalog, Model
 from cnpserve.core.values import lattice
-from cnpserve.files import baselines
 from cnpserve.markdown import table
 from cnpserve_training.evaluation.base import SEED, Report, Served, covered
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.figure import Figure
 
+from cnpserve.analysis import baselines
+from cnpserve.analysis.plots import BLUE, INK, ORANGE
 from cnpserve.core.catalog import Model
-from cnpserve.files import baselines
-from cnpserve.files.plots import BLUE, INK, ORANGE
 from cnpserve.markdown import table
 from cnpserve_training.evaluation import held_out
 from cnpserve_training.evaluation.base import SEED, Z90, Report, Served, Setup

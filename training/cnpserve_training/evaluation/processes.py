@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from cnpserve.analysis.plots import BLUE, INK, ORANGE
 from cnpserve.core.arrays import Floats
 from cnpserve.core.catalog import Model
-from cnpserve.files.plots import BLUE, INK, ORANGE
 from cnpserve.markdown import table
 from cnpserve_training.evaluation.base import (
     SEED,

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from cnpserve.core.arrays import Floats
-from cnpserve.core.reading.base import Cells, Reading
-from cnpserve.core.reading.scattered import ScatteredReading
-from cnpserve.core.reading.series import SeriesReading
+from cnpserve.core.families.kriging.features.base import Cells, Reading
+from cnpserve.core.families.kriging.features.scattered import ScatteredReading
+from cnpserve.core.families.kriging.features.series import SeriesReading
 from cnpserve_training.networks.base import negative_log_likelihood
 from cnpserve_training.networks.kriging import KrigingNetwork
 from cnpserve_training.recipes.base import Recipe

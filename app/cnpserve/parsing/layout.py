@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas
 
 from cnpserve.errors import InvalidError
-from cnpserve.tables.cells import Row, Sheet, is_value
+from cnpserve.parsing.cells import Row, Sheet, is_value
 
 is_blank = re.compile(
     r"[-\u2013\u2014*?. ]*|na|n/a|n\.a\.|nan|nat|null|none|missing|#[a-z/0]+[!?]?", re.IGNORECASE

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints
-from cnpserve.core.reading.base import (
+from cnpserve.core.families.kriging.features.base import (
     MOST_COUNT,
     REACH,
     Cells,
@@ -15,7 +15,7 @@ from cnpserve.core.reading.base import (
     noise_figures,
     shape_figures,
 )
-from cnpserve.core.reading.seasons import NODES, Decomposition
+from cnpserve.core.families.kriging.features.seasons import NODES, Decomposition
 
 # A target's neighbours are runs of cells on either side: single ones nearby, then longer runs.
 _RUN_ENDS = np.array([-69, -21, -9, -5, -3, -2, -1, 0, 1, 2, 3, 5, 9, 21, 69])

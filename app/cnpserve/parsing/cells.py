@@ -13,7 +13,7 @@ import pandas
 
 from cnpserve.errors import InvalidError, TooLargeError
 from cnpserve.extras import require_extra
-from cnpserve.tables.dialect import Dialect
+from cnpserve.parsing.dialect import Dialect
 
 MOST_BYTES = 256 * 2**20
 _SEPARATORS = "\t;|, "

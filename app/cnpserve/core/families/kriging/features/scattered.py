@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints
-from cnpserve.core.reading.base import (
+from cnpserve.core.families.kriging.features.base import (
     MOST_COUNT,
     REACH,
     Cells,
@@ -13,7 +13,7 @@ from cnpserve.core.reading.base import (
     noise_figures,
     shape_figures,
 )
-from cnpserve.core.reading.survey import Survey, metric
+from cnpserve.core.families.kriging.features.texture import Survey, metric
 
 SINGLES = 16
 """This many cells, near the target and on all sides of it, stand alone."""

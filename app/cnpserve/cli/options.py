@@ -17,10 +17,10 @@ from cnpserve.core.engine import Engine
 from cnpserve.core.options import Options, validated
 from cnpserve.core.values import iso_times
 from cnpserve.errors import InvalidError
-from cnpserve.tables.dialect import Dialect
+from cnpserve.parsing.dialect import Dialect
 
 if TYPE_CHECKING:
-    from cnpserve.tables.points import FilePoints
+    from cnpserve.parsing.points import FilePoints
 
 File = Annotated[str, Argument(help="CSV, TSV or .xlsx; a dash for standard input.")]
 
@@ -56,7 +56,7 @@ class Columns:
     date_format: Annotated[str | None, Option(help="As for strptime: %y-%m-%d.")] = None
 
     def read(self, file: str, axes: int = 1, id: str | None = None) -> "FilePoints":
-        from cnpserve.tables.points import read_points
+        from cnpserve.parsing.points import read_points
 
         separator = "\t" if self.separator in ("tab", "\\t") else self.separator
         if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
@@ -112,7 +112,7 @@ class Modelling:
         return 2 if self.coordinates or (self.model or "").partition("@")[0] == "field" else 1
 
     def options(self, points: "FilePoints") -> Options:
-        from cnpserve.files.targets import length
+        from cnpserve.analysis.targets import length
 
         if self.transform and (wrong := np.flatnonzero((points.y <= 0).any(1))).size:
             raise InvalidError(

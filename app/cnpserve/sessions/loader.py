@@ -8,7 +8,7 @@ import orjson
 
 from cnpserve.core.catalog import Catalog
 from cnpserve.core.engine import Engine
-from cnpserve.core.placement import Outline
+from cnpserve.core.placement import Metadata
 from cnpserve.core.state import State
 from cnpserve.core.summary import Summary, unreadable
 from cnpserve.errors import ConflictError, NotFoundError
@@ -16,7 +16,7 @@ from cnpserve.sessions.cache import Cache
 from cnpserve.sessions.config import Config
 from cnpserve.stores.base import NOWHERE, Address, Head, Log, Store
 
-_GIST_BYTES = 800
+_HEAD_BYTES = 800
 _VIEW_BYTES = 120_000
 """With four times the summary's size, an upper estimate of the memory that a view takes."""
 _FOLDED_INLINE = 200_000
@@ -29,13 +29,13 @@ def missing(at: Address) -> NotFoundError:
     )
 
 
-class Gist(NamedTuple):
+class CachedHead(NamedTuple):
     """Enough to prepare a write. It may be out of date, which the store sees from the token."""
 
     engine: Engine
-    birth: bytes
+    incarnation: bytes
     token: bytes
-    outline: Outline
+    metadata: Metadata
 
 
 class Snapshot(NamedTuple):
@@ -45,10 +45,10 @@ class Snapshot(NamedTuple):
     state: State
 
 
-class Reader:
+class Loader:
     def __init__(self, catalog: Catalog, store: Store, cache_bytes: int) -> None:
         self.store = store
-        self.gists: Cache[Address, Gist] = Cache(cache_bytes // 4)
+        self.heads: Cache[Address, CachedHead] = Cache(cache_bytes // 4)
         self._snapshots: Cache[Address, Snapshot] = Cache(cache_bytes - cache_bytes // 4)
         self.damaged: Cache[Address, bool] = Cache(10_000)
         """Sessions whose last read failed. A write to one reads it first."""
@@ -61,19 +61,19 @@ class Reader:
         self.opened = opened
 
     def forget(self, at: Address) -> None:
-        self.gists.drop(at)
+        self.heads.drop(at)
         self._snapshots.drop(at)
 
-    def remember(self, at: Address, head: Head) -> Gist:
+    def remember(self, at: Address, head: Head) -> CachedHead:
         engine = self.opened(head.config)[1]
         try:
-            gist = Gist(engine, head.birth, head.token, orjson.loads(head.outline))
+            cached = CachedHead(engine, head.incarnation, head.token, orjson.loads(head.metadata))
         except orjson.JSONDecodeError:
             raise unreadable() from None
-        self.gists.put(at, gist, _GIST_BYTES + 4 * len(head.outline))
-        return gist
+        self.heads.put(at, cached, _HEAD_BYTES + 4 * len(head.metadata))
+        return cached
 
-    async def fresh_gist(self, at: Address) -> Gist:
+    async def fresh_head(self, at: Address) -> CachedHead:
         if not (head := await self.store.head(at)):
             self.forget(at)
             raise missing(at)

@@ -8,11 +8,11 @@ import pandas
 from cnpserve.core.arrays import Floats, Mask
 from cnpserve.core.values import LARGEST
 from cnpserve.errors import InvalidError
-from cnpserve.tables.cells import is_value, read_sheet
-from cnpserve.tables.dialect import Dialect
-from cnpserve.tables.layout import Table, is_blank, table_of
-from cnpserve.tables.numbers import first_of, likely_marker, numbers_of
-from cnpserve.tables.times import holds_clock, holds_times, seconds_of
+from cnpserve.parsing.cells import is_value, read_sheet
+from cnpserve.parsing.dialect import Dialect
+from cnpserve.parsing.layout import Table, is_blank, table_of
+from cnpserve.parsing.numbers import first_of, likely_marker, numbers_of
+from cnpserve.parsing.times import holds_clock, holds_times, seconds_of
 
 Axis = list[int]
 """The columns that make up one axis of x: one, or the parts of a time."""

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cnpserve.analysis import baselines
+from cnpserve.analysis.answering import Answerer
 from cnpserve.core.arrays import Floats, Mask
 from cnpserve.core.engine import Engine
 from cnpserve.errors import InvalidError
-from cnpserve.files import baselines
-from cnpserve.files.answering import Answerer
 
 FEWEST_POINTS = 20
 INTERVAL = 0.9

@@ -21,8 +21,9 @@ import numpy as np
 
 from cnpserve.core import exact
 from cnpserve.core.arrays import Floats, Ints
-from cnpserve.core.placement import Outline, Placement, Points, never_sent
-from cnpserve.core.reading.base import Cells
+from cnpserve.core.context import Context
+from cnpserve.core.families.kriging.features.base import Cells
+from cnpserve.core.placement import Metadata, Placement, never_sent
 from cnpserve.core.summary import Summary, sorted_runs
 from cnpserve.errors import ConflictError
 
@@ -91,7 +92,7 @@ class Grid(Placement):
         """`guarded` turns on the refusal of leaps."""
         self.most, self.window, self.lonlat, self.guarded = cells, window, lonlat, guarded
 
-    def summarise(self, points: Points, codes: Floats) -> Summary:
+    def summarise(self, points: Context, codes: Floats) -> Summary:
         x = points.x
         if len(x) == 1 and not self.window:
             return _one_point(x[0].tolist(), codes[0].tolist())
@@ -177,7 +178,7 @@ class Grid(Placement):
             )
         return Cells(x, count, sums[:, -4] / count, scatter)
 
-    def outline(self, summary: Summary) -> Outline:
+    def metadata(self, summary: Summary) -> Metadata:
         if not summary.count or not self.guarded:
             return {}
         if self.window:
@@ -185,23 +186,23 @@ class Grid(Placement):
         x = self.cells(summary).x
         return {"bounds": np.stack([x.min(0), x.max(0)], 1).tolist()}
 
-    def admits(self, outline: Outline, points: Points) -> bool:
+    def admits(self, metadata: Metadata, points: Context) -> bool:
         if not self.guarded:
             return True
-        if not outline:
+        if not metadata:
             return False
         x = points.x
         ends = x if len(x) <= 2 else np.stack([x.min(0), x.max(0)])
-        for axis, (low, high) in zip(ends.T.tolist(), outline["bounds"], strict=True):
+        for axis, (low, high) in zip(ends.T.tolist(), metadata["bounds"], strict=True):
             reach = min(LEAP_EXTENTS * (high - low), LEAP_WINDOWS * (self.window or math.inf))
             if min(axis) < low - reach or max(axis) > high + reach:
                 return False
         return True
 
-    def check(self, summary: Summary, points: Points) -> None:
+    def check(self, summary: Summary, points: Context) -> None:
         if not self.guarded or summary.count < LEAP_POINTS:
             return
-        for axis, (low, high) in enumerate(self.outline(summary)["bounds"]):
+        for axis, (low, high) in enumerate(self.metadata(summary)["bounds"]):
             x = points.x[:, axis]
             if self.lonlat and axis == 0:
                 x = (x - low + 180) % 360 - 180 + low

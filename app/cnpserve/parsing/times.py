@@ -7,9 +7,9 @@ import pandas
 
 from cnpserve.core.arrays import Floats
 from cnpserve.errors import InvalidError
-from cnpserve.tables.cells import is_value
-from cnpserve.tables.dialect import Dialect
-from cnpserve.tables.numbers import first_of
+from cnpserve.parsing.cells import is_value
+from cnpserve.parsing.dialect import Dialect
+from cnpserve.parsing.numbers import first_of
 
 _CLOCK = r"\d{1,2}(?::\d\d(?::\d\d(?:\.\d+)?)?|\.\d\d\.\d\d)(?: ?[AaPp][Mm])?"
 _YEAR_LAST = r"^(\d{1,2})[./-] ?(\d{1,2})[./-] ?(\d{4}|\d\d)(?!\d),?(.*)"

@@ -61,7 +61,7 @@ class Metrics:
         return generate_latest(registry)
 
 
-class Observed:
+class Telemetry:
     def __init__(self, app: ASGIApp, metrics: Metrics, access_log: bool) -> None:
         self.app, self.metrics, self.access_log = app, metrics, access_log
 

@@ -7,15 +7,15 @@ import numpy as np
 
 from cnpserve.core.arrays import Floats
 from cnpserve.core.catalog import Model
-from cnpserve.core.grid import Grid
-from cnpserve.core.reading.base import REACH, Cells, Reading
-from cnpserve.core.reading.scattered import ScatteredReading
-from cnpserve.core.reading.series import SeriesReading
+from cnpserve.core.families.kriging.features.base import REACH, Cells, Reading
+from cnpserve.core.families.kriging.features.scattered import ScatteredReading
+from cnpserve.core.families.kriging.features.series import SeriesReading
+from cnpserve.core.families.kriging.grid import Grid
+from cnpserve.core.families.kriging.trivial import Trivial
 from cnpserve.core.sphere import WIDEST_DEGREES, Projection, wrapped
 from cnpserve.core.summary import Summary
 from cnpserve.core.views.base import Gaussians, View, in_chunks, notice
 from cnpserve.core.views.fixed import TrainedRange
-from cnpserve.core.views.trivial import Trivial
 
 FAR = 0.25
 """A target this many extents from all data, and several typical spacings, is an extrapolation."""

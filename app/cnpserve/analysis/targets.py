@@ -9,7 +9,7 @@ from cnpserve.core import values
 from cnpserve.core.arrays import Floats
 from cnpserve.core.sphere import Projection, wrapped
 from cnpserve.errors import InvalidError, TooLargeError
-from cnpserve.tables.points import FilePoints
+from cnpserve.parsing.points import FilePoints
 
 MOST_TARGETS = 1_000_000
 _DAY = 86400.0

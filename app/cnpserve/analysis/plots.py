@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from cnpserve.core.arrays import Floats
 from cnpserve.core.state import Reply
 from cnpserve.errors import InvalidError
-from cnpserve.tables.points import FilePoints
+from cnpserve.parsing.points import FilePoints
 
 BLUE, ORANGE, INK = "#2563eb", "#ea580c", "#1f2937"
 

@@ -7,7 +7,7 @@ import pandas
 
 from cnpserve.core.arrays import Floats
 from cnpserve.errors import InvalidError
-from cnpserve.tables.dialect import Dialect
+from cnpserve.parsing.dialect import Dialect
 
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:{mark}\d{{3}})+(?:{point}\d*)?"
 _NUMERIC = r"[-+]?[\d.,]*\d[\d.,]*(?:[eE][-+]?\d+)?"
