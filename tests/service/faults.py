@@ -1,4 +1,4 @@
-"""Writers that retry, and a proxy that loses replies."""
+"""Writers that retry, a proxy that loses replies, and a Redis Cluster."""
 
 import contextlib
 import itertools
@@ -8,9 +8,9 @@ import socketserver
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.processes import wait_until
+from benchmarks.processes import Redis, free_port, wait_until
 from cnpserve import Client, Session
-from support import assert_same_answers, points_for
+from support import assert_same_answers, needs, points_for
 
 
 def write_through(urls, fault, id="stream", writes=400, each=20, occasions=3):
@@ -65,3 +65,23 @@ def lossy_proxy(port, loses):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"redis://127.0.0.1:{server.server_address[1]}"
         server.shutdown()
+
+
+@contextlib.contextmanager
+def redis_cluster(folder, *arguments):
+    """Three primaries, with a third of the slots each."""
+    needs("redis-server")
+    with contextlib.ExitStack() as stack:
+        nodes, buses = [], [free_port() for _ in range(3)]
+        for index, bus in enumerate(buses):
+            clustered = ["--cluster-enabled", "yes", "--cluster-port", bus]
+            nodes.append(stack.enter_context(Redis(folder / str(index), *clustered, *arguments)))
+            command = nodes[-1].client.execute_command
+            command("CLUSTER", "ADDSLOTSRANGE", 16384 * index // 3, 16384 * (index + 1) // 3 - 1)
+            command("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
+            for other, its_bus in zip(nodes[:-1], buses, strict=False):
+                command("CLUSTER", "MEET", "127.0.0.1", other.port, its_bus)
+        wait_until(
+            lambda: all(b"state:ok" in n.client.execute_command("CLUSTER", "INFO") for n in nodes)
+        )
+        yield nodes

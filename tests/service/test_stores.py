@@ -5,24 +5,59 @@ import os
 
 import pytest
 
+from cnpserve.errors import ConflictError
 from cnpserve.sessions.cache import Cache
-from cnpserve.stores import open_store
-from cnpserve.stores.base import NOWHERE, REMEMBERED_WRITES, Address, Head, Write
+from cnpserve.stores import base, open_store
+from cnpserve.stores.base import NOWHERE, REMEMBERED_WRITES, Address, Entry, Head, InBatch, Write
+from service.faults import redis_cluster
 
-AT, BIRTH = Address("owner", "id"), b"birth..."
+AT, FIRST = Address("owner", "id"), b"first..."
+HEAD = Head(b"config", FIRST, FIRST, b"{}", 0, 0)
 
 
-def write(name, token=BIRTH, **others):
+def write(name, token=FIRST, **others):
     return Write(os.urandom(12), b"content.", os.urandom(8), token, name, 1, **others)
 
 
-@pytest.fixture
-def scenario(store_url):
+def batch(steps):
+    id = os.urandom(12)
+    return [write(b"a", batch=InBatch(id, step, steps)) for step in range(steps)]
+
+
+async def append_all(store, writes):
+    receipts = []
+    for start in range(0, len(writes), 250):
+        part = writes[start : start + 250]
+        receipts += await asyncio.gather(*(store.append(AT, each) for each in part))
+    return receipts
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with redis_cluster(tmp_path_factory.mktemp("cluster")) as nodes:
+        yield nodes
+
+
+@pytest.fixture(params=["sqlite", "redis", "cluster"])
+def scenario(request, tmp_path):
+    """Runs steps on a store that holds one session."""
+    if request.param == "cluster":
+        for node in (nodes := request.getfixturevalue("cluster")):
+            node.client.flushall()
+        url = nodes[0].url.replace("redis", "redis+cluster")
+    elif request.param == "redis":
+        url = request.getfixturevalue("redis").url
+    else:
+        url = f"sqlite:///{tmp_path}/sessions.db"
+
     async def run(steps):
-        store = open_store(store_url)
-        await store.create(AT, Head(b"config", BIRTH, BIRTH, b"{}", 0, 0), b"base", None)
-        await steps(store)
-        await store.close()
+        store = open_store(url)
+        try:
+            await store.check()
+            await store.create(AT, HEAD, b"base", None)
+            await steps(store)
+        finally:
+            await store.close()
 
     return lambda steps: asyncio.run(run(steps))
 
@@ -56,15 +91,15 @@ def test_compaction_keeps_later_writes_and_cannot_go_backwards(scenario):
     scenario(steps)
 
 
-def test_a_write_needs_the_current_token_and_a_delete_the_birth(scenario):
+def test_a_write_needs_the_current_token_and_a_delete_the_incarnation(scenario):
     async def steps(store):
         await store.append(AT, write(b"a", new_token=b"changed."))
         assert (await store.append(AT, write(b"b"))).outcome == "stale"
         await store.delete(AT, b"another.")
         assert (await store.head(AT)).points == 1
-        await store.delete(AT, BIRTH)
+        await store.delete(AT, FIRST)
         assert (await store.append(AT, write(b"b", b"changed."))).outcome == "missing"
-        assert await store.ids(AT.owner, "", 5) == []
+        assert await store.entries(AT.owner, "", 5) == []
 
     scenario(steps)
 
@@ -76,6 +111,142 @@ def test_the_published_number_of_writes_is_remembered(scenario):
         again = await asyncio.gather(*(store.append(AT, w) for w in writes[-REMEMBERED_WRITES:]))
         assert {receipt.outcome for receipt in again} == {"repeat"}
         assert again[0].revision == REMEMBERED_WRITES + 1
+
+    scenario(steps)
+
+
+def test_a_batch_is_remembered_however_many_writes_follow(scenario):
+    async def steps(store):
+        writes = batch(1100) + batch(1)
+        refused = writes.pop(70)
+        first = await append_all(store, writes)
+        await append_all(store, [write(b"b") for _ in range(1200)])
+        again = await append_all(store, writes)
+        assert {receipt.outcome for receipt in again} == {"repeat"}
+        assert [receipt[1:3] for receipt in again] == [receipt[1:3] for receipt in first]
+        assert (await store.append(AT, refused)).outcome == "applied"
+
+    scenario(steps)
+
+
+def test_an_old_batch_is_forgotten_once_its_last_write_is(scenario, monkeypatch):
+    monkeypatch.setattr(base, "BATCH_SECONDS", 0)
+
+    async def steps(store):
+        await append_all(store, writes := batch(300))
+        await append_all(store, [write(b"b") for _ in range(REMEMBERED_WRITES - 1)])
+        assert (await store.append(AT, writes[0])).outcome == "repeat"
+        await append_all(store, [write(b"b") for _ in range(100)])
+        assert (await store.append(AT, writes[0])).outcome == "applied"
+
+    scenario(steps)
+
+
+def test_a_write_can_require_that_nothing_came_since_a_read(scenario):
+    async def steps(store):
+        start = (await store.read(AT, NOWHERE)).end
+        assert (await store.append(AT, write(b"a", after=start))).outcome == "applied"
+        end = (await store.read(AT, NOWHERE)).end
+        for wrong in (start, end._replace(nonce=b"restored")):
+            late = write(b"rest", replaces=True, after=wrong)
+            assert (await store.append(AT, late)).outcome == "stale"
+        rest = write(b"rest", replaces=True, after=end)._replace(points=7)
+        assert (await store.append(AT, rest))[:3] == ("applied", 7, 2)
+        assert (await store.append(AT, rest))[:3] == ("repeat", 7, 2)
+        assert (await store.read(AT, NOWHERE)).summaries == [b"rest"]
+
+    scenario(steps)
+
+
+def test_a_write_can_require_the_metadata_that_it_was_judged_by(scenario):
+    async def steps(store):
+        assert (await store.append(AT, write(b"a", seen_metadata=b"[1]"))).outcome == "stale"
+        assert (await store.append(AT, write(b"a", seen_metadata=b"{}"))).outcome == "applied"
+
+    scenario(steps)
+
+
+def test_new_config_outdates_prepared_writes_and_rival_changes(scenario):
+    async def steps(store):
+        changed = await store.reconfigure(AT, HEAD, b"new", None, b"changed.")
+        assert changed == await store.head(AT) == HEAD._replace(config=b"new", token=b"changed.")
+        assert (await store.append(AT, write(b"a"))).outcome == "stale"
+        for seen in (HEAD, changed._replace(incarnation=b"another.")):
+            assert await store.reconfigure(AT, seen, b"rival", None, b"rival...") == changed
+        assert await store.reconfigure(Address("owner", "none"), HEAD, b"", None, FIRST) is None
+
+    scenario(steps)
+
+
+def test_a_ttl_can_be_given_and_taken_away(scenario):
+    async def steps(store):
+        await store.create(spared := Address("owner", "spared"), HEAD, b"", 1)
+        await store.reconfigure(spared, HEAD, b"for ever", None, FIRST)
+        await store.append(spared, write(b"a"))
+        await store.reconfigure(AT, HEAD, b"brief", 0.01, FIRST)
+        await asyncio.sleep(1.05)
+        assert [entry.id for entry in await store.entries("owner", "", 5)] == ["spared"]
+
+    scenario(steps)
+
+
+def test_a_status_is_current_until_the_session_changes(scenario):
+    async def steps(store):
+        async def status():
+            return (await store.entry(AT))[-2:]
+
+        assert await store.entry(AT) == Entry("id", b"config", 0, 0, b"", False)
+        end = (await store.read(AT, NOWHERE)).end
+        await store.append(AT, write(b"a", after=end, status=b"one"))
+        await store.set_status(AT, HEAD, b"late")
+        await store.compact(AT, await store.read(AT, NOWHERE), b"folded", b"{}")
+        assert await status() == (b"one", True)
+        await store.append(AT, write(b"b"))
+        assert await status() == (b"one", False)
+        await store.set_status(AT, head := await store.head(AT), b"two")
+        assert await status() == (b"two", True)
+        await store.reconfigure(AT, head, b"new", None, b"changed.")
+        await store.set_status(AT, head, b"late")
+        assert await status() == (b"two", False)
+        await store.delete(AT, None)
+        await store.set_status(AT, head, b"late")
+        assert await store.entry(AT) is None
+        await store.create(AT, HEAD, b"", None)
+        assert await status() == (b"", False)
+
+    scenario(steps)
+
+
+def test_entries_come_in_pages_without_other_owners_or_expired_sessions(scenario):
+    async def steps(store):
+        ids = [f"s{n:03}" for n in range(300)]
+        lasting = ids[:20] + ids[250:]
+        for id in ids:
+            await store.create(Address("fleet", id), HEAD, b"", None if id in lasting else 0.001)
+        await asyncio.sleep(0.01)
+        first = await store.entries("fleet", "", 40)
+        rest = await store.entries("fleet", first[-1].id, 40)
+        assert len(first) == 40 and [entry.id for entry in first + rest] == lasting
+
+    scenario(steps)
+
+
+def test_a_quota_holds_against_a_burst_and_counts_only_live_sessions(scenario):
+    async def steps(store):
+        async def create(id, ttl=None):
+            await asyncio.sleep(sum(id.encode()) % 20 / 2000)
+            try:
+                return await store.create(Address("limited", id), HEAD, b"", ttl, quota=10) and id
+            except ConflictError as error:
+                assert error.code == "quota_exceeded"
+
+        made = list(filter(None, await asyncio.gather(*(create(f"s{n}") for n in range(80)))))
+        assert len(made) == len(await store.entries("limited", "", 100)) == 10
+        assert await create(made[0])
+        await store.delete(Address("limited", made[0]), None)
+        assert await create("brief", ttl=0.001)
+        await asyncio.sleep(0.01)
+        assert await create("next") and not await create("one-too-many")
 
     scenario(steps)
 

@@ -2,12 +2,14 @@
 
 from typing import Literal, NamedTuple, Protocol
 
-from cnpserve.errors import UnavailableError
+from cnpserve.errors import ConflictError, UnavailableError
 
 REMEMBERED_WRITES = 1000
 """A session recognises a repeat of any of its last this many writes."""
+BATCH_SECONDS = 900
+"""It recognises a repeat of a batch for this long, however many writes come between."""
 NONCE_BYTES = 8
-"""The length of a birth, a token, a stamp and a fingerprint."""
+"""The length of an incarnation, a token, a nonce and a fingerprint."""
 OPERATION_BYTES = 12
 
 
@@ -23,14 +25,14 @@ class Head(NamedTuple):
     incarnation: bytes
     """Tells this session from any other that had, or will have, its id."""
     token: bytes
-    """Changes with every write that could make another one wrong, such as a retraction."""
+    """Changes with whatever could make a prepared write wrong: a retraction, say, or new config."""
     metadata: bytes
     points: int
     revision: int
 
 
 class Position(NamedTuple):
-    """A place in a log. The stamp is random, as a restored backup would reuse revisions."""
+    """A place in a log. The nonce is random, as a restored backup would reuse revisions."""
 
     revision: int
     nonce: bytes
@@ -47,6 +49,24 @@ class Log(NamedTuple):
     summaries: list[bytes]
 
 
+class InBatch(NamedTuple):
+    """Where a write stands among those that one batch makes to one session."""
+
+    id: bytes
+    """Of the batch. A repeat has the same."""
+    step: int
+    """From 0 to `steps - 1`."""
+    steps: int
+
+    def later_writes(self) -> int:
+        """How many further writes this one must be remembered for, besides BATCH_SECONDS.
+
+        A repeat starts again from the first step, so every step is kept as long as the last.
+        A lone step needs nothing beyond what every write gets.
+        """
+        return REMEMBERED_WRITES + self.steps - self.step if self.steps > 1 else 0
+
+
 class Write(NamedTuple):
     operation: bytes
     fingerprint: bytes
@@ -59,6 +79,13 @@ class Write(NamedTuple):
     new_metadata: bytes = b""
     replaces: bool = False
     """The summary takes the place of the whole log, and `points` that of the count."""
+    after: Position | None = None
+    """If given, the write is made only if the log still ends here."""
+    seen_metadata: bytes = b""
+    """If given, the write is made only if the session still has this metadata."""
+    status: bytes = b""
+    """The status record of the session with this write in it. Give `after` with it."""
+    batch: InBatch | None = None
 
 
 class Receipt(NamedTuple):
@@ -71,9 +98,28 @@ class Receipt(NamedTuple):
     tail_bytes: int = 0
 
 
+class Entry(NamedTuple):
+    """What a listing shows of a session. No summary is read for it."""
+
+    id: str
+    config: bytes
+    """Empty if the session is damaged."""
+    points: int = 0
+    revision: int = 0
+    status: bytes = b""
+    """The latest status record, if there is one."""
+    current: bool = False
+    """Whether there is a record, and neither a write nor new config has come after it."""
+
+
 class Store(Protocol):
-    async def create(self, at: Address, head: Head, summary: bytes, ttl: float | None) -> Head:
-        """Make the session unless it exists, and return the head of whichever is there now."""
+    async def create(
+        self, at: Address, head: Head, summary: bytes, ttl: float | None, quota: int | None = None
+    ) -> Head:
+        """Make the session unless it exists, and return the head of whichever is there now.
+
+        An owner who already has `quota` other sessions gets `quota_exceeded`.
+        """
 
     async def head(self, at: Address) -> Head | None: ...
 
@@ -81,21 +127,44 @@ class Store(Protocol):
         """The summaries after a position or, if that is no longer in the log, all of them."""
 
     async def append(self, at: Address, write: Write) -> Receipt:
-        """A repeated operation is recognised whatever its token. Applying one renews the expiry."""
+        """A repeat is recognised whatever its conditions. Applying a write renews the expiry."""
 
     async def compact(self, at: Address, upto: Log, summary: bytes, metadata: bytes) -> None:
         """Put one summary in the place of all up to `upto.end`, if that is still in the tail.
 
-        The outline is taken only if the token is still that of `upto`.
+        The metadata is taken only if the token is still that of `upto`.
         """
 
-    async def delete(self, at: Address, incarnation: bytes | None) -> None:
-        """Delete the session with this birth or, given None, whatever is there."""
+    async def reconfigure(
+        self, at: Address, seen: Head, config: bytes, ttl: float | None, new_token: bytes
+    ) -> Head | None:
+        """Change config, ttl and token, if the incarnation and config are still those `seen`.
 
-    async def ids(self, owner: str, after: str, limit: int) -> list[str]:
+        The expiry starts again. Either way, the head is returned as it is afterwards.
+        """
+
+    async def set_status(self, at: Address, seen: Head, status: bytes) -> None:
+        """Keep a status record, unless the token has changed or a later revision has one."""
+
+    async def delete(self, at: Address, incarnation: bytes | None) -> None:
+        """Delete the session with this incarnation or, given None, whatever is there."""
+
+    async def entry(self, at: Address) -> Entry | None: ...
+
+    async def entries(self, owner: str, after: str, limit: int) -> list[Entry]:
         """The owner's next live sessions in order of id: fewer than `limit` only at the end."""
 
-    async def ping(self) -> None: ...
+    async def ids(self, owner: str, after: str, limit: int) -> list[str]:
+        """The ids of `entries`."""
+
+    async def check(self) -> None:
+        """Raise InvalidError if the store is set up so that it can never take a write.
+
+        One that is only down or full is logged, since that can end without a restart.
+        """
+
+    async def ping(self) -> None:
+        """Raise UnavailableError unless a write can succeed."""
 
     async def close(self) -> None: ...
 
@@ -111,4 +180,12 @@ def store_full() -> UnavailableError:
     return UnavailableError(
         "The store is full, and nothing was written. Delete sessions or give it more room.",
         "store_full",
+    )
+
+
+def quota_exceeded(quota: int) -> ConflictError:
+    return ConflictError(
+        f"You have {quota:,} sessions, which is the most that this service allows an owner, so "
+        "none was made. Delete some, or ask its operator to raise CNP_MAX_SESSIONS.",
+        "quota_exceeded",
     )

@@ -1,4 +1,8 @@
-"""The production store. A session is one hash, and each owner has a sorted set of its ids."""
+"""The production store. A session is one hash, and each owner has a sorted set of its ids.
+
+That index may be on another node than a session, so no script can change both. It may list
+sessions that have gone, and never lacks one that is there.
+"""
 
 import asyncio
 import contextlib
@@ -9,12 +13,22 @@ from typing import Any
 from redis.exceptions import NoScriptError
 
 from cnpserve.core.summary import unreadable
-from cnpserve.errors import UnavailableError
+from cnpserve.errors import ConflictError, UnavailableError
+from cnpserve.stores import base
 from cnpserve.stores import redis_scripts as scripts
-from cnpserve.stores.base import Address, Head, Log, Position, Receipt, Write
+from cnpserve.stores.base import Address, Entry, Head, Log, Position, Receipt, Write
 from cnpserve.stores.redis_link import Link
 
 _APPLIED = struct.Struct("<dddd")
+"""Points, revision, and the entries and bytes of the tail."""
+_STATUS_PREFIX = struct.Struct(f"<d{base.NONCE_BYTES}s")
+"""The revision and token at which a status record was made."""
+_STEPS_IN_GROUP = 64
+"""A batch's receipts are stored this many to a field, so a large batch costs no more per write."""
+_SAMPLED_ON_CREATE = 3
+"""Expired ids leave the index faster than new ones come, even if nobody lists it."""
+_SAMPLED_AT_QUOTA = 256
+_CLAIM_MILLISECONDS = 10_000
 
 
 def session_key(at: Address) -> str:
@@ -25,19 +39,66 @@ def _index_key(owner: str) -> str:
     return f"cnp:{owner}:ids"
 
 
+def _claim_key(at: Address) -> str:
+    """Exists while a session is being made under a quota, and keeps its place in the index."""
+    return f"cnp:{at.owner}:claim:{at.id}"
+
+
+def _milliseconds(ttl: float | None) -> int:
+    return math.ceil(1000 * (ttl or 0))
+
+
 def _head(fields: list[Any]) -> Head:
-    config, incarnation, token, metadata, points, revision = fields[:6]
     try:
-        return Head(
-            bytes(config), bytes(incarnation), bytes(token), metadata, int(points), int(revision)
-        )
+        config, incarnation, token, metadata = map(bytes, fields[:4])
+        return Head(config, incarnation, token, metadata, int(fields[4]), int(fields[5]))
     except (TypeError, ValueError):
         raise unreadable() from None
+
+
+def _entry(id: str, fields: list[Any] | BaseException) -> Entry | None:
+    """From the reply to `RedisStore._listed`."""
+    if isinstance(fields, ConflictError):
+        return Entry(id, b"")
+    if isinstance(fields, BaseException):
+        raise fields
+    if not any(fields):
+        return None
+    config, token, points, revision, status = fields
+    try:
+        points, revision = int(points), int(revision)
+        current = bool(status) and _STATUS_PREFIX.unpack_from(status) == (revision, token)
+    except (TypeError, ValueError, struct.error):
+        return Entry(id, b"")
+    record = status[_STATUS_PREFIX.size :] if status else b""
+    return Entry(id, config or b"", points, revision, record, current)
+
+
+def _append_arguments(write: Write) -> list[bytes | int]:
+    """In the order in which the script APPEND names them."""
+    packed = write.operation + write.fingerprint + write.token + write.nonce + write.summary
+    arguments: list[bytes | int] = [packed, write.points, write.seen_metadata]
+    if batch := write.batch:
+        group = b"g%b%d" % (batch.id, batch.step // _STEPS_IN_GROUP)
+        arguments += [group, base.BATCH_SECONDS, batch.later_writes()]
+    else:
+        arguments += [b"", b"", b""]
+    arguments += write.after or [b"", b""]
+    arguments += [write.status, write.new_token, write.new_metadata]
+    if write.replaces:
+        arguments.append(b"replace")
+    while arguments[-1] == b"":
+        arguments.pop()
+    return arguments
 
 
 class RedisStore:
     def __init__(self, url: str) -> None:
         self._link = Link(url)
+        self._searches: dict[str, asyncio.Task[None]] = {}
+
+    async def check(self) -> None:
+        pass
 
     async def ping(self) -> None:
         await self._link.ping()
@@ -45,75 +106,129 @@ class RedisStore:
     async def close(self) -> None:
         await self._link.close()
 
-    async def _run(self, script: scripts.Script, at: Address, *arguments: bytes | int) -> Any:
-        key = session_key(at)
+    async def _run(self, script: scripts.Script, key: str, *arguments: bytes | str | int) -> Any:
         try:
             return await self._link.send(("EVALSHA", script.sha, 1, key, *arguments))
         except NoScriptError:
             return await self._link.send(("EVAL", script.source, 1, key, *arguments))
 
-    async def create(self, at: Address, head: Head, summary: bytes, ttl: float | None) -> Head:
-        # The index may be on another node. Listed first, a session is never hidden by a crash;
-        # listed again afterwards, it is not lost to a pruning in between.
-        index = _index_key(at.owner)
-        await self._link.send(("ZADD", index, 0, at.id))
-        found = await self._run(scripts.CREATE, at, *head, summary, math.ceil(1000 * (ttl or 0)))
+    async def create(
+        self, at: Address, head: Head, summary: bytes, ttl: float | None, quota: int | None = None
+    ) -> Head:
+        # Listed first, a session is never hidden by a crash; listed again afterwards, it is not
+        # lost to a pruning in between.
+        listing = ("ZADD", _index_key(at.owner), 0, at.id)
+        if quota is None:
+            await self._link.send(listing)
+        else:
+            await self._admit(at, quota)
+        found = await self._run(scripts.CREATE, session_key(at), *head, summary, _milliseconds(ttl))
         with contextlib.suppress(UnavailableError):
-            await self._link.send(("ZADD", index, 0, at.id))
-            # Expired ids leave the index faster than new ones come, even if nobody lists it.
-            await self._pruned(at.owner, await self._link.send(("ZRANDMEMBER", index, 3)))
+            await self._link.send(listing)
+            if quota is not None:
+                await self._link.send(("DEL", _claim_key(at)))
+            await self._prune_sample(at.owner, _SAMPLED_ON_CREATE)
         return _head(found)
 
+    async def _admit(self, at: Address, quota: int) -> None:
+        """List the session in its owner's index, if that leaves at most `quota` there."""
+        index = _index_key(at.owner)
+        await self._link.send(("SET", _claim_key(at), 1, "PX", _CLAIM_MILLISECONDS))
+        if await self._run(scripts.ADMIT, index, at.id, quota):
+            return
+        # Expired sessions may still be listed. Refusals that come together share one search.
+        if at.owner not in self._searches:
+            search = asyncio.create_task(self._prune_sample(at.owner, _SAMPLED_AT_QUOTA))
+            search.add_done_callback(lambda _: self._searches.pop(at.owner))
+            self._searches[at.owner] = search
+        await asyncio.shield(self._searches[at.owner])
+        if not await self._run(scripts.ADMIT, index, at.id, quota):
+            await self._link.send(("DEL", _claim_key(at)))
+            raise base.quota_exceeded(quota)
+
     async def head(self, at: Address) -> Head | None:
-        found = await self._run(scripts.HEAD, at)
+        found = await self._run(scripts.HEAD, session_key(at))
         return _head(found) if found else None
 
     async def read(self, at: Address, after: Position) -> Log | None:
-        if not (found := await self._run(scripts.READ, at, *after)):
+        if not (found := await self._run(scripts.READ, session_key(at), *after)):
             return None
         head = _head(found)
         return Log(head, Position(head.revision, found[6]), bool(found[7]), found[8:])
 
     async def append(self, at: Address, write: Write) -> Receipt:
-        packed = write.operation + write.fingerprint + write.token + write.nonce + write.summary
-        rare = (write.new_token, write.new_metadata, int(write.replaces))
-        reply = await self._run(scripts.APPEND, at, packed, write.points, *(rare * any(rare)))
+        reply = await self._run(scripts.APPEND, session_key(at), *_append_arguments(write))
         if isinstance(reply, list):
-            return Receipt("repeat", reply[1], reply[2], reply[0])
+            fingerprint, points, revision = reply
+            return Receipt("repeat", points, revision, fingerprint)
         if len(reply) != _APPLIED.size:
             return Receipt("stale" if reply == b"stale" else "missing")
         points, revision, entries, size = map(int, _APPLIED.unpack(reply))
         return Receipt("applied", points, revision, b"", entries, size)
 
     async def compact(self, at: Address, upto: Log, summary: bytes, metadata: bytes) -> None:
-        await self._run(scripts.COMPACT, at, *upto.end, summary, upto.head.token, metadata)
+        key = session_key(at)
+        await self._run(scripts.COMPACT, key, *upto.end, summary, upto.head.token, metadata)
+
+    async def reconfigure(
+        self, at: Address, seen: Head, config: bytes, ttl: float | None, new_token: bytes
+    ) -> Head | None:
+        arguments = (seen.config, seen.incarnation, config, _milliseconds(ttl), new_token)
+        found = await self._run(scripts.RECONFIGURE, session_key(at), *arguments)
+        return _head(found) if found else None
+
+    async def set_status(self, at: Address, seen: Head, status: bytes) -> None:
+        await self._run(scripts.SET_STATUS, session_key(at), seen.token, seen.revision, status)
 
     async def delete(self, at: Address, incarnation: bytes | None) -> None:
-        await self._run(scripts.DELETE, at, incarnation or b"")
+        await self._run(scripts.DELETE, session_key(at), incarnation or b"")
         with contextlib.suppress(UnavailableError):
-            await self._pruned(at.owner, [at.id.encode()])
+            await self._prune(at.owner, [at.id])
 
-    async def _existing(self, owner: str, ids: list[str]) -> list[str]:
-        keys = (session_key(Address(owner, id)) for id in ids)
-        found = await asyncio.gather(*(self._link.send(("EXISTS", key)) for key in keys))
-        return [id for id, exists in zip(ids, found, strict=True) if exists]
+    async def _listed(self, owner: str, ids: list[str]) -> list[Entry]:
+        """The entries of those sessions that exist."""
+        fields = ("config", "token", "points", "revision", "status")
+        sent = (self._link.send(("HMGET", session_key(Address(owner, id)), *fields)) for id in ids)
+        replies = await asyncio.gather(*sent, return_exceptions=True)
+        return [entry for entry in map(_entry, ids, replies) if entry]
 
-    async def _pruned(self, owner: str, members: list[bytes]) -> list[str]:
-        """Those of the index's members that are live. The others are taken out of it."""
-        ids = [member.decode() for member in members]
-        live = await self._existing(owner, ids)
-        if gone := list(set(ids).difference(live)):
-            await self._link.send(("ZREM", _index_key(owner), *gone))
-            for made_meanwhile in await self._existing(owner, gone):
-                await self._link.send(("ZADD", _index_key(owner), 0, made_meanwhile))
-        return live
+    async def entry(self, at: Address) -> Entry | None:
+        found = await self._listed(at.owner, [at.id])
+        return found[0] if found else None
+
+    async def entries(self, owner: str, after: str, limit: int) -> list[Entry]:
+        found: list[Entry] = []
+        while len(found) < limit:
+            count = max(limit - len(found), 100)
+            page = ("ZRANGEBYLEX", _index_key(owner), f"({after}", "+", "LIMIT", 0, count)
+            ids = [member.decode() for member in await self._link.send(page)]
+            found += (live := await self._listed(owner, ids))
+            # A Redis that refuses writes can still be listed.
+            with contextlib.suppress(UnavailableError):
+                await self._prune(owner, list(set(ids).difference(entry.id for entry in live)))
+            if len(ids) < count:
+                break
+            after = ids[-1]
+        return found[:limit]
 
     async def ids(self, owner: str, after: str, limit: int) -> list[str]:
-        found: list[str] = []
-        while len(found) < limit:
-            page = ("ZRANGEBYLEX", _index_key(owner), f"({after}", "+", "LIMIT", 0, max(limit, 100))
-            if not (members := await self._link.send(page)):
-                break
-            found += await self._pruned(owner, members)
-            after = members[-1].decode()
-        return found[:limit]
+        return [entry.id for entry in await self.entries(owner, after, limit)]
+
+    async def _absent(self, owner: str, ids: list[str]) -> list[str]:
+        """Those that are neither being made nor there. A session passes from one to the other."""
+        for key_of in (_claim_key, session_key):
+            sent = (self._link.send(("EXISTS", key_of(Address(owner, id)))) for id in ids)
+            found = await asyncio.gather(*sent)
+            ids = [id for id, exists in zip(ids, found, strict=True) if not exists]
+        return ids
+
+    async def _prune(self, owner: str, ids: list[str]) -> None:
+        """Take out of the index those of `ids` whose sessions have gone."""
+        if gone := await self._absent(owner, ids):
+            await self._link.send(("ZREM", _index_key(owner), *gone))
+            for made_meanwhile in set(gone).difference(await self._absent(owner, gone)):
+                await self._link.send(("ZADD", _index_key(owner), 0, made_meanwhile))
+
+    async def _prune_sample(self, owner: str, count: int) -> None:
+        members = await self._link.send(("ZRANDMEMBER", _index_key(owner), count))
+        await self._prune(owner, [member.decode() for member in members])

@@ -15,6 +15,7 @@ from cnpserve.core.summary import unreadable
 from cnpserve.errors import CnpError, InvalidError
 from cnpserve.stores.base import store_down, store_full
 from cnpserve.stores.coalescing import Coalescer
+from cnpserve.stores.redis_scripts import DAMAGED
 
 Command = tuple[Any, ...]
 
@@ -31,7 +32,7 @@ def _refusal(error: Exception) -> Exception:
     text = str(error)
     if isinstance(error, exceptions.OutOfMemoryError) or "maxmemory" in text:
         return store_full()
-    if "WRONGTYPE" in text or text.startswith(("user_script", "Error running script")):
+    if "WRONGTYPE" in text or text.startswith(DAMAGED):
         return unreadable()
     # Only the kind of error is logged: Redis repeats the arguments of commands that it refuses.
     _log.warning("Redis failed: %s", type(error).__name__)

@@ -2,20 +2,29 @@
 
 A session is one hash, so it expires, moves between cluster nodes and is restored as one thing:
 
-    config, birth, token, outline, points, revision    the head
-    base, base_revision, base_stamp                    the folded summary
-    t<revision>, tail_bytes                            each later write: its stamp, then its summary
-    o<0..63>                                           recent operations, by first byte of id
-    ttl                                                in milliseconds, or 0
+    config, birth, token, outline,      the head; `birth` holds the incarnation, and `outline`
+      points, revision                  the metadata
+    base, base_revision, base_stamp     the folded summary, and its position
+    t<revision>, tail_bytes             each later write: its nonce, then its summary
+    o<0..63>                            receipts of recent writes, by first byte of operation id
+    g<batch id><number>                 receipts of a group of one batch's writes
+    q<number>, q_first, q_next          a queue of those groups, with when each may be forgotten
+    status                              the revision and token that it was made at, then the record
+    ttl                                 in milliseconds, or 0
 
-A script that fails keeps its earlier writes, and a full Redis refuses only a script's first write.
-So each script checks everything first.
+A receipt is an operation id, a fingerprint, and the points and revision as two doubles.
+
+A script that fails keeps its earlier writes, and a full Redis refuses a write only if the script
+has made none yet. So each script checks everything first, and tidies up last.
 """
 
 import hashlib
 from typing import NamedTuple
 
 from cnpserve.stores.base import NONCE_BYTES, OPERATION_BYTES, REMEMBERED_WRITES
+
+DAMAGED = "DAMAGED"
+"""The code of the error with which a script refuses a hash that lacks what it should hold."""
 
 
 class Script(NamedTuple):
@@ -29,6 +38,7 @@ def _script(body: str) -> Script:
 
 
 _HEAD = "'config', 'birth', 'token', 'outline', 'points', 'revision'"
+_REFUSE = f"return redis.error_reply('{DAMAGED} session')"
 _DROP_TAIL = """
 local function drop_tail(first, last)
   local bytes = 0
@@ -47,20 +57,22 @@ return redis.call('HMGET', key, {_HEAD})
 """)
 
 CREATE = _script(f"""
+local config, incarnation, token, metadata, points, revision, summary, ttl = unpack(ARGV)
 if redis.call('EXISTS', key) == 0 then
-  redis.call('HSET', key, 'config', ARGV[1], 'birth', ARGV[2], 'token', ARGV[3], 'outline', ARGV[4],
-    'points', ARGV[5], 'revision', ARGV[6], 'base', ARGV[7], 'base_revision', ARGV[6],
-    'base_stamp', ARGV[2], 'tail_bytes', 0, 'ttl', ARGV[8])
-  if ARGV[8] ~= '0' then redis.call('PEXPIRE', key, ARGV[8]) end
+  redis.call('HSET', key, 'config', config, 'birth', incarnation, 'token', token,
+    'outline', metadata, 'points', points, 'revision', revision, 'base', summary,
+    'base_revision', revision, 'base_stamp', incarnation, 'tail_bytes', 0, 'ttl', ttl)
+  if ttl ~= '0' then redis.call('PEXPIRE', key, ttl) end
 end
 return redis.call('HMGET', key, {_HEAD})
 """)
 
 READ = _script(f"""
--- Returns the head, the last stamp, whether the log is whole, and its summaries.
+-- Returns the head, the last nonce, whether the log is whole, and its summaries.
 local reply = redis.call('HMGET', key, {_HEAD}, 'base_stamp', 'base_revision')
 if not reply[1] and redis.call('EXISTS', key) == 0 then return false end
-local after, base_revision = tonumber(ARGV[1]), tonumber(reply[8])
+local after, last, base_revision = tonumber(ARGV[1]), tonumber(reply[6]), tonumber(reply[8])
+if not (last and base_revision and reply[7]) then {_REFUSE} end
 local found = after == base_revision and reply[7]
 if after > base_revision then
   found = string.sub(redis.call('HGET', key, 't' .. ARGV[1]) or '', 1, {NONCE_BYTES})
@@ -70,8 +82,9 @@ if found == ARGV[2] then
 else
   after, reply[8], reply[9] = base_revision, 1, redis.call('HGET', key, 'base') or ''
 end
-for revision = after + 1, tonumber(reply[6]) do
+for revision = after + 1, last do
   local entry = redis.call('HGET', key, string.format('t%d', revision))
+  if not entry then {_REFUSE} end
   reply[7] = string.sub(entry, 1, {NONCE_BYTES})
   reply[#reply + 1] = string.sub(entry, {NONCE_BYTES + 1})
 end
@@ -79,62 +92,142 @@ return reply
 """)
 
 APPEND = _script(f"""
--- ARGV[1] packs the operation id, fingerprint, token, stamp and summary, as each argument costs.
-local operation = string.sub(ARGV[1], 1, {OPERATION_BYTES})
+-- Each argument costs time, so the first packs several, and empty ones at the end are left out.
+local operation, fingerprint, token, nonce, summary_at = struct.unpack(
+  'c{OPERATION_BYTES}c{NONCE_BYTES}c{NONCE_BYTES}c{NONCE_BYTES}', ARGV[1])
+local function given(index) return ARGV[index] ~= '' and ARGV[index] end
+local seen_metadata, group, keep_seconds, keep_writes = given(3), given(4), given(5), given(6)
+local after_revision, after_nonce, status = given(7), given(8), given(9)
+local new_token, new_metadata, replaces = given(10), given(11), given(12)
+
 local bucket = string.format('o%d', string.byte(operation) % 64)
-local held = redis.call('HMGET', key, 'token', bucket, 'points', 'revision', 'base_revision',
-  'tail_bytes', 'ttl')
-if not held[1] then return 'missing' end
-local recent, size = held[2] or '', {OPERATION_BYTES + NONCE_BYTES + 16}
-local at = string.find(recent, operation, 1, true)
-if at then
+local held = redis.call('HMGET', key, 'token', 'points', 'revision', 'base_revision', 'tail_bytes',
+  'ttl', 'outline', 'q_first', 'q_next', bucket)
+if not held[1] and redis.call('EXISTS', key) == 0 then return 'missing' end
+local points, last, base_revision = tonumber(held[2]), tonumber(held[3]), tonumber(held[4])
+local tail_bytes, ttl = tonumber(held[5]), held[6]
+if not (held[1] and points and last and base_revision and tail_bytes and tonumber(ttl)) then
+  {_REFUSE}
+end
+local queue_first, queue_next = tonumber(held[8]) or 0, tonumber(held[9]) or 0
+local recent, grouped = held[10] or '', group and redis.call('HGET', key, group) or ''
+
+local function first_receipt(receipts)
+  local at = string.find(receipts, operation, 1, true)
+  if not at then return false end
   local fingerprint, points, revision =
-    struct.unpack('<c{NONCE_BYTES}dd', recent, at + {OPERATION_BYTES})
+    struct.unpack('<c{NONCE_BYTES}dd', receipts, at + {OPERATION_BYTES})
   return {{fingerprint, points, revision}}
 end
-local named = {OPERATION_BYTES + NONCE_BYTES}
-if held[1] ~= string.sub(ARGV[1], named + 1, named + {NONCE_BYTES}) then return 'stale' end
+local repeated = first_receipt(recent) or first_receipt(grouped)
+if repeated then return repeated end
 
-local entry, replaces = string.sub(ARGV[1], named + {NONCE_BYTES + 1}), ARGV[5] == '1'
-local points, revision = ARGV[2] + (replaces and 0 or held[3]), held[4] + 1
-local entries, bytes = revision - held[5], held[6] + #entry
-local first = 1
-while first < #recent
-  and struct.unpack('<d', recent, first + size - 8) < revision - {REMEMBERED_WRITES} do
-  first = first + size
+if held[1] ~= token or (seen_metadata and seen_metadata ~= held[7]) then return 'stale' end
+if after_revision then
+  if after_revision ~= held[3] then return 'stale' end
+  local ending = redis.call('HGET', key, last == base_revision and 'base_stamp' or 't' .. held[3])
+  if string.sub(ending or '', 1, {NONCE_BYTES}) ~= after_nonce then return 'stale' end
 end
-recent = string.sub(recent, first) .. string.sub(ARGV[1], 1, named)
-  .. struct.pack('<dd', points, revision)
-local number = string.format('%d', revision)
+
+local changes = {{}}
+local function set(field, value)
+  changes[#changes + 1] = field
+  changes[#changes + 1] = type(value) == 'number' and string.format('%d', value) or value
+end
+local revision, summary = last + 1, string.sub(ARGV[1], summary_at)
 if replaces then
   {_DROP_TAIL}
+  -- Deleting first lets a full Redis take this write, which frees memory.
   redis.call('HDEL', key, 'base')
-  drop_tail(held[5] + 1, revision)
-  redis.call('HSET', key, bucket, recent, 'points', ARGV[2], 'revision', number, 'tail_bytes', 0,
-    'base_revision', number, 'base_stamp', string.sub(entry, 1, {NONCE_BYTES}),
-    'base', string.sub(entry, {NONCE_BYTES + 1}))
-  entries, bytes = 0, 0
+  drop_tail(base_revision + 1, last)
+  points, base_revision, tail_bytes = tonumber(ARGV[2]), revision, 0
+  set('base', summary)
+  set('base_revision', revision)
+  set('base_stamp', nonce)
 else
-  redis.call('HSET', key, bucket, recent, 'points', string.format('%d', points), 'revision', number,
-    'tail_bytes', string.format('%d', bytes), 't' .. number, entry)
+  points, tail_bytes = points + ARGV[2], tail_bytes + #nonce + #summary
+  set(string.format('t%d', revision), nonce .. summary)
 end
-if ARGV[3] and ARGV[3] ~= '' then redis.call('HSET', key, 'token', ARGV[3]) end
-if ARGV[4] and ARGV[4] ~= '' then redis.call('HSET', key, 'outline', ARGV[4]) end
-if held[7] ~= '0' then redis.call('PEXPIRE', key, held[7]) end
-return struct.pack('<dddd', points, revision, entries, bytes)
+set('points', points)
+set('revision', revision)
+set('tail_bytes', tail_bytes)
+if new_token then set('token', new_token) end
+if new_metadata then set('outline', new_metadata) end
+if status then set('status', struct.pack('<d', revision) .. (new_token or token) .. status) end
+
+local receipt, kept = operation .. fingerprint .. struct.pack('<dd', points, revision), 1
+while kept < #recent
+  and struct.unpack('<d', recent, kept + #receipt - 8) < revision - {REMEMBERED_WRITES} do
+  kept = kept + #receipt
+end
+set(bucket, string.sub(recent, kept) .. receipt)
+local now = (group or queue_first < queue_next) and tonumber(redis.call('TIME')[1])
+if group then
+  set(group, grouped .. receipt)
+  if grouped == '' then
+    local due = struct.pack('<dd', now + keep_seconds, revision + keep_writes)
+    set(string.format('q%d', queue_next), due .. group)
+    set('q_next', queue_next + 1)
+  end
+end
+redis.call('HSET', key, unpack(changes))
+if ttl ~= '0' then redis.call('PEXPIRE', key, ttl) end
+
+-- A write adds at most one group and forgets up to two, so the queue drains.
+for number = queue_first, math.min(queue_first + 2, queue_next) - 1 do
+  local field = string.format('q%d', number)
+  local oldest = redis.call('HGET', key, field)
+  if oldest then
+    local due_time, due_revision, group_at = struct.unpack('<dd', oldest)
+    if now < due_time or revision <= due_revision then break end
+    redis.call('HDEL', key, field, string.sub(oldest, group_at))
+  end
+  redis.call('HSET', key, 'q_first', string.format('%d', number + 1))
+end
+return struct.pack('<dddd', points, revision, revision - base_revision, tail_bytes)
 """)
 
 COMPACT = _script(f"""
 {_DROP_TAIL}
-local held = redis.call('HMGET', key, 't' .. ARGV[1], 'base_revision', 'tail_bytes', 'token')
-if not held[1] or string.sub(held[1], 1, {NONCE_BYTES}) ~= ARGV[2] then return 0 end
-local bytes = held[3] - drop_tail(held[2] + 1, tonumber(ARGV[1]))
-redis.call('HSET', key, 'base', ARGV[3], 'base_revision', ARGV[1], 'base_stamp', ARGV[2],
+local revision, nonce, summary, token, metadata = unpack(ARGV)
+local held = redis.call('HMGET', key, 't' .. revision, 'base_revision', 'tail_bytes', 'token')
+if not held[1] or string.sub(held[1], 1, {NONCE_BYTES}) ~= nonce then return 0 end
+if not (tonumber(held[2]) and tonumber(held[3])) then {_REFUSE} end
+local bytes = held[3] - drop_tail(held[2] + 1, tonumber(revision))
+redis.call('HSET', key, 'base', summary, 'base_revision', revision, 'base_stamp', nonce,
   'tail_bytes', string.format('%d', bytes))
-if held[4] == ARGV[4] then redis.call('HSET', key, 'outline', ARGV[5]) end
+if held[4] == token then redis.call('HSET', key, 'outline', metadata) end
+return 1
+""")
+
+RECONFIGURE = _script(f"""
+local seen_config, incarnation, config, ttl, token = unpack(ARGV)
+if redis.call('EXISTS', key) == 0 then return false end
+local held = redis.call('HMGET', key, 'config', 'birth')
+if held[1] == seen_config and held[2] == incarnation then
+  redis.call('HSET', key, 'config', config, 'ttl', ttl, 'token', token)
+  if ttl == '0' then redis.call('PERSIST', key) else redis.call('PEXPIRE', key, ttl) end
+end
+return redis.call('HMGET', key, {_HEAD})
+""")
+
+SET_STATUS = _script("""
+local token, revision, status = ARGV[1], tonumber(ARGV[2]), ARGV[3]
+local held = redis.call('HMGET', key, 'token', 'revision', 'status')
+if held[1] ~= token or revision > (tonumber(held[2]) or -1) then return 0 end
+if held[3] and #held[3] >= 8 and struct.unpack('<d', held[3]) > revision then return 0 end
+redis.call('HSET', key, 'status', struct.pack('<d', revision) .. token .. status)
 return 1
 """)
 
 DELETE = _script("""
 if ARGV[1] == '' or redis.call('HGET', key, 'birth') == ARGV[1] then redis.call('DEL', key) end
+""")
+
+ADMIT = _script("""
+-- The key is an owner's index. Returns whether the id is in it now.
+local id, quota = ARGV[1], tonumber(ARGV[2])
+if not redis.call('ZSCORE', key, id) and redis.call('ZCARD', key) >= quota then return 0 end
+redis.call('ZADD', key, 0, id)
+return 1
 """)
