@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas
 import typer
 
-from cnpserve.core.catalog import Model
+from cnpserve.core.model import Model
 from cnpserve.parsing.dialect import Dialect
 from cnpserve.parsing.points import read_points
 from cnpserve_training.evaluation.family import compare

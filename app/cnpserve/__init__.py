@@ -12,7 +12,16 @@ from cnpserve.errors import (
     UnavailableError,
 )
 from cnpserve.local import Session
-from cnpserve.results import Notice, Prediction, Samples, SessionInfo, Suggestions, Written
+from cnpserve.results import (
+    Notice,
+    Prediction,
+    Samples,
+    SessionInfo,
+    Status,
+    Stretch,
+    Suggestions,
+    Written,
+)
 
 __all__ = [
     "AsyncClient",
@@ -28,6 +37,8 @@ __all__ = [
     "Samples",
     "Session",
     "SessionInfo",
+    "Status",
+    "Stretch",
     "Suggestions",
     "TooLargeError",
     "UnauthorizedError",

@@ -9,6 +9,8 @@ class CnpError(Exception):
 
     status = 500
     code = "internal_error"
+    idempotency_key: str | None = None
+    """Set by a client on a write that may have arrived: repeat the call with it."""
 
     def __init__(self, detail: str, code: str | None = None) -> None:
         super().__init__(detail)
@@ -71,7 +73,8 @@ class UnavailableError(CnpError):
 def error_for(status: int, detail: str, code: str | None = None) -> CnpError:
     """The error that goes with an HTTP status."""
     kinds = {kind.status: kind for kind in CnpError.__subclasses__() if "status" in vars(kind)}
-    kinds |= {415: InvalidError, 502: UnavailableError, 504: UnavailableError}
+    kinds |= {415: InvalidError, 431: TooLargeError}
+    kinds |= dict.fromkeys([408, 429, 502, 504], UnavailableError)
     error = kinds.get(status, CnpError)(detail, code)
     error.status = status
     return error

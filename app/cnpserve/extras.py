@@ -6,6 +6,7 @@ from cnpserve.errors import CnpError
 
 _MODULES = {
     "excel": ["openpyxl"],
+    "geo": ["shapely", "rasterio", "pyproj"],
     "plot": ["matplotlib"],
     "train": ["torch", "onnx", "safetensors"],
 }

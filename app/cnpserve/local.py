@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
@@ -9,20 +10,31 @@ from typing import Any, Literal, Self
 
 import orjson
 
+from cnpserve.core import requests
 from cnpserve.core.catalog import Catalog
 from cnpserve.core.engine import Engine
-from cnpserve.core.options import SessionOptions, validated
-from cnpserve.core.requests import PredictionRequest, SamplesRequest, SuggestionsRequest
-from cnpserve.core.state import Reply, State
+from cnpserve.core.options import OptionChanges, SessionOptions, validated
+from cnpserve.core.state import Outcome, State
 from cnpserve.core.suggesting import Goal
-from cnpserve.core.summary import EMPTY, Summary
-from cnpserve.core.views.base import beyond_training
+from cnpserve.core.summary import Summary
+from cnpserve.core.values import is_time
 from cnpserve.errors import InvalidError
 from cnpserve.plain import plain, plain_list, plain_options
-from cnpserve.results import Prediction, Samples, SessionInfo, Suggestions, Written, built
+from cnpserve.results import (
+    Array,
+    Prediction,
+    Samples,
+    SessionInfo,
+    Stretch,
+    Suggestions,
+    Written,
+    built,
+)
 from cnpserve.sessions.config import Config
 
 Place = str | os.PathLike[str]
+Length = float | str | timedelta
+"""A length of x: a number, or a duration such as "24h"."""
 
 _MAGIC = b"cnpserve session"
 _built_in = cache(Catalog)
@@ -39,90 +51,180 @@ class Session:
         self,
         model: str = "curve",
         *,
-        window: float | timedelta | None = None,
+        window: Length | None = None,
         transform: Literal["log"] | None = None,
         coordinates: Literal["lonlat"] | None = None,
+        y_min: float | None = None,
+        y_max: float | None = None,
+        timezone: str | None = None,
+        periods: Sequence[Length] | None = None,
+        inputs: int | None = None,
+        tags: Mapping[str, str] | None = None,
+        watch: bool = False,
         models: Place | None = None,
     ) -> None:
         """`models` is a folder of your own models, as for `cnp serve --models`."""
-        given = plain_options(
-            model=model, window=window, transform=transform, coordinates=coordinates
-        )
+        given = plain_options(model=model, window=window, transform=transform, inputs=inputs)
+        given |= plain_options(coordinates=coordinates, y_min=y_min, y_max=y_max, tags=tags)
+        given |= plain_options(timezone=timezone, periods=periods, watch=watch)
         options = validated(SessionOptions, given)
-        self._start(options, State(Engine(_catalog(models).find(model), options), EMPTY, 0))
+        self._start(options, State(Engine(_catalog(models).find(model), options)), models)
 
-    def _start(self, options: SessionOptions, state: State) -> Self:
+    def _start(self, options: SessionOptions, state: State, models: Place | None) -> None:
         self._options, self._state, self._lock = options, state, threading.Lock()
-        return self
+        self._models = None if models is None else Path(models).resolve()
+        self._given_times = False
 
-    def _advance(self, summary: Summary) -> Reply:
-        self._state = state = State(self._state.engine, summary, self._state.revision + 1)
-        warnings = beyond_training(state.engine.model, summary.count)
-        return {"count": summary.count, "revision": state.revision, "warnings": warnings}
+    @property
+    def _clock(self) -> str | None:
+        """The zone of x, if x is known to be a time."""
+        timed = self._given_times or self._options.watch
+        return self._options.timezone or ("UTC" if timed else None)
 
-    def observe(self, x: Any, y: Any, *, score: bool = False, allow_leap: bool = False) -> Written:
-        """Add points. `score` gives each one's standardised residual before they were added."""
-        engine = self._state.engine
-        points = engine.nonempty_points(plain(x), plain(y))
-        added = engine.encode(points)
+    def _take(self, outcome: Outcome) -> Written:
+        self._state = outcome.state
+        return built(Written, outcome.reply)
+
+    def observe(
+        self, x: Any, y: Any, *, noise: Any = None, score: bool = False, allow_leap: bool = False
+    ) -> Written:
+        """Add points. `score` gives each one's z as it was before they were added."""
+        x = plain_list(x)
         with self._lock:
-            if engine.guards(allow_leap):
-                engine.placement.check(self._state.summary, points)
-            scores = {"z": self._state.scores(points)} if score else {}
-            merged = engine.placement.merge([self._state.summary, added])
-            return built(Written, self._advance(merged) | scores)
+            state = self._state
+            if (engine := state.engine.fitting(x)) is not state.engine:
+                state = State(engine, revision=state.revision)
+            context = engine.nonempty_context(x, plain(y), plain(noise))
+            outcome = state.add(context, engine.family.encode(context), score, allow_leap)
+            if engine is not self._state.engine:
+                self._options = self._options.model_copy(update={"inputs": engine.family.axes})
+            self._given_times |= engine.family.axes == 1 and is_time(x[0])
+            return self._take(outcome)
 
-    def retract(self, x: Any, y: Any) -> Written:
+    def retract(self, x: Any, y: Any, *, noise: Any = None) -> Written:
         """Take back points that were added earlier."""
-        engine = self._state.engine
-        taken = engine.encode(engine.nonempty_points(plain(x), plain(y))).negated()
         with self._lock:
-            return built(
-                Written, self._advance(engine.placement.retracted(self._state.summary, taken))
-            )
+            engine = self._state.engine.fitting(x := plain(x))
+            context = engine.nonempty_context(x, plain(y), plain(noise))
+            return self._take(self._state.retract(engine.family.retraction(context)))
 
-    def predict(self, x: Any, *, interval: float | None = None) -> Prediction:
-        """The mean and variance of a new observation at each x."""
-        asked = validated(PredictionRequest, {"x": plain_list(x), "interval": plain(interval)})
-        return built(Prediction, asked.answer(self._state), x=asked.x)
+    def _asked(self, x: Any) -> State:
+        """The state, which before its first point may not know how many inputs there are."""
+        state = self._state
+        return State(state.engine.fitting(x)) if state.engine.lacks_inputs else state
 
-    def sample(self, x: Any, count: int = 1, *, seed: int | None = None) -> Samples:
+    def predict(
+        self,
+        x: Any = None,
+        *,
+        interval: float | None = None,
+        quantiles: Sequence[float] | None = None,
+        above: float | None = None,
+        ahead: Length | None = None,
+        step: Length | None = None,
+        latent: bool = False,
+    ) -> Prediction:
+        """The distribution of a new observation at each x, or at each step up to `ahead`."""
+        given = plain_options(interval=interval, quantiles=quantiles, above=above)
+        asked = validated(requests.PredictionRequest, given | _targets(x, ahead, step, latent))
+        reply = asked.answer(self._asked(asked.x))
+        levels = asked.quantiles or []
+        return built(Prediction, reply, x=asked.x, levels=levels, timezone=self._options.timezone)
+
+    def sample(
+        self,
+        x: Any = None,
+        count: int = 1,
+        *,
+        seed: int | None = None,
+        ahead: Length | None = None,
+        step: Length | None = None,
+        latent: bool = False,
+    ) -> Samples:
         """Joint draws at all of x."""
-        asked = validated(
-            SamplesRequest, {"x": plain_list(x), **plain_options(count=count, seed=seed)}
-        )
-        return built(Samples, asked.answer(self._state), x=asked.x)
+        given = plain_options(count=count, seed=seed) | _targets(x, ahead, step, latent)
+        asked = validated(requests.SamplesRequest, given)
+        reply = asked.answer(self._asked(asked.x))
+        return built(Samples, reply, x=asked.x, timezone=self._options.timezone)
 
     def suggest(
-        self, count: int = 1, *, candidates: Any = None, goal: Goal = "explore"
+        self, count: int = 1, *, candidates: Any = None, goal: Goal = "explore", bounds: Any = None
     ) -> Suggestions:
         """Where to measure next."""
-        given = plain_options(count=count, candidates=candidates, goal=goal)
-        return built(Suggestions, validated(SuggestionsRequest, given).answer(self._state))
+        given = plain_options(count=count, candidates=candidates, goal=goal, bounds=bounds)
+        reply = validated(requests.SuggestionsRequest, given).answer(self._state)
+        return built(Suggestions, reply, timezone=self._clock)
+
+    def context(self, start: Any = None, end: Any = None) -> Stretch:
+        """What a curve holds from `start` to `end`."""
+        reply = requests.Stretch(plain(start), plain(end)).answer(self._state)
+        return built(Stretch, reply, timezone=self._clock)
+
+    def delete_context(self, start: Any, end: Any) -> Written:
+        """Remove a stretch of a curve, ends included. None leaves an end open."""
+        with self._lock:
+            ends = requests.Stretch(plain(start), plain(end)).ends(self._state.engine)
+            return self._take(self._state.delete(*ends))
+
+    def representation(self) -> Array:
+        """The paper's r, for a pooled model: the mean of the points' codes."""
+        return self._state.representation().astype(float)
 
     def info(self) -> SessionInfo:
-        return built(SessionInfo, self._options.model_dump() | self._state.description())
+        return built(SessionInfo, {**self._options.model_dump(), **self._state.description()})
+
+    def update(self, **changes: Any) -> SessionInfo:
+        """Change `tags`, `watch`, `timezone` or `periods`. None restores a default."""
+        asked = validated(OptionChanges, {name: plain(value) for name, value in changes.items()})
+        with self._lock:
+            state, options = self._state, asked.applied(self._options)
+            self._state = State(Engine(state.engine.model, options), state.summary, state.revision)
+            self._options = options
+        return self.info()
 
     def clear(self) -> SessionInfo:
         """Forget all points."""
         with self._lock:
-            self._advance(EMPTY)
+            self._take(self._state.clear())
         return self.info()
+
+    def _to_bytes(self) -> bytes:
+        with self._lock:
+            state, options = self._state, self._options
+        config = Config(encoder=state.engine.manifest.encoder, options=options)
+        lines = [_MAGIC, config.to_bytes(), orjson.dumps(state.revision), state.summary.to_bytes()]
+        return b"\n".join(lines)
+
+    def _from_bytes(self, data: bytes, models: Place | None, source: Place) -> None:
+        lines = data.split(b"\n", 3)
+        if len(lines) != 4 or lines[0] != _MAGIC or not lines[2].isdigit():
+            raise InvalidError(f"{source} is not a file that Session.save wrote.")
+        config = Config.from_bytes(lines[1])
+        engine = config.engine(_catalog(models))
+        summary = engine.fold([Summary.from_bytes(lines[3])])
+        self._start(config.options, State(engine, summary, int(lines[2])), models)
+
+    def __getstate__(self) -> tuple[bytes, Path | None, bool]:
+        """A pickle or a copy holds what `save` writes, and not the model."""
+        return self._to_bytes(), self._models, self._given_times
+
+    def __setstate__(self, kept: tuple[bytes, Path | None, bool]) -> None:
+        self._from_bytes(kept[0], kept[1], "The pickle")
+        self._given_times = kept[2]
 
     def save(self, path: Place) -> None:
         """Write the session to a file. A crash leaves any earlier file whole."""
-        state = self._state
-        config = Config(encoder=state.engine.manifest.encoder, options=self._options)
-        lines = [_MAGIC, config.to_bytes(), orjson.dumps(state.revision), state.summary.to_bytes()]
         partial = Path(f"{os.fspath(path)}.{os.urandom(4).hex()}.partial")
-        partial.write_bytes(b"\n".join(lines))
+        partial.write_bytes(self._to_bytes())
         partial.replace(path)
 
     @classmethod
     def load(cls, path: Place, *, models: Place | None = None) -> Self:
-        lines = Path(path).read_bytes().split(b"\n", 3)
-        if len(lines) != 4 or lines[0] != _MAGIC or not lines[2].isdigit():
-            raise InvalidError(f"{path} is not a file that Session.save wrote.")
-        config = Config.from_bytes(lines[1])
-        state = State(config.engine(_catalog(models)), Summary.from_bytes(lines[3]), int(lines[2]))
-        return cls.__new__(cls)._start(config.options, state)
+        session = cls.__new__(cls)
+        session._from_bytes(Path(path).read_bytes(), models, path)
+        return session
+
+
+def _targets(x: Any, ahead: Length | None, step: Length | None, latent: bool) -> dict[str, Any]:
+    listed = {} if x is None else {"x": plain_list(x)}
+    return listed | plain_options(ahead=ahead, step=step, latent=latent)

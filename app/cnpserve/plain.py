@@ -19,6 +19,13 @@ def plain(values: Any) -> Any:
         return values
     if isinstance(values, date):
         return values.isoformat()
+    if isinstance(values, np.timedelta64):
+        return float(values / np.timedelta64(1, "s"))
+    if isinstance(values, timedelta):
+        return values.total_seconds()
+    if hasattr(values, "start_time"):
+        # A pandas Period, or an index of them.
+        return plain(values.start_time)
     if isinstance(values, Decimal):
         return float(values)
     if isinstance(values, bytes | Path):
@@ -48,11 +55,11 @@ def plain_list(values: Any) -> list[Any]:
 
 def plain_options(**options: Any) -> dict[str, Any]:
     """Without those left at None, and with durations in seconds."""
-    return {
-        name: value.total_seconds() if isinstance(value, timedelta) else plain(value)
-        for name, value in options.items()
-        if value is not None
-    }
+    found = {name: plain(value) for name, value in options.items() if value is not None}
+    if isinstance(options.get("ahead"), timedelta | np.timedelta64):
+        # As a duration, it asks for its targets to come back as times.
+        found["ahead"] = f"{found['ahead']:f}s"
+    return found
 
 
 def require_one_y_each(x: list[Any], y: list[Any]) -> None:

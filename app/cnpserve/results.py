@@ -1,25 +1,43 @@
 """What the Python interface returns, the same from a service and from a session in process."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from datetime import tzinfo
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cnpserve.core.times import iso_times, moments, zone_named
+from cnpserve.core.values import numbers
+
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 Array = NDArray[np.float64]
-Result = TypeVar("Result", "Prediction", "Samples", "SessionInfo", "Suggestions", "Written")
+Result = TypeVar(
+    "Result", "Prediction", "Samples", "SessionInfo", "Status", "Suggestions", "Written", "Stretch"
+)
 
-_ARRAYS = ("mean", "variance", "lower", "upper", "probabilities", "samples", "z")
+_ARRAYS = (
+    "mean",
+    "variance",
+    "lower",
+    "upper",
+    "probabilities",
+    "samples",
+    "z",
+    "quantiles",
+    "above",
+    "y",
+)
 
 
 def _nothing() -> Array:
     return np.zeros(0)
 
 
-def _frame(columns: dict[str, Any]) -> "DataFrame":
+def _frame(columns: dict[str, Any], timezone: str | None = None) -> "DataFrame":
     """A wide value gets a column for each of its parts: x0, x1."""
     import pandas
 
@@ -29,19 +47,26 @@ def _frame(columns: dict[str, Any]) -> "DataFrame":
         if array.ndim == 2:
             flat |= {f"{name}{index}": part for index, part in enumerate(array.T)}
         elif array.dtype.kind == "U" and name == "x":
-            flat[name] = _parsed(array)
+            flat[name] = _parsed(array, zone_named(timezone))
         elif len(array):
             flat[name] = array
     return pandas.DataFrame(flat)
 
 
-def _parsed(texts: Any) -> Any:
+def _parsed(texts: Any, zone: tzinfo) -> Any:
     import pandas
 
     try:
         return texts.astype(float)
     except ValueError:
-        return pandas.to_datetime(texts, format="ISO8601", utc=True)
+        seconds = numbers(texts.tolist(), "x", 1, times=True, zone=zone)[:, 0]
+        return pandas.DatetimeIndex(moments(seconds, zone))
+
+
+def _as_times(x: list[Any], timezone: str | None) -> list[Any]:
+    if timezone is None or not x or isinstance(x[0], str | list):
+        return x
+    return iso_times(np.array(x, float), zone_named(timezone))
 
 
 @dataclass(frozen=True)
@@ -59,6 +84,8 @@ class Written:
     warnings: list[Notice]
     z: Array = field(default_factory=_nothing)
     """With `score`, each point's standardised residual: NaN where the service says null."""
+    deleted: int = 0
+    """How many points went with a stretch."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +97,10 @@ class Prediction:
     variance: Array = field(default_factory=_nothing)
     lower: Array = field(default_factory=_nothing)
     upper: Array = field(default_factory=_nothing)
+    levels: list[float] = field(default_factory=list)
+    quantiles: Array = field(default_factory=_nothing)
+    """[targets, levels]"""
+    above: Array = field(default_factory=_nothing)
     labels: list[str] = field(default_factory=list)
     probabilities: Array = field(default_factory=_nothing)
     label: list[str] = field(default_factory=list)
@@ -77,6 +108,8 @@ class Prediction:
     revision: int
     model: dict[str, str]
     warnings: list[Notice]
+    timezone: str | None = field(default=None, repr=False)
+    """The session's, on whose clock `to_frame` gives times."""
 
     def to_frame(self) -> "DataFrame":
         if self.labels:
@@ -84,9 +117,12 @@ class Prediction:
                 f"p({name})": p for name, p in zip(self.labels, self.probabilities.T, strict=True)
             }
             return _frame({"label": self.label, **shares})
-        return _frame(
-            {name: getattr(self, name) for name in ("x", "mean", "variance", "lower", "upper")}
-        )
+        columns = {
+            name: getattr(self, name) for name in ("x", "mean", "variance", "lower", "upper")
+        }
+        for index, level in enumerate(self.levels):
+            columns[f"q{level:g}" + ("_" if self.mean.ndim > 1 else "")] = self.quantiles[:, index]
+        return _frame(columns | {"above": self.above}, self.timezone)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,11 +131,13 @@ class Samples:
     samples: Array
     """[draws, targets], or [draws, targets, outputs]."""
     warnings: list[Notice]
+    timezone: str | None = field(default=None, repr=False)
 
     def to_frame(self) -> "DataFrame":
-        wide = "_" * (self.samples.ndim > 2)
+        wide = "_" if self.samples.ndim > 2 else ""
         return _frame(
-            {"x": self.x} | {f"sample{i}{wide}": draw for i, draw in enumerate(self.samples)}
+            {"x": self.x} | {f"sample{i}{wide}": draw for i, draw in enumerate(self.samples)},
+            self.timezone,
         )
 
 
@@ -107,9 +145,36 @@ class Samples:
 class Suggestions:
     x: list[Any]
     warnings: list[Notice]
+    timezone: str | None = field(default=None, repr=False)
+    """Set if the session's x is known to be a time, which `to_frame` then gives."""
 
     def to_frame(self) -> "DataFrame":
-        return _frame({"x": self.x})
+        return _frame({"x": _as_times(self.x, self.timezone)}, self.timezone)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stretch:
+    """What a curve holds between two x: the mean x, mean y and number of each cell's points."""
+
+    x: list[Any]
+    y: Array
+    count: list[int]
+    timezone: str | None = field(default=None, repr=False)
+
+    def to_frame(self) -> "DataFrame":
+        x = _as_times(self.x, self.timezone)
+        return _frame({"x": x, "y": self.y, "count": self.count}, self.timezone)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    state: str
+    score: float
+    since: float | str | None = None
+    last: dict[str, Any] | None = None
+    """`x` and `y`"""
+    expected: dict[str, float] | None = None
+    """`mean`, `lower` and `upper`"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,16 +190,28 @@ class SessionInfo:
     coordinates: str | None = None
     ttl_seconds: float | None = None
     source: str | None = None
+    y_min: float | None = None
+    y_max: float | None = None
+    timezone: str | None = None
+    periods: list[float] | None = None
+    inputs: int | None = None
+    tags: dict[str, str] = field(default_factory=dict)
+    watch: bool = False
+    extent: list[list[float]] | None = None
+    status: Status | None = None
+    """In a list of sessions, for those that are watched."""
 
 
-def built(kind: type[Result], reply: dict[str, Any], **sent: Any) -> Result:
+def built(kind: type[Result], reply: Mapping[str, Any], **sent: Any) -> Result:
     """A result from a reply. Fields that a later service adds are passed over."""
     known = {each.name for each in fields(kind)}
-    found = {name: value for name, value in (sent | reply).items() if name in known}
+    found = {name: value for name, value in {**sent, **reply}.items() if name in known}
     for name in found.keys() & _ARRAYS:
         found[name] = np.asarray(found[name], np.float64)
     if "warnings" in found:
         found["warnings"] = [Notice(each["code"], each["message"]) for each in found["warnings"]]
+    if isinstance(found.get("status"), dict):
+        found["status"] = built(Status, found["status"])
     if isinstance(found.get("x"), np.ndarray):
         found["x"] = found["x"].tolist()
     return kind(**found)

@@ -24,7 +24,7 @@ def summarised(grid, rows, axes):
     shuffler=st.randoms(use_true_random=False),
 )
 def test_any_order_of_arrival_gives_the_state_of_one_batch(axes, window, rows, shuffler):
-    grid, table = Grid(16, window, lonlat=False, guarded=True), np.array(rows, float)
+    grid, table = Grid(16, window), np.array(rows, float)
     order = list(range(len(table)))
     shuffler.shuffle(order)
     streamed = summarised(grid, table[order[:1]], axes)
@@ -37,7 +37,7 @@ def test_any_order_of_arrival_gives_the_state_of_one_batch(axes, window, rows, s
 
 
 def test_any_damaged_byte_is_noticed():
-    data = summarised(Grid(16, None, False, True), np.array([[1.0, 2], [3, 4]]), 1).to_bytes()
+    data = summarised(Grid(16, None), np.array([[1.0, 2], [3, 4]]), 1).to_bytes()
     assert Summary.from_bytes(data).count == 2
     for index in range(len(data)):
         with pytest.raises(ConflictError):

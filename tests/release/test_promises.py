@@ -36,7 +36,8 @@ def test_the_openapi_document_only_grows(snapshot):
         facts(json.loads((snapshot / "openapi.json").read_text())),
         facts(create_app().openapi()),
     )
-    assert old - new == set()
+    # A request may ask for less than it did.
+    assert {f for f in old - new if not ("/requestBody" in f and "/required = " in f)} == set()
     routes = {fact.partition("/requestBody")[0] for fact in old}
     demands = {fact for fact in new - old if "/requestBody" in fact and "/required" in fact}
     assert not [fact for fact in demands if fact.partition("/requestBody")[0] in routes]

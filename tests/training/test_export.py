@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from cnpserve import Session
-from cnpserve.core.catalog import Catalog, Model
+from cnpserve.core.catalog import Catalog
 from cnpserve.core.engine import Engine
+from cnpserve.core.model import Model
 from cnpserve.core.options import Options
 from cnpserve.core.state import State
 from cnpserve_training import evaluation, export, weights
@@ -25,7 +26,7 @@ def test_the_shipped_weights_give_the_shipped_graphs_again(name, tmp_path):
     answers = []
     for model in (export.eager_model(network, manifest), shipped, Model.load(folder)):
         engine = Engine(model, Options())
-        state = State(engine, engine.encode(engine.points(*points_for(name, 23))), 0)
+        state = State(engine, engine.family.encode(engine.context(*points_for(name, 23))), 0)
         reply = state.prediction(engine.targets(points_for(name, 11, seed=1)[0]))
         answers.append(reply.get("probabilities", [reply.get("mean"), reply.get("variance")]))
     np.testing.assert_allclose(answers[1:], [answers[0]] * 2, atol=5e-4)

@@ -14,10 +14,10 @@ import torch
 from torch import Tensor, nn
 
 from cnpserve.core.arrays import Floats
-from cnpserve.core.catalog import Graph, Model, OnnxGraph
 from cnpserve.core.context import Context
 from cnpserve.core.engine import Engine
 from cnpserve.core.manifest import Manifest
+from cnpserve.core.model import Graph, Model, OnnxGraph
 from cnpserve.core.options import Options
 from cnpserve.core.state import State
 from cnpserve.errors import CnpError
@@ -36,10 +36,15 @@ class ExportError(CnpError):
     code = "export_failed"
 
 
+def _tensor(array: Floats, dtype: torch.dtype) -> Tensor:
+    """Indices stay whole numbers."""
+    return torch.tensor(array, dtype=torch.int64 if array.dtype.kind == "i" else dtype)
+
+
 def torch_graph(module: Callable[..., Tensor | tuple[Tensor, ...]], dtype: torch.dtype) -> Graph:
     def graph(*arrays: Floats) -> list[Floats]:
         with torch.no_grad():
-            outputs = module(*(torch.tensor(array, dtype=dtype) for array in arrays))
+            outputs = module(*(_tensor(array, dtype) for array in arrays))
         return [out.numpy() for out in (outputs if isinstance(outputs, tuple) else [outputs])]
 
     return graph
@@ -47,8 +52,12 @@ def torch_graph(module: Callable[..., Tensor | tuple[Tensor, ...]], dtype: torch
 
 def _served_parts(network: Network, manifest: Manifest) -> dict[str, tuple[nn.Module, torch.dtype]]:
     """Encoders run in float64 where they can, so that a code is the same in any batch."""
-    convolutional = manifest.family == "classifier"
+    convolutional = manifest.inputs.kind == "drawings"
     types = {"encoder": torch.float32 if convolutional else torch.float64, "decoder": network.dtype}
+    types = {
+        part: getattr(getattr(network, part), "dtype", types.get(part, network.dtype))
+        for part in network.graphs
+    }
     return {
         part: (copy.deepcopy(getattr(network, part)).to(dtype).eval(), dtype)
         if dtype == torch.float64
@@ -59,8 +68,12 @@ def _served_parts(network: Network, manifest: Manifest) -> dict[str, tuple[nn.Mo
 
 def eager_model(network: Network, manifest: Manifest) -> Model:
     """A model that the serving code can run before it is exported."""
-    encoder, decoder = (torch_graph(*part) for part in _served_parts(network, manifest).values())
-    return Model(manifest, encoder, decoder)
+    parts = _served_parts(network, manifest)
+    return _model(manifest, {name: torch_graph(*part) for name, part in parts.items()})
+
+
+def _model(manifest: Manifest, graphs: dict[str, Graph]) -> Model:
+    return Model(manifest, graphs.pop("encoder"), graphs.pop("decoder"), None, graphs)
 
 
 def _random_points(manifest: Manifest, count: int, rng: np.random.Generator) -> Context:
@@ -75,32 +88,38 @@ def _random_points(manifest: Manifest, count: int, rng: np.random.Generator) -> 
     return Context(x_low + share * (x_high - x_low), y_low + value * (y_high - y_low))
 
 
-def _recorded_calls(model: Model) -> dict[str, list[Call]]:
+def _recorded_calls(model: Model, exercise: Callable[[Model], None]) -> dict[str, list[Call]]:
     """What the service asks of each graph, and what eager torch answers, at several sizes."""
-    calls: dict[str, list[Call]] = {"encoder": [], "decoder": []}
+    calls: dict[str, list[Call]] = {part: [] for part in ("encoder", "decoder", *model.others)}
 
     def recording(part: str) -> Graph:
         def graph(*arrays: Floats) -> list[Floats]:
-            calls[part].append((arrays, getattr(model, part)(*arrays)))
+            calls[part].append((arrays, model.graph(part)(*arrays)))
             return calls[part][-1][1]
 
         return graph
 
-    engine = Engine(Model(model.manifest, recording("encoder"), recording("decoder")), Options())
-    rng = np.random.default_rng(0)
+    exercise(_model(model.manifest, {part: recording(part) for part in calls}))
+    return calls
+
+
+def exercise_at_random(model: Model) -> None:
+    """Have the serving code call a model's graphs at several sizes."""
+    engine, rng = Engine(model, Options()), np.random.default_rng(0)
     for points, targets in _SIZES:
-        state = State(engine, engine.encode(_random_points(model.manifest, points, rng)), 0)
+        state = State(engine, engine.family.encode(_random_points(model.manifest, points, rng)))
         x = _random_points(model.manifest, targets, rng).x
         state.prediction(x)
         if model.manifest.family == "latent":
             state.samples(x, points, 0)
-    return calls
 
 
 def _write_graphs(module: nn.Module, dtype: torch.dtype, calls: list[Call], stem: Path) -> None:
-    example = tuple(torch.tensor(array, dtype=dtype) for array in calls[0][0])
+    example = tuple(_tensor(array, dtype) for array in calls[0][0])
     inputs = list(inspect.signature(module.forward).parameters)
-    outputs = ["mean", "sd"] if len(calls[0][1]) == 2 else ["output"]
+    outputs = list(
+        getattr(module, "output_names", ["mean", "sd"] if len(calls[0][1]) == 2 else ["output"])
+    )
     shapes = [[array.shape for array in (*given, *found)] for given, found in calls]
     varying = {
         name: {
@@ -144,8 +163,12 @@ def require_agreement(graph: Graph, calls: list[Call], name: str) -> None:
 
 
 def export(network: Network, manifest: Manifest, folder: Path) -> None:
-    """Fill a version's folder. A server never sees it half written."""
-    calls = _recorded_calls(eager_model(network, manifest))
+    """Fill a version's folder. A server never sees it half written.
+
+    A network whose graphs random points would not reach has a method `exercise(model)` that does.
+    """
+    exercise = getattr(network, "exercise", exercise_at_random)
+    calls = _recorded_calls(eager_model(network, manifest), exercise)
     with tempfile.TemporaryDirectory() as temporary:
         staged = Path(temporary)
         for part, (module, dtype) in _served_parts(network, manifest).items():

@@ -1,12 +1,15 @@
 """Answers from all of a file's points, which can do better than one session can."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from cnpserve.core.arrays import Floats
 from cnpserve.core.engine import Engine
-from cnpserve.core.state import Reply, State, as_sent
+from cnpserve.core.state import State
+
+Reply = dict[str, Any]
 
 
 class Answerer:
@@ -16,8 +19,8 @@ class Answerer:
         self.engine, self.x, self.y = engine, x[order], y[order]
 
     def _state(self, part: slice) -> State:
-        points = self.engine.points(as_sent(self.x[part]).tolist(), as_sent(self.y[part]).tolist())
-        return State(self.engine, self.engine.encode(points), 0)
+        points = self.engine.context(self.x[part], self.y[part])
+        return State(self.engine, self.engine.family.encode(points), 0)
 
     @cached_property
     def whole(self) -> State:
@@ -28,14 +31,14 @@ class Answerer:
 
         One session would pool its points, and so blur the detail that fills a short gap.
         """
-        self.engine.require_on_earth(targets, "targets")
+        self.engine.transforms.require_on_earth(targets, "targets")
         manifest, x = self.engine.manifest, self.x[:, 0]
         cells = manifest.limits.cells or 0
         fits = (
             manifest.family != "series" or self.engine.options.window or len(np.unique(x)) <= cells
         )
         if fits or not closely:
-            return self.whole.prediction(targets, interval)
+            return dict(self.whole.prediction(targets, interval))
         index, stride = x.searchsorted(targets[:, 0]), cells // 2
         start = ((index // stride) * stride - stride // 2).clip(0, len(x) - cells)
         around = x[np.stack([index - 1, index]).clip(0, len(x) - 1)]
@@ -45,7 +48,7 @@ class Answerer:
         warnings: Reply = {}
         for first in np.unique(start).tolist():
             state = self.whole if first < 0 else self._state(slice(first, first + cells))
-            reply = state.prediction(targets[start == first], interval)
+            reply: Reply = dict(state.prediction(targets[start == first], interval))
             warnings |= {warning["code"]: warning for warning in reply["warnings"]}
             for name, array in joined.items():
                 array[start == first] = reply[name]

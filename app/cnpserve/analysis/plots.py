@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
+from cnpserve.analysis.answering import Reply
 from cnpserve.core.arrays import Floats
-from cnpserve.core.state import Reply
 from cnpserve.errors import InvalidError
 from cnpserve.parsing.points import FilePoints
 

@@ -8,6 +8,7 @@ import pandas
 from cnpserve.core import values
 from cnpserve.core.arrays import Floats
 from cnpserve.core.sphere import Projection, wrapped
+from cnpserve.core.times import iso_times
 from cnpserve.errors import InvalidError, TooLargeError
 from cnpserve.parsing.points import FilePoints
 
@@ -85,7 +86,7 @@ class Steps:
     def after(self, start: float, count: int) -> Floats:
         if not self.months:
             return start + self.step * np.arange(1, count + 1)
-        values.iso_times(np.array([start + count * self.step]))
+        iso_times(np.array([start + count * self.step]))
         first = pandas.Timestamp(round(start), unit="s")
         month = pandas.offsets.MonthEnd() if first.is_month_end else pandas.DateOffset(months=1)
         return np.array(

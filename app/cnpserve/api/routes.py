@@ -10,10 +10,12 @@ from cnpserve.api import routing, schemas
 from cnpserve.api.calls import Call, encoded, json_reply
 from cnpserve.api.targets import predict_query, target_count
 from cnpserve.core.engine import Engine
+from cnpserve.core.families import card
 from cnpserve.core.manifest import Card
 from cnpserve.core.options import SessionOptions
+from cnpserve.core.replies import PredictionReply
 from cnpserve.core.requests import PredictionRequest, SamplesRequest, SuggestionsRequest
-from cnpserve.core.state import Reply, State
+from cnpserve.core.state import State
 from cnpserve.core.values import listed
 from cnpserve.sessions.batch import Context, run_batch
 from cnpserve.sessions.work import large_context, large_prediction
@@ -41,7 +43,7 @@ async def _state(call: Call) -> State:
     return (await call.sessions.loader.snapshot(call.address())).state
 
 
-async def _answer(call: Call, large: bool, answer: Callable[[], Reply]) -> Response:
+async def _answer(call: Call, large: bool, answer: Callable[[], object]) -> Response:
     return json_reply(await call.sessions.work.run(large, lambda: encoded(answer())))
 
 
@@ -57,7 +59,9 @@ async def add_context(call: Call) -> Response:
     """Add points. The cost does not depend on how many came before."""
     query, body = call.query(schemas.ContextQuery), await call.body(Context)
     _points(call, body)
-    change = Change("add", body.x, body.y, call.key(), query.score, query.allow_leap)
+    change = Change(
+        "add", body.x, body.y, call.key(), query.score, query.allow_leap, noise=body.noise
+    )
     return json_reply(encoded(await call.sessions.writer.apply(call.address(), change)))
 
 
@@ -95,7 +99,7 @@ async def predict_from_query(call: Call) -> Response:
 async def retract(call: Call) -> Response:
     """Take back points that were sent earlier."""
     _points(call, body := await call.body(Context))
-    change = Change("retract", body.x, body.y, call.key())
+    change = Change("retract", body.x, body.y, call.key(), noise=body.noise)
     return json_reply(encoded(await call.sessions.writer.apply(call.address(), change)))
 
 
@@ -196,7 +200,9 @@ async def clear_context(call: Call) -> Response:
     """Forget all points, and keep the session."""
     written = await call.sessions.writer.apply(call.address(), Change("clear", key=call.key()))
     session = await call.sessions.describe(call.address())
-    return json_reply(encoded(session | {name: written[name] for name in ("count", "revision")}))
+    return json_reply(
+        encoded(session | {"count": written["count"], "revision": written["revision"]})
+    )
 
 
 @route(f"DELETE {_SESSION}", None, status=204)
@@ -209,7 +215,7 @@ async def delete_session(call: Call) -> Response:
 @route("GET /v1/models", schemas.Cards)
 async def list_models(call: Call) -> Response:
     """The newest version of each model."""
-    cards = [model.manifest.card().model_dump() for model in call.sessions.catalog.latest()]
+    cards = [card(model.manifest).model_dump() for model in call.sessions.catalog.latest()]
     return json_reply(encoded({"models": cards}))
 
 
@@ -217,7 +223,7 @@ async def list_models(call: Call) -> Response:
 async def describe_model(call: Call) -> Response:
     """One model, by `name` or `name@version`."""
     model = call.sessions.catalog.find(call.request.path_params["name"])
-    return json_reply(encoded(model.manifest.card().model_dump()))
+    return json_reply(encoded(card(model.manifest).model_dump()))
 
 
 @route(
@@ -230,12 +236,12 @@ async def predict_stateless(call: Call) -> Response:
     """Predict from the context in the request. Nothing is stored."""
     model = call.sessions.catalog.find(call.request.path_params["name"])
     body = await call.body(schemas.StatelessRequest)
-    engine = Engine(model, body)
+    engine = Engine(model, body).fitting(body.context.x)
     points, targets = _points(call, body.context), _targets(call, body.x)
 
-    def answer() -> Reply:
-        summary = engine.encode(engine.points(body.context.x, body.context.y, "context."))
-        return body.answer(State(engine, summary, 0))
+    def answer() -> PredictionReply:
+        context = engine.context(body.context.x, body.context.y, body.context.noise, "context.")
+        return body.answer(State(engine, engine.family.encode(context)))
 
     return await _answer(
         call, large_context(engine, points) or large_prediction(engine, targets), answer

@@ -10,7 +10,8 @@ from cnpserve.api.schemas import PredictionQuery
 from cnpserve.core import values
 from cnpserve.core.arrays import Floats
 from cnpserve.core.engine import Engine
-from cnpserve.core.state import Reply, State, as_sent
+from cnpserve.core.replies import PredictionReply, as_sent
+from cnpserve.core.state import State
 from cnpserve.errors import InvalidError
 
 
@@ -38,27 +39,27 @@ def _axis(text: str, index: int) -> tuple[str, str, int]:
 def _grid(engine: Engine, texts: list[str]) -> tuple[Floats, Any]:
     """The grid's points, and the same in the form that they were asked in."""
     engine.require("grid")
-    size = engine.manifest.inputs.size
+    size = engine.family.axes
     if len(texts) != size:
         raise InvalidError(f"This model's x has {size} axes. Give grid once for each.")
     axes = [_axis(text, index) for index, text in enumerate(texts)]
     spans: list[Floats] = []
     for index, (*ends, count) in enumerate(axes):
-        start, stop = (values.number(end, f"An end of grid[{index}]", size == 1) for end in ends)
+        start, stop = (engine.place(end, f"An end of grid[{index}]") for end in ends)
         spans.append(np.linspace(start, stop, count))
     x = values.lattice(spans)
-    engine.require_on_earth(x, "grid")
+    engine.transforms.require_on_earth(x, "grid")
     timed = any(map(values.is_time, axes[0][:2]))
-    return x, values.iso_times(x[:, 0]) if timed else as_sent(x)
+    return x, engine.as_asked(x[:, 0], timed) if timed else as_sent(x)
 
 
-def predict_query(state: State, query: PredictionQuery) -> Reply:
+def predict_query(state: State, query: PredictionQuery) -> PredictionReply:
     engine = state.engine
     if query.grid:
         x, as_asked = _grid(engine, query.grid)
         return {"x": as_asked, **state.prediction(x, query.interval)}
     if engine.manifest.inputs.kind == "drawings":
         raise InvalidError("Drawings do not fit in a query. Send them with POST.", "unsupported")
-    one_axis = engine.manifest.inputs.size == 1
+    one_axis = engine.family.axes == 1
     listed = query.x if one_axis else [text.split(",") for text in query.x]
     return state.prediction(engine.targets(listed), query.interval)

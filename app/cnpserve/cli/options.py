@@ -15,7 +15,7 @@ from cnpserve.core.arrays import Floats
 from cnpserve.core.catalog import Catalog
 from cnpserve.core.engine import Engine
 from cnpserve.core.options import Options, validated
-from cnpserve.core.values import iso_times
+from cnpserve.core.times import iso_times
 from cnpserve.errors import InvalidError
 from cnpserve.parsing.dialect import Dialect
 

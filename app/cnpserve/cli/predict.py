@@ -11,10 +11,12 @@ from rich.console import Console
 from rich.progress import Progress
 from typer import Option
 
+from cnpserve.analysis.answering import Reply
 from cnpserve.cli.options import Columns, File, Modelling, say, with_flag_groups, written
 from cnpserve.client.synchronous import Client, RemoteSession
 from cnpserve.core.arrays import Floats
-from cnpserve.core.state import Reply, as_sent
+from cnpserve.core.replies import as_sent
+from cnpserve.core.requests import SuggestionsRequest
 from cnpserve.core.suggesting import Goal
 from cnpserve.errors import InvalidError
 from cnpserve.extras import require_extra
@@ -91,7 +93,11 @@ def predict(
             return vars(found) | {"warnings": list(map(vars, found.warnings))}
     else:
         answerer = Answerer(modelling.engine(points), points.x, points.y)
-        picks = answerer.whole.suggestions(suggest, None, goal)["x"] if suggest else []
+        picks = (
+            list(SuggestionsRequest(count=suggest, goal=goal).answer(answerer.whole)["x"])
+            if suggest
+            else []
+        )
 
         def answer(x: Floats) -> Reply:
             return answerer.predict(x, interval, closely=bool(at or fill_gaps or ahead))

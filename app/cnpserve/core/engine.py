@@ -1,84 +1,95 @@
-"""A model with a session's options: from the user's values to summaries, and on to views."""
+"""A model with a session's options: it checks and parses what users send, and folds summaries."""
 
+from collections.abc import Iterable
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from cnpserve.core import values
 from cnpserve.core.arrays import Floats
-from cnpserve.core.catalog import Model
 from cnpserve.core.context import Context
-from cnpserve.core.families.kriging.grid import Grid
-from cnpserve.core.families.kriging.posterior import GridView
-from cnpserve.core.options import DataOptions
-from cnpserve.core.placement import ByLabel, ByPixel, Placement, Pooled
-from cnpserve.core.sphere import wrapped
-from cnpserve.core.summary import EMPTY, Summary
-from cnpserve.core.views.base import View
-from cnpserve.core.views.fixed import LatentView, PixelView, PooledView, TrainedRange
-from cnpserve.errors import ConflictError, InvalidError
+from cnpserve.core.families import family_of
+from cnpserve.core.model import Model
+from cnpserve.core.options import MOST_INPUTS, DataOptions
+from cnpserve.core.summary import Summary
+from cnpserve.core.times import iso_times, zone_named
+from cnpserve.errors import InvalidError
 
 _LARGEST_IN_OWN_UNITS = 1e15
-_VIEWS = {"pooled": PooledView, "pixels": PixelView, "latent": LatentView}
-
-
-def empty_session() -> ConflictError:
-    return ConflictError(
-        "There are no points to predict from, and this model has no units of its own in which to "
-        "guess. Add some context first.",
-        "empty_session",
-    )
 
 
 class Engine:
-    def __init__(self, model: Model, options: DataOptions) -> None:
-        self.model, self.options, self.manifest = model, options, model.manifest
-        self.capabilities = frozenset(self.manifest.capabilities())
-        for option in ("window", "transform", "coordinates"):
-            if getattr(options, option):
-                self.require(option)
-        inputs, limits = self.manifest.inputs, self.manifest.limits
-        self.trained = TrainedRange(model) if inputs.range else None
-        self.placement: Placement = Pooled()
-        if limits.cells:
-            lonlat = bool(options.coordinates)
-            self.placement = Grid(limits.cells, options.window, lonlat, guarded=not inputs.range)
-        elif limits.labels:
-            self.placement = ByLabel(limits.labels)
-        elif inputs.range and self.manifest.family != "pooled":
-            self.placement = ByPixel(int(inputs.range[0][1]) + 1)
+    def __init__(self, model: Model, options: DataOptions, earlier: Model | None = None) -> None:
+        """`earlier` is the version that made the session, where `model` has taken it over."""
+        self.model, self.manifest = model, model.manifest
+        kind, own = family_of(self.manifest), self.manifest.options
+        self.capabilities = kind.capabilities(self.manifest)
+        for name in (*DataOptions.model_fields, "watch"):
+            given = getattr(options, name, None)
+            if given is not None and given is not False and given != own.get(name):
+                self.require(name)
+        defaults = {name: value for name, value in own.items() if getattr(options, name) is None}
+        self.options = options.model_copy(update=defaults) if defaults else options
+        self.family = kind(model, self.options)
+        self.earlier = earlier and family_of(earlier.manifest)(earlier, self.options)
+        self.transforms, self.zone = self.family.transforms, zone_named(self.options.timezone)
 
     def require(self, capability: str) -> None:
         if capability not in self.capabilities:
             raise InvalidError(
-                f"The model {self.manifest.name!r} does not support `{capability}`. It supports: "
-                f"{', '.join(self.manifest.capabilities())}.",
+                f"The model {self.model.reference} does not support `{capability}`. It supports: "
+                f"{', '.join(self.capabilities)}.",
                 "unsupported",
             )
 
+    @property
+    def lacks_inputs(self) -> bool:
+        """Whether the model takes any number of inputs, and the options do not say how many."""
+        return self.options.inputs is None and "inputs" in self.capabilities
+
+    def require_inputs(self) -> None:
+        if self.lacks_inputs:
+            raise InvalidError(
+                f"The model {self.manifest.name!r} needs the option `inputs`: how many inputs a "
+                f"point has, 1 to {MOST_INPUTS}."
+            )
+
+    def fitting(self, x: Any) -> "Engine":
+        """This engine, with the number of inputs taken from x if the options lack it."""
+        if not self.lacks_inputs:
+            return self
+        first = next(iter(x), None) if isinstance(x, list | np.ndarray) else x
+        inputs = len(first) if isinstance(first, list | np.ndarray) else 1
+        if not 1 <= inputs <= MOST_INPUTS:
+            raise InvalidError(f"x[0] has {inputs} inputs, and the model takes 1 to {MOST_INPUTS}.")
+        return Engine(self.model, self.options.model_copy(update={"inputs": inputs}))
+
+    def place(self, value: Any, name: str) -> float:
+        """One coordinate, which may be a time where x has a single axis."""
+        return values.number(value, name, self.family.axes == 1, self.zone)
+
+    def as_asked(self, x: Floats, timed: bool) -> Floats | list[str]:
+        """x [points], as times on the session's clock if the question was put in times."""
+        return iso_times(x, self.zone) if timed else np.ascontiguousarray(x)
+
     def inputs(self, x: Any, name: str = "x") -> Floats:
         """x as it was sent, as an array [points, ...]."""
-        space = self.manifest.inputs
-        if space.kind == "drawings":
+        if self.manifest.inputs.kind == "drawings":
             return values.drawings(x, name)
-        found = values.numbers(x, name, space.size, times=space.size == 1)
-        self.require_on_earth(found, name)
+        if self.options.inputs == 1 and isinstance(x, list):
+            x = [row[0] if type(row) is list and len(row) == 1 else row for row in x]
+        found = values.numbers(x, name, self.family.axes, self.family.axes == 1, self.zone)
+        self.transforms.require_on_earth(found, name)
         return found
-
-    def require_on_earth(self, found: Floats, name: str) -> None:
-        if self.options.coordinates:
-            rule = "a latitude must lie in -90..90. The order is [longitude, latitude]."
-            values.require_within(found * [0, 1], name, -90, 90, rule)
-            rule = "a longitude must lie in -360..360 degrees."
-            values.require_within(found, name, -360, 360, rule)
 
     def targets(self, x: Any, name: str = "x") -> Floats:
         if not len(found := self.inputs(x, name)):
             raise InvalidError(f"{name} is empty. Give at least one place.")
         return found
 
-    def points(self, x: Any, y: Any, prefix: str = "") -> Context:
-        """Context as it was sent, checked and in the model's terms."""
+    def context(self, x: Any, y: Any, noise: Any = None, prefix: str = "") -> Context:
+        """Points as they were sent, checked and in the model's terms. `prefix` is for errors."""
         x_name, y_name, space = f"{prefix}x", f"{prefix}y", self.manifest.outputs
         at = self.inputs(x, x_name)
         labels = values.labels(y, y_name) if space.kind == "labels" else []
@@ -89,52 +100,47 @@ class Engine:
             raise InvalidError(
                 f"{x_name} has {len(at)} points and {y_name} has {len(seen)}. Give a y for each x."
             )
-        if space.kind == "intensities":
-            values.require_intensities(seen, y_name)
-            last = self.manifest.inputs.range[0][1] if self.manifest.inputs.range else 0
-            rule = f"rows and columns must lie in 0..{last:g}."
-            values.require_within(at, x_name, -0.5, last + 0.5, rule)
-        elif self.trained:
-            most = _LARGEST_IN_OWN_UNITS
-            for name, array in ((x_name, at), (y_name, seen)):
+        if trained := self.manifest.inputs.range:
+            if self.manifest.inputs.kind == "pixels":
+                rule = f"rows and columns must lie in 0..{trained[0][1]:g}."
+                values.require_within(at, x_name, -0.5, trained[0][1] + 0.5, rule)
+            else:
+                most = _LARGEST_IN_OWN_UNITS
                 rule = f"this model takes values within ±{most:g}. `curve` takes any units."
-                values.require_within(array, name, -most, most, rule)
-        if self.options.transform:
-            rule = (
-                'with transform "log", y must be above zero. Leave it out, or drop the transform.'
-            )
-            values.require_within(seen, y_name, 5e-324, np.inf, rule)
-            seen = np.log(seen)
-        if self.options.coordinates:
-            at[:, 0] = wrapped(at[:, 0])
-        return Context(at, seen, labels)
+                values.require_within(at, x_name, -most, most, rule)
+                values.require_within(seen, y_name, -most, most, rule)
+        sd = None if noise is None else self._noise(noise, len(at), f"{prefix}noise")
+        return self.transforms.forward(Context(at, seen, labels, sd), y_name)
 
-    def nonempty_points(self, x: Any, y: Any, prefix: str = "") -> Context:
-        if not len((points := self.points(x, y, prefix)).x):
+    def nonempty_context(self, x: Any, y: Any, noise: Any = None, prefix: str = "") -> Context:
+        if not len((context := self.context(x, y, noise, prefix)).x):
             raise InvalidError(f"{prefix}x and {prefix}y are empty. Send at least one point.")
-        return points
+        return context
 
-    def guards(self, allow_leap: bool) -> bool:
-        """Whether the placement is to check a write against the state."""
-        return not (allow_leap and isinstance(self.placement, Grid))
+    def _noise(self, noise: Any, count: int, name: str) -> Floats:
+        self.require("noise")
+        found = values.numbers(noise, name, 1)
+        values.require_within(found, name, 0, np.inf, "a standard deviation cannot be negative.")
+        if not isinstance(noise, list | np.ndarray):
+            return np.full(count, found[0, 0])
+        if len(found) != count:
+            raise InvalidError(
+                f"{name} has {len(found)} values for {count} points. Give one for each point, or "
+                "one number for all."
+            )
+        return found[:, 0]
 
-    def encode(self, points: Context) -> Summary:
-        if not len(points.x):
-            return EMPTY
-        family, size = self.manifest.family, 256 if points.labels else 16384
-        given = {"pooled": (points.x, points.y), "classifier": (points.x,)}.get(family, (points.y,))
-        if len(points.x) <= size:
-            return self.placement.summarise(points, self.model.encoder(*given)[0])
-        parts = (slice(start, start + size) for start in range(0, len(points.x), size))
-        return self.placement.merge(
-            self.encode(Context(points.x[part], points.y[part], points.labels[part]))
-            for part in parts
-        )
+    def fold(self, stored: Iterable[Summary]) -> Summary:
+        """The summary of stored parts, of which the first may be from the earlier version."""
+        if not self.earlier:
+            return self.family.merge(stored)
+        parts = list(stored)
+        old = list(takewhile(lambda part: part.format == 1, parts))
+        return self.family.merge(map(self._upgraded, [self.earlier.merge(old), *parts[len(old) :]]))
 
-    def view(self, summary: Summary) -> View:
-        if not len(summary.keys) and not self.trained:
-            raise empty_session()
-        if isinstance(self.placement, Grid):
-            return GridView(self.model, summary, self.placement)
-        assert self.trained
-        return _VIEWS[self.manifest.family](self.model, summary, self.trained)
+    def _upgraded(self, part: Summary) -> Summary:
+        if part.format > 1 or not part.count or not self.earlier:
+            return part
+        if part.count < 0:
+            return self.family.upgraded(part.negated(), self.earlier).negated()
+        return self.family.upgraded(part, self.earlier)

@@ -1,10 +1,12 @@
 """What a model says about itself, in the manifest.json beside its graphs."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
+FORMAT = 2
+"""The newest format of a model's folder."""
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 
 
@@ -12,7 +14,10 @@ class Space(BaseModel):
     """The form of a model's x or y."""
 
     kind: Literal["coordinates", "pixels", "drawings", "values", "intensities", "labels"]
-    size: int = Field(description="Numbers in one value; for drawings, pixels along a side.")
+    size: int = Field(
+        description="Numbers in one value, or the most where sessions say by `inputs`; for "
+        "drawings, pixels along a side."
+    )
     range: list[tuple[float, float]] | None = Field(
         None, description="What the model was trained on, by axis; null if it takes any units."
     )
@@ -42,27 +47,30 @@ class Card(Description):
 
 
 class Manifest(Description):
-    format: Literal[1] = 1
-    family: Literal["series", "scattered", "pooled", "pixels", "latent", "classifier"]
+    format: int = 1
+    family: str
+    """The feature code that the graphs need, by its name in `families`. A released name's code
+    never changes its results; other features take another name."""
     encoder: str
     """Versions with the same value here can read each other's sessions."""
+    upgrades: list[str] = []
+    """The encoders of earlier versions whose sessions this one takes over."""
+    options: dict[str, Any] = {}
+    """Session options that the model brings with it, such as the transform of its training."""
+    log_offset: float = 0
+    """With the log transform, the model sees log(y + log_offset)."""
     network: dict[str, Any]
     """The class and arguments from which training builds the network again."""
     training: dict[str, Any]
 
-    def capabilities(self) -> list[str]:
-        found = ["context", "retractions", "predictions"]
-        if self.family != "classifier":
-            found += ["grid", "interval", "score", "samples", "suggestions"]
-        if self.inputs.range is None and self.inputs.kind == "coordinates":
-            found += ["transform", "window" if self.inputs.size == 1 else "coordinates"]
-        return found
+    @model_validator(mode="after")
+    def _mark_format(self) -> Self:
+        """A release that knows only format 1 would pass over the options, and answer wrongly."""
+        if self.options:
+            self.format = max(self.format, 2)
+        return self
 
     def write(self, folder: Path) -> None:
         partial = folder / "manifest.partial"
         partial.write_text(self.model_dump_json(indent=1) + "\n", "utf-8")
         partial.replace(folder / "manifest.json")
-
-    def card(self) -> Card:
-        described = self.model_dump(include=set(Description.model_fields))
-        return Card(**described, capabilities=self.capabilities())

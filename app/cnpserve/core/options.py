@@ -1,15 +1,28 @@
 """The options that fix what a session's points mean."""
 
-from typing import Any, Literal, TypeVar
+import zoneinfo
+from functools import cache
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
-from cnpserve.core.values import LARGEST
+from cnpserve.core.values import LARGEST, is_time, length
 from cnpserve.errors import InvalidError
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
 ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._:-]{0,127}$"
+MOST_INPUTS = 8
+MOST_PERIODS = 4
+MOST_TAGS = 16
 
 
 class Strict(BaseModel):
@@ -18,14 +31,62 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
 
 
+def _seconds_if_duration(value: Any) -> Any:
+    return length(value, "it") if is_time(value) else value
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    return {name.lower(): name for name in zoneinfo.available_timezones() - {"localtime"}}
+
+
+def _known_zone(name: str) -> str:
+    if name.lower() not in _zone_names():
+        raise ValueError(f"{name[:60]!r} is not an IANA time zone, such as Europe/Paris or UTC")
+    return _zone_names()[name.lower()]
+
+
+_Positive = Annotated[float, Field(ge=1e-100, le=LARGEST)]
+Length = Annotated[_Positive, BeforeValidator(_seconds_if_duration, _Positive | str)]
+"""A length of x. A duration such as `24h` becomes seconds."""
+Value = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
+Timezone = Annotated[str, AfterValidator(_known_zone)]
+Periods = Annotated[list[Length], Field(max_length=MOST_PERIODS)]
+Tags = Annotated[
+    dict[
+        Annotated[str, Field(pattern=r"^[^:\x00-\x1f]{1,64}$")],
+        Annotated[str, Field(pattern=r"^[^\x00]{0,128}$")],
+    ],
+    Field(max_length=MOST_TAGS),
+]
+
+
 class DataOptions(Strict):
-    window: float | None = Field(
-        None, ge=1e-100, le=LARGEST, description="Keep only the latest stretch of x, in x's units."
-    )
+    window: Annotated[
+        _Positive | None, BeforeValidator(_seconds_if_duration, _Positive | str | None)
+    ] = Field(None, description="Keep only the latest stretch of x: a length or a duration.")
     transform: Literal["log"] | None = Field(None, description="For positive, skewed y.")
     coordinates: Literal["lonlat"] | None = Field(
         None, description="x is [longitude, latitude] in degrees."
     )
+    y_min: Value | None = Field(None, description="y cannot be lower than this.")
+    y_max: Value | None = Field(None, description="y cannot be higher than this.")
+    timezone: Timezone | None = Field(
+        None, description="An IANA name: the clock of days, weeks and times without an offset."
+    )
+    periods: Periods | None = Field(None, description="Lengths of cycles that you know of.")
+    inputs: int | None = Field(
+        None, ge=1, le=MOST_INPUTS, description="For `surface`: how many inputs a point has."
+    )
+
+    @model_validator(mode="after")
+    def _leave_room_for_y(self) -> Self:
+        if self.y_max is not None:
+            if self.y_min is not None and self.y_min >= self.y_max:
+                raise ValueError("y_min must be less than y_max")
+            if self.transform and self.y_max <= 0:
+                raise ValueError('with transform "log", y_max must be above zero')
+        return self
 
 
 class Options(DataOptions):
@@ -39,6 +100,22 @@ class SessionOptions(Options):
     source: str | None = Field(
         None, pattern=ID_PATTERN, description="Start as a copy of this session, options included."
     )
+    tags: Tags = Field({}, description="Pairs of short strings, for finding sessions.")
+    watch: bool = Field(False, description="x is a time: keep the session's status current.")
+
+
+class OptionChanges(Strict):
+    """The options that can change without touching the points. Null restores a default."""
+
+    tags: Tags | None = Field(None, description="These take the place of all earlier tags.")
+    watch: bool | None = None
+    ttl_seconds: float | None = Field(None, gt=0, le=1e10)
+    timezone: Timezone | None = None
+    periods: Periods | None = None
+
+    def applied(self, options: SessionOptions) -> SessionOptions:
+        changed = options.model_dump() | self.model_dump(exclude_unset=True)
+        return SessionOptions(**{name: v for name, v in changed.items() if v is not None})
 
 
 def refusal(error: ValidationError, within: str = "") -> InvalidError:
@@ -52,7 +129,7 @@ def refusal(error: ValidationError, within: str = "") -> InvalidError:
         )
     if first["type"] == "json_invalid":
         return InvalidError(f"The body is not JSON in UTF-8. {first['msg']}.", "invalid_json")
-    return InvalidError(f"{place}: {first['msg']}.")
+    return InvalidError(f"{place}: {first['msg'].removeprefix('Value error, ').rstrip('.')}.")
 
 
 def validated(schema: type[Schema], given: Any, within: str = "") -> Schema:

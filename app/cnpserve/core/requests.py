@@ -1,41 +1,181 @@
-"""The questions that can be put to a state."""
+"""The questions that can be put to a state, as users send them."""
 
-from typing import Annotated, Any
+import math
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import Field
+import numpy as np
+from pydantic import AfterValidator, Field
 
-from cnpserve.core.options import Strict
-from cnpserve.core.state import Reply, State
+from cnpserve.core import values
+from cnpserve.core.arrays import Floats
+from cnpserve.core.engine import Engine
+from cnpserve.core.options import Strict, Value
+from cnpserve.core.replies import (
+    PredictionReply,
+    SamplesReply,
+    StretchReply,
+    SuggestionsReply,
+    as_sent,
+)
+from cnpserve.core.state import State
 from cnpserve.core.suggesting import Goal
+from cnpserve.errors import InvalidError
+
+MOST_QUANTILES = 100
+
+
+def _rising(levels: list[float]) -> list[float]:
+    if levels != sorted(levels):
+        raise ValueError("the levels must rise, as in [0.1, 0.5, 0.9]")
+    return levels
+
 
 Interval = Annotated[
     float | None, Field(gt=0, lt=1, description="Add bounds that hold this share of outcomes.")
 ]
-Targets = Annotated[Any, Field(description="Where to answer, in the same form as a context's x.")]
+Levels = Annotated[
+    list[Annotated[float, Field(gt=0, lt=1)]],
+    Field(min_length=1, max_length=MOST_QUANTILES),
+    AfterValidator(_rising),
+]
+Quantiles = Annotated[Levels | None, Field(description="Add the quantiles at these rising levels.")]
+Above = Annotated[Value | None, Field(description="Add the chance that y exceeds this.")]
+Latent = Annotated[bool, Field(description="Describe the function itself, without the noise.")]
+Ahead = Annotated[
+    float | str | None,
+    Field(description="In place of x: this far past a curve's last x, as a length or a duration."),
+]
+Step = Annotated[
+    float | str | None, Field(description="The step of `ahead`. Default: the curve's usual one.")
+]
 
 
-class PredictionRequest(Strict):
-    x: Targets
+class Targeted(Strict):
+    x: Any = Field(None, description="Where to answer, in the same form as a context's x.")
+    ahead: Ahead = None
+    step: Step = None
+    latent: Latent = False
+
+    def targets(self, state: State) -> Floats:
+        """[targets, ...]"""
+        if (self.x is None) == (self.ahead is None):
+            raise InvalidError("Say where to answer, with either x or ahead.")
+        if self.ahead is None:
+            if self.step is not None:
+                raise InvalidError("step goes with ahead. Leave it out when you give x.")
+            return state.engine.targets(self.x)
+        step = None if self.step is None else values.length(self.step, "step")
+        return state.ahead(values.length(self.ahead, "ahead"), step)
+
+    def _made_targets(self, engine: Engine, x: Floats) -> Floats | list[str]:
+        """The targets of `ahead`: as times if it was a duration."""
+        return engine.as_asked(x[:, 0], timed=values.is_time(self.ahead))
+
+
+class PredictionRequest(Targeted):
     interval: Interval = None
+    quantiles: Quantiles = None
+    above: Above = None
 
-    def answer(self, state: State) -> Reply:
-        return state.prediction(state.engine.targets(self.x), self.interval)
+    def answer(self, state: State, x: Floats | None = None) -> PredictionReply:
+        """`x` is `targets(state)`, if the caller has made them already."""
+        x = self.targets(state) if x is None else x
+        reply = state.prediction(x, self.interval, self.quantiles, self.above, self.latent)
+        if self.ahead is not None:
+            reply["x"] = self._made_targets(state.engine, x)
+        return reply
 
 
-class SamplesRequest(Strict):
-    x: Targets
+class SamplesRequest(Targeted):
     count: int = Field(ge=1)
     seed: int | None = Field(None, ge=0, description="The same seed and state give the same draws.")
 
-    def answer(self, state: State) -> Reply:
+    def answer(self, state: State, x: Floats | None = None) -> SamplesReply:
         state.engine.require("samples")
-        return state.samples(state.engine.targets(self.x), self.count, self.seed)
+        x = self.targets(state) if x is None else x
+        reply = state.samples(x, self.count, self.seed, self.latent)
+        if self.ahead is not None:
+            reply["x"] = self._made_targets(state.engine, x)
+        return reply
 
 
 class SuggestionsRequest(Strict):
     count: int = Field(ge=1)
     candidates: Any = Field(None, description="Places to choose among, in the form of x.")
     goal: Goal = "explore"
+    bounds: Any = Field(None, description="The box to search: [low, high] for each axis.")
 
-    def answer(self, state: State) -> Reply:
-        return state.suggestions(self.count, self.candidates, self.goal)
+    def answer(self, state: State) -> SuggestionsReply:
+        """Candidates that are chosen come back as they were sent."""
+        engine = state.engine
+        engine.require("suggestions")
+        box = None if self.bounds is None else _box(engine, self.bounds)
+        if self.candidates is None:
+            made = state.posterior.candidates(
+                state.posterior.bounds() if box is None else box, self.goal
+            )
+            x = engine.transforms.placed(made)
+        else:
+            x = engine.targets(self.candidates, "candidates")
+        usable = np.sort(np.unique(x, axis=0, return_index=True)[1])
+        if box is not None and self.candidates is not None:
+            past_low = x[usable] - box[:, 0]
+            if engine.transforms.lonlat:
+                past_low[:, 0] %= 360
+            usable = usable[((past_low >= 0) & (past_low <= np.ptp(box, axis=1))).all(1)]
+        if self.count > len(usable):
+            within = "" if box is None else " within the bounds"
+            raise InvalidError(
+                f"count is {self.count}, but there are only {len(usable)} distinct "
+                f"candidates{within}."
+            )
+        picks, warnings = state.best(x[usable], self.count, self.goal)
+        chosen = usable[picks]
+        if self.candidates is not None:
+            return {"x": [values.listed(self.candidates)[i] for i in chosen], "warnings": warnings}
+        if box is not None and values.is_time(self.bounds[0][0]):
+            return {"x": engine.as_asked(x[chosen, 0], timed=True), "warnings": warnings}
+        return {"x": as_sent(x[chosen]), "warnings": warnings}
+
+
+def _box(engine: Engine, bounds: Any) -> Floats:
+    """[axes, (low, high)]. Longitudes may run east across the 180th meridian."""
+    engine.require("bounds")
+    axes = engine.family.axes
+    pairs = isinstance(bounds, list) and all(type(b) is list and len(b) == 2 for b in bounds)
+    if not pairs or len(bounds) != axes:
+        raise InvalidError(f"bounds must hold a [low, high] for each of x's {axes} axes.")
+    box = np.array(
+        [[engine.place(end, f"bounds[{i}]") for end in pair] for i, pair in enumerate(bounds)]
+    )
+    engine.transforms.require_on_earth(box.T, "The corner of bounds")
+    if engine.transforms.lonlat and box[0, 0] > box[0, 1]:
+        box[0, 1] += 360
+    if (reversed_ends := box[:, 0] > box[:, 1]).any():
+        raise InvalidError(f"bounds[{reversed_ends.argmax()}] must be [low, high], in that order.")
+    return box
+
+
+class Stretch(NamedTuple):
+    """A stretch of a curve's x, ends included: numbers or times, or None for no end."""
+
+    start: Any = None
+    end: Any = None
+
+    def ends(self, engine: Engine) -> tuple[float, float]:
+        engine.require("stretches")
+        low = -math.inf if self.start is None else engine.place(self.start, "from")
+        high = math.inf if self.end is None else engine.place(self.end, "to")
+        if low > high:
+            raise InvalidError("from lies after to. Give the earlier end first.")
+        return low, high
+
+    def answer(self, state: State) -> StretchReply:
+        """What the curve holds there. x comes back as times if an end is one."""
+        engine = state.engine
+        cells, touched = state.stretch(*self.ends(engine))
+        return {
+            "x": engine.as_asked(cells.x[touched], timed=any(map(values.is_time, self))),
+            "y": engine.transforms.backward_values(cells.y[touched]),
+            "count": cells.counts[touched].astype(int).tolist(),
+        }

@@ -1,14 +1,18 @@
-"""Joint draws from a model that answers each target alone, by feeding draws back as context."""
+"""Joint draws from a model that answers each target alone, by feeding draws back as context.
+
+This is the autoregressive use of a CNP (Bruinsma et al., 2023), in blocks.
+"""
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints
-from cnpserve.core.context import Context
-from cnpserve.core.engine import Engine
-from cnpserve.core.sphere import wrapped
-from cnpserve.core.summary import Summary
-from cnpserve.core.views.base import View
-from cnpserve.core.views.fixed import LatentView
+from cnpserve.core.cancelling import checkpoint
+from cnpserve.core.values import LARGEST
+
+if TYPE_CHECKING:
+    from cnpserve.core.families.posterior import Posterior
 
 _FED_BACK = 512
 """The most draws that are fed back. Any further targets lie close to these, and come at once."""
@@ -33,41 +37,38 @@ def _blocks(flat: Floats) -> list[Ints]:
     return np.split(everything, ends[ends < len(flat)])
 
 
-def draw_samples(
-    engine: Engine, summary: Summary, view: View, x: Floats, count: int, rng: np.random.Generator
+def fed_back_draws(
+    posterior: "Posterior", x: Floats, count: int, rng: np.random.Generator
 ) -> Floats:
-    """[count, targets, outputs] in the model's terms."""
-    if isinstance(view, LatentView):
-        return view.draw(x, rng, count).clip(0, 1)
-    if engine.options.window:
-        # Draws far ahead must not push the real data out of the window.
-        engine = Engine(engine.model, engine.options.model_copy(update={"window": None}))
-    if engine.options.coordinates:
-        x = np.stack([wrapped(x[:, 0]), x[:, 1]], 1)
-    image = engine.manifest.outputs.kind == "intensities"
-    low, high = (0, 1) if image else (-1e100, 1e100)
-    places = engine.trained.inside(x) if engine.trained else x
-    blocks = _blocks(view.flattened(x).clip(-1e6, 1e6))
-    samples = np.empty(
-        (count if image else max(count, _FEWEST), len(x), engine.manifest.outputs.size)
-    )
+    """[count, targets, outputs]: each block of targets is drawn given the blocks before it."""
+    transforms = posterior.family.transforms
+    low, high = np.clip(transforms.model_limits(), -LARGEST, LARGEST)
+    blocks = _blocks(posterior.flattened(x).clip(-1e6, 1e6))
+    samples = np.empty((count, len(x), posterior.model.manifest.outputs.size))
     for sample in samples:
-        state, current = summary, view
+        current = posterior
         for block in blocks:
-            mean, sd, _ = current.predict(x[block])
-            noise = rng.standard_normal(mean.shape)
-            if image:
-                noise[:, 1:] = _TINT * noise[:, 1:] + (1 - _TINT**2) ** 0.5 * noise[:, :1]
-            sample[block] = (mean + sd * noise).clip(low, high)
+            checkpoint()
+            z = rng.standard_normal(sample[block].shape)
+            if transforms.image:
+                z[:, 1:] = _TINT * z[:, 1:] + (1 - _TINT**2) ** 0.5 * z[:, :1]
+            sample[block] = current.predict(x[block]).distribution.value_at(z)
             if block is not blocks[-1]:
-                drawn = engine.encode(Context(places[block], sample[block]))
-                state = engine.placement.merge([state, drawn])
-                current = engine.view(state)
-    if image:
-        return samples
-    # A network's conditionals need not agree with its marginals, so feedback can drift. It sets
-    # how targets move together, and the prediction sets each one's mean and spread.
-    mean, sd, _ = view.predict(x)
-    z = ((samples - mean) / sd).clip(-1e6, 1e6)
-    matched: Floats = mean + sd * (z - z.mean(0)) / (z.std(0) + 1e-9)
-    return matched[:count]
+                current = current.given(x[block], sample[block].clip(low, high))
+    return samples
+
+
+def matched_draws(
+    posterior: "Posterior", x: Floats, count: int, rng: np.random.Generator
+) -> Floats:
+    """Fed-back draws, moved so that each target's scores have mean 0 and spread 1.
+
+    A network's conditionals need not agree with its marginals, so feedback can drift. It sets how
+    targets move together, and the prediction sets each one's distribution.
+    """
+    if posterior.family.transforms.image:
+        return fed_back_draws(posterior, x, count, rng)
+    distribution = posterior.predict(x).distribution
+    samples = fed_back_draws(posterior, x, max(count, _FEWEST), rng)
+    z = np.stack([distribution.z(sample) for sample in samples]).clip(-1e6, 1e6)
+    return distribution.value_at((z - z.mean(0)) / (z.std(0) + 1e-9))[:count]

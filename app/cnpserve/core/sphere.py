@@ -3,6 +3,7 @@
 import numpy as np
 
 from cnpserve.core.arrays import Floats
+from cnpserve.core.replies import Notice, notice
 
 WIDEST_DEGREES = 30.0
 """This far from its centre, the projection stretches distances by about 5%."""
@@ -16,6 +17,7 @@ def wrapped(longitude: Floats) -> Floats:
 
 
 def _directions(lonlat: Floats) -> Floats:
+    """[count, 3]: unit vectors from the centre of the Earth."""
     longitude, latitude = np.radians(lonlat.T)
     ring = np.cos(latitude)
     return np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], 1)
@@ -39,3 +41,14 @@ class Projection:
         stretch = np.degrees(np.arctan2(sine, local[:, 2])) / np.maximum(sine, 1e-300)
         flat: Floats = local[:, :2] * stretch[:, None]
         return flat
+
+
+def wide_extent(flat: Floats) -> list[Notice]:
+    """A warning if projected sites [count, 2] lie too far from the centre to be true."""
+    if (radius := np.hypot(*flat.T).max()) <= WIDEST_DEGREES:
+        return []
+    message = (
+        f"The data reaches {radius:.0f} degrees from its centre, and distances are true only "
+        f"within {WIDEST_DEGREES:.0f}. Use a session for each region."
+    )
+    return [notice("wide_extent", message)]

@@ -1,133 +1,254 @@
-"""A session's state at one revision, and the answers that it gives, in the user's units."""
+"""A session at one revision: the rules of writing to it, and its answers in the user's units."""
 
-from functools import cached_property
-from statistics import NormalDist
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from cnpserve.core import values
-from cnpserve.core.arrays import Floats
+from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.context import Context
-from cnpserve.core.engine import Engine, empty_session
-from cnpserve.core.sampling import draw_samples
-from cnpserve.core.suggesting import Goal, choose
-from cnpserve.core.summary import Summary
-from cnpserve.core.views.base import Gaussians, Notice, View, notice
-from cnpserve.errors import InvalidError
+from cnpserve.core.engine import Engine
+from cnpserve.core.families.base import CurveCells
+from cnpserve.core.families.posterior import Posterior, Predicted, beyond_training
+from cnpserve.core.horizon import targets_ahead
+from cnpserve.core.replies import (
+    Notice,
+    PredictionReply,
+    SamplesReply,
+    StateReply,
+    WrittenReply,
+    as_sent,
+    notice,
+)
+from cnpserve.core.suggesting import Goal
+from cnpserve.core.summary import EMPTY, Summary
+from cnpserve.errors import ConflictError
 
-Reply = dict[str, Any]
-"""A reply's fields, with NumPy arrays in place of lists of numbers."""
+_DATES = (1e8, 1e11)
+"""The sizes of x at which it is likely to be Unix seconds."""
 
 
-def as_sent(array: Floats) -> Floats:
-    """Without the last axis where values are single numbers."""
-    return np.ascontiguousarray(array[..., 0] if array.shape[-1] == 1 else array)
+def empty_session() -> ConflictError:
+    return ConflictError(
+        "There are no points to predict from, and this model has no units of its own in which to "
+        "guess. Add some context first.",
+        "empty_session",
+    )
 
 
-def _exp(logarithm: Floats) -> Floats:
-    found: Floats = np.exp(logarithm.clip(-690, 690))
-    return found
+class Outcome(NamedTuple):
+    """A write that the state allows."""
+
+    state: "State"
+    reply: WrittenReply
+    outdates_metadata: bool = True
+    """Whether writes that were admitted by earlier metadata must be checked again."""
+
+
+def written(engine: Engine, count: int, revision: int) -> WrittenReply:
+    warnings = beyond_training(engine.manifest, count)
+    return {"count": count, "revision": revision, "warnings": warnings}
 
 
 class State:
-    def __init__(self, engine: Engine, summary: Summary, revision: int) -> None:
-        self.engine, self.summary, self.revision = engine, summary, revision
+    """It never changes: a write gives the next one."""
 
-    @cached_property
-    def view(self) -> View:
-        return self.engine.view(self.summary)
+    def __init__(self, engine: Engine, summary: Summary = EMPTY, revision: int = 0) -> None:
+        self.engine, self.family = engine, engine.family
+        self.summary, self.revision = summary, revision
+        self._posterior: Posterior | None = None
 
-    def description(self) -> Reply:
+    # Writing
+
+    def _next(self, summary: Summary) -> Outcome:
+        state = State(self.engine, summary, self.revision + 1)
+        return Outcome(state, written(self.engine, summary.count, state.revision))
+
+    def add(
+        self, context: Context, encoded: Summary, score: bool = False, allow_leap: bool = False
+    ) -> Outcome:
+        """`encoded` is `family.encode(context)`, which needs no state and so can be made before."""
+        self.family.check(self.summary, context, allow_leap)
+        state, reply, _ = self._next(self.family.merge([self.summary, encoded]))
+        reply["warnings"] += self.family.write_warnings(state.summary, context)
+        if score:
+            reply["z"] = self._scores(context)
+        return Outcome(state, reply, self.family.outdates_metadata(self.summary, state.summary))
+
+    def retract(self, retraction: Summary) -> Outcome:
+        """`retraction` is `family.retraction(context)`."""
+        return self._next(self.family.retracted(self.summary, retraction))
+
+    def clear(self) -> Outcome:
+        return self._next(EMPTY)
+
+    def delete(self, low: float, high: float) -> Outcome:
+        """Remove a stretch of a curve, ends included, unless cells reach past its ends."""
+        cells, touched = self.stretch(low, high)
+        if touched.any():
+            first, last = cells.low[touched].min(), cells.high[touched].max()
+            if first < _widened(low, -1) or last > _widened(high, 1):
+                raise ConflictError(
+                    f"Points there have been merged into cells that reach past the ends, so "
+                    f"nothing was deleted. It would take {int(cells.counts[touched].sum()):,} "
+                    f"points, from {min(first, low):.17g} to {max(last, high):.17g}. Send those "
+                    "ends to delete them.",
+                    "cells_past_ends",
+                )
+        left = self.summary
+        if touched.any():
+            left = EMPTY if touched.all() else self.family.without(self.summary, touched)
+        outcome = self._next(left)
+        outcome.reply["deleted"] = int(cells.counts[touched].sum())
+        return outcome
+
+    def _scores(self, context: Context) -> Floats | list[None]:
+        """Each point's z under this state, or nulls where there is no context yet."""
+        self.engine.require("score")
+        if not len(self.summary.keys):
+            return [None] * len(context.x)
+        transforms = self.engine.transforms
+        distribution = self.posterior.predict_points(context).distribution
+        return as_sent(transforms.limited_in_model_terms(distribution).z(context.y))
+
+    # Reading
+
+    @property
+    def conditioned(self) -> bool:
+        return self._posterior is not None
+
+    @property
+    def posterior(self) -> Posterior:
+        # Not a cached_property, which in Python 3.11 takes one lock for all instances.
+        if self._posterior is None:
+            if not len(self.summary.keys) and not self.engine.manifest.inputs.range:
+                raise empty_session()
+            self._posterior = self.family.condition(self.summary)
+        return self._posterior
+
+    def description(self) -> StateReply:
+        extent = self.family.extent(self.summary) if len(self.summary.keys) else None
         return {
             "model_version": self.engine.manifest.version,
             "count": self.summary.count,
             "revision": self.revision,
-            "state_bytes": len(self.summary.to_bytes()),
+            "state_bytes": self.summary.size,
+            "extent": None if extent is None else extent.tolist(),
         }
 
-    def _warnings(self, predicted: Gaussians) -> list[Notice]:
-        if not np.count_nonzero(predicted.far):
-            return self.view.warnings
-        where = "outside the model's trained range" if self.engine.trained else "far from the data"
-        message = (
-            f"{predicted.far.sum():,} of {len(predicted.far):,} targets lie {where}, the first at "
-            f"index {predicted.far.argmax()}. Their answers are little more than guesses."
-        )
-        return [*self.view.warnings, notice("extrapolation", message)]
+    def stretch(self, low: float, high: float) -> tuple[CurveCells, Mask]:
+        """A curve's cells, and which of them may hold points between low and high."""
+        self.engine.require("stretches")
+        cells = CurveCells(*np.zeros((5, 0)))
+        if len(self.summary.keys):
+            cells = self.family.curve_cells(self.summary)
+        return cells, (cells.high >= _widened(low, -1)) & (cells.low <= _widened(high, 1))
 
-    def prediction(self, x: Floats, interval: float | None = None) -> Reply:
-        if interval is not None:
-            self.engine.require("interval")
+    def ahead(self, length: float, step: float | None) -> Floats:
+        """[targets, 1]: the places up to `length` after a curve's last x."""
+        self.engine.require("ahead")
+        if not len(self.summary.keys):
+            raise empty_session()
+        latest = self.family.latest(self.summary)
+        return targets_ahead(latest, length, step, self.engine.zone)[:, None]
+
+    def representation(self) -> Floats:
+        self.engine.require("representation")
+        if not self.summary.count:
+            raise ConflictError("There are no points to represent yet.", "empty_session")
+        return self.family.representation(self.summary)
+
+    def _predicted(self, x: Floats, latent: bool) -> Predicted:
+        if not latent:
+            return self.posterior.predict(x)
+        self.engine.require("latent")
+        return self.posterior.predict_latent(x)
+
+    def _warnings(self, predicted: Predicted) -> list[Notice]:
+        found, far = [*self.posterior.warnings, *predicted.warnings], predicted.far
+        if np.count_nonzero(far):
+            trained = self.engine.manifest.inputs.range
+            where = "outside the model's trained range" if trained else "far from the data"
+            message = (
+                f"{far.sum():,} of {len(far):,} targets lie {where}, the first at index "
+                f"{far.argmax()}. Their answers are little more than guesses."
+            )
+            found.append(notice("extrapolation", message))
+        return found
+
+    def _years_among_dates(self, x: Floats) -> list[Notice]:
+        """A warning for targets such as 2030, where x counts seconds."""
+        first = float(x[0, 0])
+        if x.shape[1] > 1 or not 1500 <= first <= 2500 or np.ptp(x) > 1000:
+            return []
+        extent = self.description()["extent"]
+        if not extent or not _DATES[0] < max(map(abs, extent[0])) < _DATES[1]:
+            return []
+        message = (
+            f"x = {first:g} is taken as a number, which among times means seconds after 1970. "
+            f'For the year, write "{first:.0f}-01-01".'
+        )
+        return [notice("year_as_number", message)]
+
+    def prediction(
+        self,
+        x: Floats,
+        interval: float | None = None,
+        quantiles: Sequence[float] | None = None,
+        above: float | None = None,
+        latent: bool = False,
+    ) -> PredictionReply:
+        asked = {"interval": interval, "quantiles": quantiles, "above": above}
+        for name, value in (asked | {"latent": latent or None}).items():
+            if value is not None:
+                self.engine.require(name)
         manifest = self.engine.manifest
-        classifier = manifest.family == "classifier"
-        reply = self._classification(x) if classifier else self._regression(x, interval)
-        reply["count"], reply["revision"] = self.summary.count, self.revision
-        reply["model"] = {"name": manifest.name, "version": manifest.version}
+        reply: PredictionReply = {
+            "count": self.summary.count,
+            "revision": self.revision,
+            "model": {"name": manifest.name, "version": manifest.version},
+            "warnings": [],
+        }
+        if manifest.outputs.kind == "labels":
+            return self._with_classes(reply, x)
+        predicted = self._predicted(x, latent)
+        distribution = self.engine.transforms.backward(predicted.distribution)
+        mean, variance = distribution.moments()
+        reply["mean"], reply["variance"] = as_sent(mean), as_sent(variance.clip(1e-300, 1e300))
+        if interval is not None:
+            reply["lower"], reply["upper"] = map(as_sent, distribution.interval(interval))
+        if quantiles is not None:
+            reply["quantiles"] = as_sent(distribution.quantiles(quantiles).swapaxes(0, 1))
+        if above is not None:
+            reply["above"] = as_sent(distribution.above(above))
+        reply["warnings"] = self._warnings(predicted) + self._years_among_dates(x)
         return reply
 
-    def _regression(self, x: Floats, interval: float | None) -> Reply:
-        predicted = self.view.predict(x)
-        mean, sd = as_sent(predicted.mean), as_sent(predicted.sd)
-        reply: Reply = {"mean": mean, "variance": np.minimum(sd * sd + 1e-300, 1e300)}
-        if interval is not None:
-            half = -NormalDist().inv_cdf((1 - interval) / 2) * sd
-            reply["lower"], reply["upper"] = mean - half, mean + half
-        if self.engine.options.transform:
-            spread = reply.pop("variance")
-            reply = {name: _exp(bound) for name, bound in reply.items()}
-            reply["mean"] = _exp(mean + spread / 2)
-            reply["variance"] = _exp(2 * (mean + spread) + np.log(-np.expm1(-spread)))
-        elif self.engine.manifest.outputs.kind == "intensities":
-            reply = {name: array.clip(0, 1) for name, array in reply.items()}
-        return reply | {"warnings": self._warnings(predicted)}
-
-    def _classification(self, x: Floats) -> Reply:
+    def _with_classes(self, reply: PredictionReply, x: Floats) -> PredictionReply:
         if not self.summary.count:
             raise empty_session()
-        model, held = self.engine.model, self.summary.frame["labels"]
-        labels = sorted(held)
-        sums = self.summary.sums[[held.index(label) for label in labels]]
-        codes = (model.encoder(x[start : start + 256])[0] for start in range(0, len(x), 256))
-        logits = np.concatenate([model.decoder(sums, part)[0] for part in codes]).astype(float)
-        odds = np.exp(logits - logits.max(1, keepdims=True))
-        alone = notice("few_points", "There is only one label, so every drawing is given it.")
-        return {
-            "labels": labels,
-            "probabilities": odds / odds.sum(1, keepdims=True),
-            "label": [labels[index] for index in logits.argmax(1)],
-            "warnings": [alone] if len(labels) == 1 else [],
-        }
+        classes = self.family.classify(self.summary, x)
+        reply["labels"], reply["probabilities"] = classes.labels, classes.probabilities
+        reply["label"] = classes.likeliest()
+        if len(classes.labels) == 1:
+            message = "There is only one label, so every drawing is given it."
+            reply["warnings"].append(notice("few_points", message))
+        return reply
 
-    def scores(self, points: Context) -> Floats | list[None]:
-        """Each point's standardised residual, or nulls where there is no context yet."""
-        self.engine.require("score")
-        if not len(self.summary.keys):
-            return [None] * len(points.x)
-        mean, sd, _ = self.view.predict(points.x)
-        return as_sent(((points.y - mean) / sd).clip(-1e300, 1e300))
+    def samples(
+        self, x: Floats, count: int, seed: int | None, latent: bool = False
+    ) -> SamplesReply:
+        warnings = self._warnings(self._predicted(x, latent))
+        draw = self.posterior.sample_latent if latent else self.posterior.sample
+        drawn = self.engine.transforms.backward_values(draw(x, count, np.random.default_rng(seed)))
+        return {"samples": as_sent(drawn), "warnings": warnings}
 
-    def samples(self, x: Floats, count: int, seed: int | None) -> Reply:
-        warnings = self._warnings(self.view.predict(x))
-        rng = np.random.default_rng(seed)
-        drawn = as_sent(draw_samples(self.engine, self.summary, self.view, x, count, rng))
-        log = self.engine.options.transform
-        return {"samples": _exp(drawn) if log else drawn, "warnings": warnings}
+    def best(self, candidates: Floats, count: int, goal: Goal) -> tuple[Ints, list[Notice]]:
+        """Indices of the distinct candidates most worth measuring, and warnings about them."""
+        chosen = self.posterior.choose(candidates, count, goal)
+        return chosen, self._warnings(self.posterior.predict(candidates[chosen]))
 
-    def suggestions(self, count: int, candidates: Any, goal: Goal) -> Reply:
-        """`candidates` are as they were sent, and those chosen come back in that form."""
-        self.engine.require("suggestions")
-        given = candidates is not None
-        x = self.engine.targets(candidates, "candidates") if given else self.view.candidates()
-        distinct = np.sort(np.unique(x, axis=0, return_index=True)[1])
-        if count > len(distinct):
-            raise InvalidError(
-                f"count is {count}, but there are only {len(distinct)} distinct candidates."
-            )
-        predicted = self.view.predict(x[distinct])
-        picks = choose(self.view, x[distinct], predicted, count, goal)
-        chosen = distinct[picks]
-        return {
-            "x": [values.listed(candidates)[i] for i in chosen] if given else as_sent(x[chosen]),
-            "warnings": self._warnings(predicted._replace(far=predicted.far[picks])),
-        }
+
+def _widened(end: float, direction: int) -> float:
+    """An end of a stretch, moved outwards by the rounding of a stored x."""
+    return end + direction * 1e-15 * abs(end)

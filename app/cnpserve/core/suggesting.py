@@ -1,16 +1,22 @@
 """Choose where to measure next."""
 
 import math
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints
-from cnpserve.core.views.base import Gaussians, View
+from cnpserve.core.cancelling import checkpoint
+from cnpserve.core.distributions import normal_cdf
+
+if TYPE_CHECKING:
+    from cnpserve.core.families.posterior import Posterior
 
 Goal = Literal["explore", "maximize", "minimize"]
 
 _SHORTLIST = 1600
+_NEAR_SITE, _NEAR_PICK = 0.1, 0.7
+"""Within these shares of an even spacing, a place is discounted as measured, or as chosen."""
 _PIXEL_REACH = 0.1
 """The share of an image's side over which one pixel says much about another."""
 
@@ -20,42 +26,45 @@ def _distances(a: Floats, b: Floats) -> Floats:
     return np.sqrt(square).astype(np.float32)
 
 
-def _improvement(mean: Floats, sd: Floats, best: float) -> Floats:
+def expected_improvement(mean: Floats, sd: Floats, best: float) -> Floats:
+    """E[max(Y - best, 0)] for a normal Y: sd (z Φ(z) + φ(z)), with z = (mean - best) / sd."""
     z = ((mean - best) / sd).clip(-8, 1e6)
-    above = np.array([math.erfc(value) for value in (-z / math.sqrt(2)).tolist()]) / 2
-    found: Floats = sd * (z * above + np.exp(-0.5 * z * z) / math.sqrt(2 * math.pi))
+    found: Floats = sd * (z * normal_cdf(z) + np.exp(-0.5 * z * z) / math.sqrt(2 * math.pi))
     return found
 
 
-def choose(view: View, candidates: Floats, predicted: Gaussians, count: int, goal: Goal) -> Ints:
+def choose(posterior: "Posterior", candidates: Floats, count: int, goal: Goal) -> Ints:
     """Indices of `count` distinct candidates, best first.
 
     To explore, take the candidate that brings the most variance closer to a measurement. One on
     the boundary has fewer neighbours to help, so picks do not pile up there. To optimise, take
     the highest expected improvement, discounted close to what is measured or chosen already.
     """
-    sites = view.sites()
+    sites = posterior.sites()
+    mean, variance = posterior.predict(candidates).distribution.moments()
+    sd = np.sqrt(variance.clip(1e-300, 1e300))
     if goal == "explore":
-        worth = (predicted.sd / predicted.sd.max()).mean(1) ** 2
+        worth = (sd / sd.max()).mean(1) ** 2
     else:
         sign = 1 if goal == "maximize" else -1
-        known = view.predict(sites).mean if len(sites) else predicted.mean
+        known = posterior.predict(sites).distribution.moments()[0] if len(sites) else mean
         best = float((sign * known.mean(1)).max())
-        worth = _improvement(sign * predicted.mean.mean(1), predicted.sd.mean(1), best)
+        worth = expected_improvement(sign * mean.mean(1), sd.mean(1), best)
     short = np.arange(len(candidates))
     if len(short) > _SHORTLIST:
         anywhere = np.random.default_rng(0).choice(short, _SHORTLIST, replace=False)
         short = np.union1d(anywhere, worth.argsort()[-50:])
-    flat, worth = view.flattened(candidates[short]).clip(-1e6, 1e6), worth[short]
+    flat, worth = posterior.flattened(candidates[short]).clip(-1e6, 1e6), worth[short]
     between = _distances(flat, flat)
-    reach = _PIXEL_REACH if view.model.manifest.inputs.kind == "pixels" else 0.5
-    gap = _distances(flat, view.flattened(sites)).min(1, initial=reach) + np.float32(1e-9)
+    reach = _PIXEL_REACH if posterior.model.manifest.inputs.kind == "pixels" else 0.5
+    gap = _distances(flat, posterior.flattened(sites)).min(1, initial=reach) + np.float32(1e-9)
     spacing = (len(sites) + count) ** (-1 / flat.shape[1])
     if goal != "explore":
-        worth = worth * -np.expm1(-((gap / (0.1 * spacing)) ** 2))
+        worth = worth * -np.expm1(-((gap / (_NEAR_SITE * spacing)) ** 2))
 
     chosen: list[int] = []
     for _ in range(count):
+        checkpoint()
         if goal == "explore":
             gain = np.maximum(1 - between / gap, 0) @ (worth * np.sqrt(gap)).astype(np.float32)
         else:
@@ -63,5 +72,5 @@ def choose(view: View, candidates: Floats, predicted: Gaussians, count: int, goa
         gain[chosen] = -1
         chosen.append(int(gain.argmax()))
         gap = np.minimum(gap, between[chosen[-1]] + np.float32(1e-9))
-        worth = worth * -np.expm1(-((between[chosen[-1]] / (0.7 * spacing)) ** 2))
+        worth = worth * -np.expm1(-((between[chosen[-1]] / (_NEAR_PICK * spacing)) ** 2))
     return short[chosen]

@@ -11,9 +11,12 @@ import orjson
 from cnpserve.core.arrays import Floats, Ints
 from cnpserve.errors import ConflictError
 
-FORMAT = 1
+FORMAT = 2
+"""The newest. Formats share one layout, and differ in what the keys and sums mean."""
 _HEADER = struct.Struct("<BIBHIqI")
-"""Format, CRC-32 of all that follows it, axes, channels, cells, count, length of the frame."""
+"""Format, CRC-32 of all that follows it, axes, channels, cells, count, length of the frame.
+
+The CRC starts from the format less one, so that it covers the format too."""
 _CHECKED_FROM = 5
 
 
@@ -40,32 +43,40 @@ class Summary:
     count: int
     """Points added less points retracted, including any that a window has dropped."""
     frame: dict[str, Any] = field(default_factory=dict)
-    """What the placement needs to know to make sense of the keys."""
+    """What the family needs to know to make sense of the keys."""
+    format: int = 1
+    """Families that release 0.1.0 lacks write 2, so that it refuses their sums."""
 
     def negated(self) -> "Summary":
         """The summary that retracts these points."""
         return replace(self, sums=-self.sums, count=-self.count)
 
+    @property
+    def size(self) -> int:
+        """The length of `to_bytes`."""
+        return _HEADER.size + len(orjson.dumps(self.frame)) + 8 * (self.keys.size + self.sums.size)
+
     def to_bytes(self) -> bytes:
         frame = orjson.dumps(self.frame)
         cells, axes = self.keys.shape
-        header = _HEADER.pack(FORMAT, 0, axes, self.sums.shape[1], cells, self.count, len(frame))
+        header = _HEADER.pack(0, 0, axes, self.sums.shape[1], cells, self.count, len(frame))
         keys, sums = self.keys.astype("<i8", copy=False), self.sums.astype("<f8", copy=False)
         checked = b"".join([header[_CHECKED_FROM:], frame, keys.tobytes(), sums.tobytes()])
-        return struct.pack("<BI", FORMAT, zlib.crc32(checked)) + checked
+        return struct.pack("<BI", self.format, zlib.crc32(checked, self.format - 1)) + checked
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Summary":
         if len(data) < _HEADER.size:
             raise unreadable()
         version, crc, axes, channels, cells, count, length = _HEADER.unpack_from(data)
-        if version != FORMAT or crc != zlib.crc32(memoryview(data)[_CHECKED_FROM:]):
+        checked = memoryview(data)[_CHECKED_FROM:]
+        if not 1 <= version <= FORMAT or crc != zlib.crc32(checked, version - 1):
             raise unreadable(version)
         start = _HEADER.size + length
         keys = np.frombuffer(data, "<i8", cells * axes, start).reshape(cells, axes)
         sums = np.frombuffer(data, "<f8", cells * channels, start + keys.nbytes)
         frame = orjson.loads(data[_HEADER.size : start])
-        return cls(keys.copy(), sums.reshape(cells, channels).copy(), count, frame)
+        return cls(keys.copy(), sums.reshape(cells, channels).copy(), count, frame, version)
 
 
 EMPTY = Summary(np.zeros((0, 0), np.int64), np.zeros((0, 0)), 0)

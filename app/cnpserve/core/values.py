@@ -3,14 +3,15 @@
 import base64
 import binascii
 import math
-import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, tzinfo
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from cnpserve.core.arrays import Floats
+from cnpserve.core.cancelling import checkpoint
+from cnpserve.core.times import duration, moment_of, seconds_of
 from cnpserve.errors import InvalidError, TooLargeError
 
 LARGEST = 1e100
@@ -20,7 +21,6 @@ MOST_DRAWN_PIXELS = 2**26
 LONGEST_LABEL = 128
 _AT_ONCE = 16_384
 _NUMBERS = {int, float}
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def _shown(value: Any) -> str:
@@ -29,23 +29,6 @@ def _shown(value: Any) -> str:
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]
     return ascii(value[:40]) if isinstance(value, str) else f"a {type(value).__name__}"
-
-
-def seconds_of(text: str) -> float | None:
-    """Unix seconds of an ISO 8601 date or time, which is in UTC unless it has an offset."""
-    try:
-        moment = datetime.fromisoformat(text + "-01" if re.fullmatch(r"\d{4}-\d\d", text) else text)
-    except ValueError:
-        return None
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH).total_seconds()
-
-
-def iso_times(seconds: Floats) -> list[str]:
-    moments = (_EPOCH + timedelta(seconds=value) for value in seconds.tolist())
-    try:
-        return [moment.isoformat().replace("+00:00", "Z") for moment in moments]
-    except OverflowError:
-        raise InvalidError("Times must lie between the years 1 and 9999.") from None
 
 
 def _plain(text: str) -> float | None:
@@ -59,14 +42,17 @@ def is_time(value: Any) -> bool:
     return isinstance(value, str) and _plain(value) is None
 
 
-def number(value: Any, place: str, times: bool = False) -> float:
+def number(
+    value: Any, place: str, times: bool = False, zone: tzinfo = UTC, previous: float | None = None
+) -> float:
+    """With `times`, an ISO 8601 time too. `zone` and `previous` are as for `seconds_of`."""
     found: float | None = None
     if type(value) in _NUMBERS:
         found = value
     elif isinstance(value, str):
         found = _plain(value)
-        if found is None and times:
-            found = seconds_of(value.strip())
+        if found is None and times and (moment := moment_of(value.strip())):
+            found = seconds_of(moment, zone, place, previous)
     if found is None:
         wanted = "a number or an ISO 8601 time" if times else "a number"
         cure = " Leave missing values out." if value is None else ""
@@ -77,6 +63,18 @@ def number(value: Any, place: str, times: bool = False) -> float:
         size = "infinite" if abs(found) == math.inf else f"beyond ±{LARGEST:g}"
         raise InvalidError(f"{place} is {size}. Leave it out, or use other units.")
     return float(found)
+
+
+def length(value: Any, place: str) -> float:
+    """A length of x above zero: a number, or a duration, which is given in seconds."""
+    if is_time(value) and (value := duration(text := value)) is None:
+        raise InvalidError(
+            f"{place} is {_shown(text)}, but must be a number or a duration such as 90s, 15min, "
+            "24h, 30d or 2w."
+        )
+    if not (found := number(value, place)) >= 1 / LARGEST:
+        raise InvalidError(f"{place} is {found:g}, but must be above zero.")
+    return found
 
 
 def _flat(values: list[Any]) -> Floats | None:
@@ -102,12 +100,23 @@ def listed(values: Any) -> list[Any]:
     return values if isinstance(values, list) else [values]
 
 
-def numbers(values: Any, name: str, width: int, times: bool = False) -> Floats:
+def _one_by_one(rows: list[Any], name: str, times: bool, zone: tzinfo) -> Floats:
+    found: list[float] = []
+    for index, value in enumerate(rows):
+        found.append(number(value, f"{name}[{index}]", times, zone, found[-1] if found else None))
+    return np.array(found)
+
+
+def numbers(values: Any, name: str, width: int, times: bool = False, zone: tzinfo = UTC) -> Floats:
     """[points, width], from a list of numbers or, where width is over 1, a list of lists."""
+    if isinstance(values, np.ndarray):
+        if values.size == width * len(values) and (np.abs(values) <= LARGEST).all():
+            return values.astype(np.float64).reshape(-1, width)
+        values = values.tolist()
     rows = listed(values)
     if width == 1:
         if (array := _flat(rows)) is None:
-            array = np.array([number(v, f"{name}[{i}]", times) for i, v in enumerate(rows)])
+            array = _one_by_one(rows, name, times, zone)
         return array[:, None]
     for index, row in enumerate(rows):
         if type(row) is not list or len(row) != width:
@@ -176,6 +185,7 @@ def drawings(values: Any, name: str) -> Floats:
         raise TooLargeError(f"{name} has over {MOST_DRAWN_PIXELS:,} pixels. Send it in parts.")
     frames = np.zeros((len(opened), SIDE, SIDE), np.float32)
     for index in range(len(frames)):
+        checkpoint()
         image, opened[index] = opened[index], None
         frames[index] = framed(
             image if isinstance(image, np.ndarray) else ink_of(image, f"{name}[{index}]")

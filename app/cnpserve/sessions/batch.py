@@ -1,17 +1,19 @@
 """Many sessions' writes and predictions in one call."""
 
 import asyncio
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import Field
 
 from cnpserve.core.engine import Engine
 from cnpserve.core.options import ID_PATTERN, Strict, validated
-from cnpserve.core.state import Reply
 from cnpserve.errors import CnpError, InvalidError, UnavailableError
 from cnpserve.sessions.service import Sessions
 from cnpserve.sessions.writer import Change
 from cnpserve.stores.base import Address
+
+Reply = Mapping[str, Any]
 
 _AT_ONCE = 125
 """Sessions worked on together. Between such groups, other requests get their turn."""
@@ -20,6 +22,7 @@ _AT_ONCE = 125
 class Context(Strict):
     x: Any = Field(description="One entry for each point: a number, a time, a list or a drawing.")
     y: Any = Field(description="One entry for each point: a number, a list or a label.")
+    noise: Any = Field(None, description="Each point's own sd, or one for all. 0 means exact.")
 
 
 class Operation(Strict):
@@ -37,7 +40,7 @@ async def _result(sessions: Sessions, owner: str, operation: Operation, key: str
     elif context is None:
         raise InvalidError("The operation has neither context nor x. Give one or both.")
     if context is not None:
-        change = Change("add", context.x, context.y, key, prefix="context.")
+        change = Change("add", context.x, context.y, key, prefix="context.", noise=context.noise)
         written = await sessions.writer.apply(at, change)
         if operation.x is None:
             return written

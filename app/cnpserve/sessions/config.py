@@ -1,7 +1,5 @@
 """What is stored about a session when it is made, and never changes."""
 
-from typing import Any
-
 import orjson
 from pydantic import BaseModel, ValidationError
 
@@ -10,24 +8,28 @@ from cnpserve.core.engine import Engine
 from cnpserve.core.options import SessionOptions
 from cnpserve.core.summary import FORMAT, unreadable
 
+_FIRST_OPTIONS = {"model", "window", "transform", "coordinates", "ttl_seconds", "source"}
+"""Those of format 1. A session with any other is marked so that release 0.1.0 refuses it."""
+
 
 class Config(BaseModel):
-    format: int = FORMAT
     encoder: str
     options: SessionOptions
 
     def to_bytes(self) -> bytes:
-        stored: dict[str, Any] = self.model_dump(exclude_none=True)
-        return orjson.dumps(stored)
+        options = {"model": self.options.model} | self.options.model_dump(exclude_defaults=True)
+        version = 1 if options.keys() <= _FIRST_OPTIONS else 2
+        return orjson.dumps({"format": version, "encoder": self.encoder, "options": options})
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Config":
         try:
-            if (found := orjson.loads(data)["format"]) != FORMAT:
+            if (found := orjson.loads(data)["format"]) not in range(1, FORMAT + 1):
                 raise unreadable(found)
             return cls.model_validate_json(data)
         except (orjson.JSONDecodeError, ValidationError, KeyError, TypeError):
             raise unreadable() from None
 
     def engine(self, catalog: Catalog) -> Engine:
-        return Engine(catalog.compatible(self.options.model, self.encoder), self.options)
+        model, earlier = catalog.compatible(self.options.model, self.encoder)
+        return Engine(model, self.options, earlier)

@@ -8,7 +8,7 @@ import orjson
 
 from cnpserve.core.catalog import Catalog
 from cnpserve.core.engine import Engine
-from cnpserve.core.placement import Metadata
+from cnpserve.core.families.base import Metadata
 from cnpserve.core.state import State
 from cnpserve.core.summary import Summary, unreadable
 from cnpserve.errors import ConflictError, NotFoundError
@@ -107,7 +107,7 @@ class Loader:
 def _folded(engine: Engine, start: list[Summary], log: Log) -> State:
     parts = [*start, *map(Summary.from_bytes, log.summaries)]
     try:
-        summary = engine.placement.merge(parts)
+        summary = engine.fold(parts)
     except ConflictError:
         raise unreadable() from None
     if summary.count != log.head.points or not parts:

@@ -4,13 +4,13 @@ import asyncio
 import hashlib
 import os
 import secrets
+from typing import Any
 
 import orjson
 
 from cnpserve.core.catalog import Catalog
 from cnpserve.core.engine import Engine
 from cnpserve.core.options import Options, SessionOptions
-from cnpserve.core.state import Reply
 from cnpserve.core.summary import EMPTY
 from cnpserve.errors import ConflictError, NotFoundError
 from cnpserve.sessions.config import Config
@@ -18,6 +18,8 @@ from cnpserve.sessions.loader import Loader, missing
 from cnpserve.sessions.work import Work
 from cnpserve.sessions.writer import Writer, key_reused
 from cnpserve.stores.base import NONCE_BYTES, Address, Head, Store
+
+Reply = dict[str, Any]
 
 _LISTED_AT_ONCE = 32
 
@@ -67,6 +69,7 @@ class Sessions:
     async def _make(self, at: Address, options: SessionOptions, incarnation: bytes) -> Head:
         if options.source is None:
             engine, summary = Engine(self.catalog.find(options.model), options), EMPTY
+            engine.require_inputs()
         else:
             _, source, state = await self.loader.snapshot(Address(at.owner, options.source))
             fixed = options.model_fields_set & Options.model_fields.keys()
@@ -78,7 +81,7 @@ class Sessions:
             options = source.options.model_copy(update=options.model_dump(exclude_unset=True))
             engine, summary = state.engine, state.summary
         config = Config(encoder=engine.manifest.encoder, options=options).to_bytes()
-        metadata = orjson.dumps(engine.placement.metadata(summary))
+        metadata = orjson.dumps(engine.family.metadata(summary))
         head = Head(config, incarnation, incarnation, metadata, summary.count, revision=0)
         return await self.store.create(at, head, summary.to_bytes(), options.ttl_seconds)
 

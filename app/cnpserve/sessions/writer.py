@@ -13,11 +13,10 @@ import orjson
 
 from cnpserve.core.context import Context
 from cnpserve.core.engine import Engine
-from cnpserve.core.placement import ByLabel
-from cnpserve.core.state import Reply, State
+from cnpserve.core.replies import WrittenReply
+from cnpserve.core.state import State, written
 from cnpserve.core.summary import EMPTY, Summary
 from cnpserve.core.values import listed
-from cnpserve.core.views.base import beyond_training
 from cnpserve.errors import CnpError, InvalidError, UnavailableError
 from cnpserve.sessions.loader import Loader, missing
 from cnpserve.sessions.work import Work, large_context, large_prediction
@@ -50,6 +49,7 @@ class Change:
     allow_leap: bool = False
     prefix: str = ""
     """Where x and y stand in the request, for errors."""
+    noise: Any = None
 
 
 class Prepared(NamedTuple):
@@ -62,10 +62,9 @@ class Prepared(NamedTuple):
 def _prepared(engine: Engine, change: Change, token: bytes) -> Prepared:
     points, summary = Context(EMPTY.sums, EMPTY.sums), EMPTY
     if change.kind != "clear":
-        points = engine.nonempty_points(change.x, change.y, change.prefix)
-        summary = engine.encode(points)
-    if change.kind == "retract":
-        summary = summary.negated()
+        points = engine.nonempty_context(change.x, change.y, change.noise, change.prefix)
+        family = engine.family
+        summary = family.encode(points) if change.kind == "add" else family.retraction(points)
     if change.score:
         engine.require("score")
     marks = os.urandom(OPERATION_BYTES + NONCE_BYTES)
@@ -75,31 +74,26 @@ def _prepared(engine: Engine, change: Change, token: bytes) -> Prepared:
         operation = hashlib.blake2b(change.key.encode(), digest_size=OPERATION_BYTES).digest()
         named = orjson.dumps([change.kind, points.labels])
         content = b"".join([named, points.x.tobytes(), points.y.tobytes()])
+        if points.noise is not None:
+            content += points.noise.tobytes()
         fingerprint = hashlib.sha256(content).digest()[:NONCE_BYTES]
     write = Write(operation, fingerprint, nonce, token, summary.to_bytes(), summary.count)
     return Prepared(engine, points, summary, write)
 
 
-def _checked(state: State, change: Change, prepared: Prepared) -> tuple[Write, Reply]:
-    """The write, once the state allows it, and what the state adds to the reply."""
-    engine, points, summary, write = prepared
-    placement, after = engine.placement, EMPTY
-    if change.kind == "retract":
-        after = placement.retracted(state.summary, summary)
-    elif change.kind == "add":
-        if engine.guards(change.allow_leap):
-            placement.check(state.summary, points)
-        after = placement.merge([state.summary, summary])
-    # Other writers rely on the state only growing, and on knowing how many labels it has.
-    upsets = change.kind != "add" or (
-        isinstance(placement, ByLabel) and len(after.keys) > len(state.summary.keys)
-    )
+def _checked(state: State, change: Change, prepared: Prepared) -> tuple[Write, WrittenReply]:
+    """The write, once the state allows it, and the state's own reply."""
+    _, points, summary, write = prepared
+    if change.kind == "add":
+        outcome = state.add(points, summary, change.score, change.allow_leap)
+    else:
+        outcome = state.retract(summary) if change.kind == "retract" else state.clear()
     write = write._replace(
-        new_token=write.nonce if upsets else b"",
-        new_metadata=orjson.dumps(placement.metadata(after)),
+        new_token=write.nonce if outcome.outdates_metadata else b"",
+        new_metadata=orjson.dumps(state.family.metadata(outcome.state.summary)),
         replaces=change.kind == "clear",
     )
-    return write, {"z": state.scores(points)} if change.score else {}
+    return write, outcome.reply
 
 
 class Writer:
@@ -108,7 +102,7 @@ class Writer:
         self._turns: WeakValueDictionary[Address, asyncio.Lock] = WeakValueDictionary()
         self._compacting: set[Address] = set()
 
-    async def apply(self, at: Address, change: Change) -> Reply:
+    async def apply(self, at: Address, change: Change) -> WrittenReply:
         cached = self.loader.heads.get(at) or await self.loader.fresh_head(at)
         try:
             prepared = await self._prepare(cached.engine, change, cached.token)
@@ -119,36 +113,31 @@ class Writer:
                 raise
             return await self.apply(at, change)
         engine, receipt = cached.engine, None
-        extra: Reply = {}
+        reply: WrittenReply | None = None
         if (
             change.kind == "add"
             and not change.score
             and not self.loader.damaged.get(at)
-            and (
-                not engine.guards(change.allow_leap)
-                or engine.placement.admits(cached.metadata, prepared.points)
-            )
+            and engine.family.admits(cached.metadata, prepared.points)
         ):
             receipt = await self.store.append(at, prepared.write)
         if not receipt or receipt.outcome == "stale":
             async with self._turns.setdefault(at, asyncio.Lock()):
-                prepared, receipt, extra = await self._read_and_append(at, change, prepared)
+                prepared, receipt, reply = await self._read_and_append(at, change, prepared)
         if receipt.outcome == "missing":
             self.loader.forget(at)
             raise missing(at)
         if receipt.outcome == "repeat" and receipt.fingerprint != prepared.write.fingerprint:
             raise key_reused()
-        if receipt.outcome == "repeat" and change.score:
-            extra = {"z": [None] * len(prepared.points.x)}
         if receipt.tail_entries >= TAIL_ENTRIES or receipt.tail_bytes >= TAIL_BYTES:
             await self._compact(at)
-        warnings = beyond_training(prepared.engine.model, receipt.points)
-        return {
-            "count": receipt.points,
-            "revision": receipt.revision,
-            "warnings": warnings,
-            **extra,
-        }
+        if not reply or receipt.outcome == "repeat":
+            reply = written(prepared.engine, receipt.points, receipt.revision)
+            if change.score:
+                reply["z"] = [None] * len(prepared.points.x)
+        # Other writers may have added points since the state was read.
+        reply["count"], reply["revision"] = receipt.points, receipt.revision
+        return reply
 
     async def _prepare(self, engine: Engine, change: Change, token: bytes) -> Prepared:
         large = large_context(engine, max(len(listed(change.x)), len(listed(change.y))))
@@ -156,24 +145,24 @@ class Writer:
 
     async def _read_and_append(
         self, at: Address, change: Change, prepared: Prepared
-    ) -> tuple[Prepared, Receipt, Reply]:
+    ) -> tuple[Prepared, Receipt, WrittenReply | None]:
         deadline, incarnation = time.monotonic() + _PATIENCE_SECONDS, None
         while time.monotonic() < deadline:
             log, _, state = await self.loader.snapshot(at)
             head = log.head
             if head.incarnation != (incarnation := incarnation or head.incarnation):
-                return prepared, Receipt("missing"), {}
+                return prepared, Receipt("missing"), None
             if state.engine is not prepared.engine:
                 prepared = await self._prepare(state.engine, change, head.token)
             large = change.score and large_prediction(state.engine, len(prepared.points.x))
             try:
-                write, extra = await self.work.run(large, _checked, state, change, prepared)
+                write, reply = await self.work.run(large, _checked, state, change, prepared)
             except CnpError:
                 # A repeat of a retraction looks wrong just because the first one worked.
                 receipt = await self.store.append(at, prepared.write._replace(token=_NO_TOKEN))
                 if receipt.outcome != "repeat":
                     raise
-                return prepared, receipt, {}
+                return prepared, receipt, None
             receipt = await self.store.append(at, write._replace(token=head.token))
             if receipt.outcome == "applied":
                 head = head._replace(
@@ -181,7 +170,7 @@ class Writer:
                 )
             if receipt.outcome != "stale":
                 self.loader.remember(at, head)
-                return prepared, receipt, extra
+                return prepared, receipt, reply
             await asyncio.sleep(random.random() * 0.005)
         raise UnavailableError("Too many writers are changing this session. Try again.", "busy")
 
@@ -191,7 +180,7 @@ class Writer:
         self._compacting.add(at)
         try:
             log, _, state = await self.loader.snapshot(at, keep=False)
-            metadata = orjson.dumps(state.engine.placement.metadata(state.summary))
+            metadata = orjson.dumps(state.family.metadata(state.summary))
             await self.store.compact(at, log, state.summary.to_bytes(), metadata)
             self.loader.remember(at, log.head._replace(metadata=metadata))
         except CnpError:

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from cnpserve.core.catalog import Catalog, Model
+from cnpserve.core.catalog import Catalog
+from cnpserve.core.model import Model
 from cnpserve.errors import InvalidError
 from cnpserve_training.evaluation import characters, general, images, processes
 from cnpserve_training.evaluation.base import Report, Setup

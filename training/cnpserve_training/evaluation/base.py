@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cnpserve.core.arrays import Floats
-from cnpserve.core.catalog import Model
 from cnpserve.core.context import Context
 from cnpserve.core.engine import Engine
+from cnpserve.core.model import Model
 from cnpserve.core.options import Options
 from cnpserve.core.state import State
 
@@ -52,12 +52,16 @@ class Served:
         self.engine = Engine(model, Options())
 
     def state(self, x: Floats, y: Floats) -> State:
-        return State(self.engine, self.engine.encode(Context(x.astype(float), y.astype(float))), 0)
+        return State(
+            self.engine, self.engine.family.encode(Context(x.astype(float), y.astype(float))), 0
+        )
 
     def __call__(self, x: Floats, y: Floats, targets: Floats) -> tuple[Floats, Floats]:
         """Mean and sd at the targets. Where y has no last axis, neither have they."""
         outputs = self.engine.manifest.outputs.size
-        mean, sd, _ = self.state(x, y.reshape(len(x), outputs)).view.predict(targets.astype(float))
+        posterior = self.state(x, y.reshape(len(x), outputs)).posterior
+        mean, variance = posterior.predict(targets.astype(float)).distribution.moments()
+        sd = np.sqrt(variance)
         return (mean[:, 0], sd[:, 0]) if y.ndim == 1 else (mean, sd)
 
 

@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from cnpserve.core.arrays import Floats
-from cnpserve.core.catalog import Model
 from cnpserve.core.context import Context
 from cnpserve.core.drawings import framed, ink_of, open_png
 from cnpserve.core.engine import Engine
+from cnpserve.core.model import Model
 from cnpserve.core.options import Options
 from cnpserve.core.state import State
 from cnpserve.markdown import table
@@ -29,7 +29,7 @@ def _accuracy(
 def _draw(model: Model, setup: Setup, drawings: Floats, ways: int) -> None:
     chosen = np.random.default_rng(SEED).permutation(drawings)[:ways]
     labels, engine = [str(label + 1) for label in range(ways)], Engine(model, Options())
-    summary = engine.encode(Context(chosen[:, 0], np.zeros((ways, 0)), labels))
+    summary = engine.family.encode(Context(chosen[:, 0], np.zeros((ways, 0)), labels))
     answers = State(engine, summary, 0).prediction(chosen[:, 1])["label"]
     figure = Figure((0.62 * ways + 0.5, 1.9), layout="constrained")
     for (row, label), axes in np.ndenumerate(figure.subplots(2, ways, squeeze=False)):

@@ -7,7 +7,8 @@ import numpy as np
 
 from cnpserve.analysis import baselines
 from cnpserve.core.arrays import Floats
-from cnpserve.core.catalog import Catalog, Model
+from cnpserve.core.catalog import Catalog
+from cnpserve.core.model import Model
 from cnpserve.core.values import lattice
 from cnpserve.markdown import table
 from cnpserve_training.evaluation.base import SEED, Report, Served, covered

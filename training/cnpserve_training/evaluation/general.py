@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from cnpserve.analysis import baselines
 from cnpserve.analysis.plots import BLUE, INK, ORANGE
-from cnpserve.core.catalog import Model
+from cnpserve.core.model import Model
 from cnpserve.markdown import table
 from cnpserve_training.evaluation import held_out
 from cnpserve_training.evaluation.base import SEED, Z90, Report, Served, Setup

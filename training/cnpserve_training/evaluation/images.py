@@ -3,7 +3,8 @@
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints
-from cnpserve.core.catalog import Model
+from cnpserve.core.model import Model
+from cnpserve.core.requests import SuggestionsRequest
 from cnpserve.core.values import lattice
 from cnpserve.markdown import table
 from cnpserve_training.evaluation import image_baselines, image_figures
@@ -85,8 +86,8 @@ class Study:
         seen = np.zeros(0, np.int64)
         while len(seen) < _BUDGETS[-1]:
             state = self.served.state(self.pixels[seen], image[seen])
-            picks = state.suggestions(1 if len(seen) < 20 else 5, None, "explore")["x"]
-            seen = np.append(seen, (picks @ [self.side, 1]).astype(np.int64))
+            picks = SuggestionsRequest(count=1 if len(seen) < 20 else 5).answer(state)["x"]
+            seen = np.append(seen, (np.asarray(picks) @ [self.side, 1]).astype(np.int64))
         return seen
 
     def choosing(self) -> dict[str, Floats]:

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from cnpserve.analysis.plots import BLUE, INK, ORANGE
 from cnpserve.core.arrays import Floats
-from cnpserve.core.catalog import Model
+from cnpserve.core.model import Model
 from cnpserve.markdown import table
 from cnpserve_training.evaluation.base import (
     SEED,

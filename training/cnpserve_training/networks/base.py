@@ -13,6 +13,8 @@ class Network(nn.Module):
 
     dtype = torch.float32
     """The precision in which the decoder runs."""
+    graphs: tuple[str, ...] = ("encoder", "decoder")
+    """The modules that are exported. Each may have `output_names`, and a `dtype` of its own."""
 
     def __init__(self, encoder: nn.Module, decoder: nn.Module, **arguments: Any) -> None:
         super().__init__()

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from cnpserve.core.arrays import Floats
-from cnpserve.core.families.kriging.features.base import Cells, Reading
-from cnpserve.core.families.kriging.features.scattered import ScatteredReading
-from cnpserve.core.families.kriging.features.series import SeriesReading
+from cnpserve.core.families.kriging.features.base import Cells, FeatureMaker
+from cnpserve.core.families.kriging.features.scattered import ScatteredFeatures
+from cnpserve.core.families.kriging.features.series import SeriesFeatures
 from cnpserve_training.networks.base import negative_log_likelihood
 from cnpserve_training.networks.kriging import KrigingNetwork
 from cnpserve_training.recipes.base import Recipe
@@ -20,7 +20,7 @@ from cnpserve_training.tasks import curves, fields, gp
 from cnpserve_training.tasks.synthetic import Task
 
 POOL = 1_500_000
-"""Reading a task costs more than learning from it, so its targets are kept and used again."""
+"""FeatureMaker a task costs more than learning from it, so its targets are kept and used again."""
 
 
 class GridRecipe(Recipe):
@@ -53,7 +53,7 @@ class GridRecipe(Recipe):
     def task(self, rng: np.random.Generator) -> Task: ...
 
     @abstractmethod
-    def read(self, cells: Cells) -> Reading: ...
+    def read(self, cells: Cells) -> FeatureMaker: ...
 
     def compile(self) -> None:
         self.decode = torch.compile(self.network.decoder, dynamic=False)
@@ -115,8 +115,8 @@ class Curve(GridRecipe):
     def task(self, rng: np.random.Generator) -> Task:
         return curves.draw_task(rng)
 
-    def read(self, cells: Cells) -> Reading:
-        return SeriesReading(cells)
+    def read(self, cells: Cells) -> FeatureMaker:
+        return SeriesFeatures(cells)
 
     def card(self) -> dict[str, Any]:
         return {
@@ -137,8 +137,8 @@ class Field(GridRecipe):
     def task(self, rng: np.random.Generator) -> Task:
         return fields.draw_task(rng)
 
-    def read(self, cells: Cells) -> Reading:
-        return ScatteredReading(cells)
+    def read(self, cells: Cells) -> FeatureMaker:
+        return ScatteredFeatures(cells)
 
     def card(self) -> dict[str, Any]:
         return {
@@ -164,8 +164,8 @@ class BenchmarkGrid(GridRecipe):
         cells = Cells(x[order], np.ones(context), y[order], np.zeros(context))
         return Task(cells, x[context:], y[context:])
 
-    def read(self, cells: Cells) -> Reading:
-        return ScatteredReading(cells, bounds=(-gp.LIMIT, gp.LIMIT))
+    def read(self, cells: Cells) -> FeatureMaker:
+        return ScatteredFeatures(cells, bounds=(-gp.LIMIT, gp.LIMIT))
 
     def score(self, mean: Tensor, sd: Tensor, y: Tensor) -> Tensor:
         return negative_log_likelihood(mean, sd, y)

@@ -1,5 +1,4 @@
-"""The placement of `curve` and `field`: a grid in the user's own units, of which only the
-occupied cells are kept.
+"""A grid in the user's own units, of which only the occupied cells are kept.
 
 An axis's cells are 2**level wide and aligned to multiples of that, so coarser cells nest finer
 ones and coarsening loses nothing that a fresh start at that level would have had. Each rule below
@@ -7,14 +6,16 @@ can only raise a level as points are added. Together these make the state indepe
 of arrival.
 
 - Cells start as narrow as floats can tell apart, so a small data set is kept point by point.
-- Once more than `cells` are occupied, the grid is *pooled* for good, and each axis takes the finest
-  level at which it has at most `cells ** (1 / axes)` occupied positions.
+- Once more than `cells` are occupied, the grid is *coarsened* for good, and each axis takes the
+  finest level at which it has at most `cells ** (1 / axes)` occupied positions.
 - Once a window has had to drop anything, the level is the finest at which `cells` cover a window.
 
 A row of sums: count, offset within the cell on each axis, y and y squared (high), the same (low).
+The frame has the `levels`, whether the grid is coarsened (`pooled`) and what `window` keeps there.
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,20 +23,18 @@ import numpy as np
 from cnpserve.core import exact
 from cnpserve.core.arrays import Floats, Ints
 from cnpserve.core.context import Context
+from cnpserve.core.families.kriging import window as windows
 from cnpserve.core.families.kriging.features.base import Cells
-from cnpserve.core.placement import Metadata, Placement, never_sent
 from cnpserve.core.summary import Summary, sorted_runs
-from cnpserve.errors import ConflictError
 
-LEAP_POINTS = 100
-LEAP_EXTENTS = 1000
-LEAP_WINDOWS = 100
+OFFSETS, Y, Y_SQUARED = slice(1, -4), -4, -3
 _KEY_BITS = 52
 _FINEST = -400
 _HIGH, _LOW = slice(-4, -2), slice(-2, None)
 
 
 def _level_for(magnitude: float) -> int:
+    """The finest level at which a float of this size has a key that floats hold exactly."""
     return max(math.frexp(magnitude)[1] - _KEY_BITS, _FINEST) if magnitude else _FINEST
 
 
@@ -50,6 +49,7 @@ def _one_point(x: list[float], code: list[float]) -> Summary:
 
 
 def _coarsened(keys: Ints, sums: Floats, shifts: list[int]) -> tuple[Ints, Floats]:
+    """The rows in cells 2**shift times as wide, with offsets as shares of the new width."""
     if not any(shifts):
         return keys, sums
     wider, sums = keys >> np.minimum(shifts, 63), sums.copy()
@@ -87,10 +87,9 @@ def _shift_to_fit(keys: Ints, most: int) -> int:
     return int(np.partition(bits, -most)[-most])
 
 
-class Grid(Placement):
-    def __init__(self, cells: int, window: float | None, lonlat: bool, guarded: bool) -> None:
-        """`guarded` turns on the refusal of leaps."""
-        self.most, self.window, self.lonlat, self.guarded = cells, window, lonlat, guarded
+class Grid:
+    def __init__(self, cells: int, window: float | None) -> None:
+        self.most, self.window = cells, window
 
     def summarise(self, points: Context, codes: Floats) -> Summary:
         x = points.x
@@ -100,20 +99,19 @@ class Grid(Placement):
         position = x * [math.ldexp(1, -level) for level in levels]
         keys = np.floor(position)
         rows = np.zeros((len(x), x.shape[1] + 5))
-        rows[:, 0], rows[:, 1:-4] = 1, position - keys
+        rows[:, 0], rows[:, OFFSETS] = 1, position - keys
         rows[:, _HIGH], rows[:, -1] = codes[:, :2], codes[:, 2]
         frame: dict[str, Any] = {"levels": levels, "pooled": False}
         if self.window:
-            frame["marks"] = [float(x.min()), float(x.max())]
+            frame |= windows.frame_of(x[:, 0])
         return self._settled(keys.astype(np.int64), rows, len(x), frame)
 
-    def _merge(self, parts: list[Summary]) -> Summary:
+    def merge(self, parts: list[Summary]) -> Summary:
         frames = [part.frame for part in parts]
         levels = [max(axis) for axis in zip(*(frame["levels"] for frame in frames), strict=True)]
         frame = {"levels": levels, "pooled": any(frame["pooled"] for frame in frames)}
         if self.window:
-            lows, highs = zip(*(frame["marks"] for frame in frames), strict=True)
-            frame["marks"] = [min(lows), max(highs)]
+            frame |= windows.merged([self.with_newest(part) for part in parts], self.window)
         alike: dict[tuple[int, ...], list[Summary]] = {}
         for part in parts:
             alike.setdefault(tuple(part.frame["levels"]), []).append(part)
@@ -134,7 +132,7 @@ class Grid(Placement):
     def _settled(self, keys: Ints, sums: Floats, count: int, frame: dict[str, Any]) -> Summary:
         """Apply the rules to rows in any order. `frame` is taken over and changed."""
         levels = frame["levels"]
-        if self.window and frame["marks"][0] < (cutoff := frame["marks"][1] - self.window):
+        if self.window and frame["marks"][0] < (cutoff := windows.cutoff(frame, self.window)):
             shift = max(0, math.ceil(math.log2(self.window / (self.most - 2))) - levels[0])
             levels[0] += shift
             keys, sums = _coarsened(keys, sums, [shift])
@@ -150,76 +148,41 @@ class Grid(Placement):
         frame["pooled"] |= any(shifts)
         return Summary(*_added(*_coarsened(keys, sums, shifts)), count, frame)
 
-    def retracted(self, summary: Summary, retraction: Summary) -> Summary:
-        """Also refuses to empty a cell with another y than it holds."""
-        left = super().retracted(summary, retraction)
-        shifts = np.subtract(summary.frame["levels"], retraction.frame["levels"]).clip(0).tolist()
-        keys, taken = _added(*_coarsened(retraction.keys, retraction.sums, shifts))
-        held = dict(zip(map(tuple, summary.keys.tolist()), summary.sums.tolist(), strict=True))
-        for key, row in zip(keys.tolist(), taken.tolist(), strict=True):
-            cell = held.get(tuple(key))
-            if (
-                cell
-                and cell[0] == -row[0]
-                and abs(cell[-4] + row[-4]) > 1e-6 * abs(cell[-3] * cell[0]) ** 0.5 + 1e-12
-            ):
-                raise never_sent()
-        return left
+    def with_newest(self, summary: Summary) -> Summary:
+        """A windowed summary with its `newest` x, which release 0.1.0 did not store."""
+        if "newest" in summary.frame:
+            return summary
+        copies = np.abs(summary.sums[:, 0]).clip(0, windows.STRAYS).astype(int)
+        newest = centroids(summary)[:, 0].repeat(copies)[-windows.STRAYS :].tolist()
+        if newest and summary.frame["marks"][1] - newest[-1] <= (self.window or 0):
+            newest[-1] = summary.frame["marks"][1]
+        return replace(summary, frame=summary.frame | {"newest": newest})
 
-    def cells(self, summary: Summary) -> Cells:
-        sums, count = summary.sums, summary.sums[:, 0]
-        widths = [math.ldexp(1, level) for level in summary.frame["levels"]]
-        x = (summary.keys + (sums[:, 1:-4] / count[:, None]).clip(0, 1)) * widths
-        scatter = np.zeros(len(count))
-        if len(shared := (count > 1).nonzero()[0]):
-            rows = sums.take(shared, 0)
-            scatter[shared] = np.maximum(
-                exact.scatter(rows[:, 0], rows[:, _HIGH], rows[:, _LOW]), 0
-            )
-        return Cells(x, count, sums[:, -4] / count, scatter)
+    def aligned(self, summary: Summary, part: Summary) -> tuple[Ints, Floats]:
+        """The keys and sums of a part, in the cells of `summary`."""
+        shifts = np.subtract(summary.frame["levels"], part.frame["levels"]).clip(0).tolist()
+        return _added(*_coarsened(part.keys, part.sums, shifts))
 
-    def metadata(self, summary: Summary) -> Metadata:
-        if not summary.count or not self.guarded:
-            return {}
-        if self.window:
-            return {"bounds": [summary.frame["marks"]]}
-        x = self.cells(summary).x
-        return {"bounds": np.stack([x.min(0), x.max(0)], 1).tolist()}
 
-    def admits(self, metadata: Metadata, points: Context) -> bool:
-        if not self.guarded:
-            return True
-        if not metadata:
-            return False
-        x = points.x
-        ends = x if len(x) <= 2 else np.stack([x.min(0), x.max(0)])
-        for axis, (low, high) in zip(ends.T.tolist(), metadata["bounds"], strict=True):
-            reach = min(LEAP_EXTENTS * (high - low), LEAP_WINDOWS * (self.window or math.inf))
-            if min(axis) < low - reach or max(axis) > high + reach:
-                return False
-        return True
+def widths(summary: Summary) -> list[float]:
+    return [math.ldexp(1, level) for level in summary.frame["levels"]]
 
-    def check(self, summary: Summary, points: Context) -> None:
-        if not self.guarded or summary.count < LEAP_POINTS:
-            return
-        for axis, (low, high) in enumerate(self.metadata(summary)["bounds"]):
-            x = points.x[:, axis]
-            if self.lonlat and axis == 0:
-                x = (x - low + 180) % 360 - 180 + low
-            order = np.argsort(np.concatenate([[low, high], x]), kind="stable")
-            ordered = np.concatenate([[low, high], x])[order]
-            gaps = np.where((ordered[:-1] < high) & (ordered[1:] > low), 0, np.diff(ordered))
-            widest = int(gaps.argmax())
-            if gaps[widest] > LEAP_EXTENTS * (high - low) > 0:
-                limit = f"{LEAP_EXTENTS:,} times the session's extent"
-            elif gaps[widest] > LEAP_WINDOWS * (self.window or math.inf):
-                limit = f"{LEAP_WINDOWS} windows"
-            else:
-                continue
-            index = order[widest + (ordered[widest] >= high)] - 2
-            raise ConflictError(
-                f"x[{index}] = {x[index]:.15g} is a leap from the data so far ({low:.15g} to "
-                f"{high:.15g}): it leaves a gap of over {limit}. Nothing was added. Check its "
-                "units (seconds or milliseconds?), or set allow_leap=true.",
-                "leap",
-            )
+
+def centroids(summary: Summary) -> Floats:
+    """[cells, axes]"""
+    offsets = summary.sums[:, OFFSETS] / summary.sums[:, :1]
+    found: Floats = (summary.keys + offsets.clip(0, 1)) * widths(summary)
+    return found
+
+
+def scatter(sums: Floats) -> Floats:
+    """[cells]: the sum of squared deviations of y. Only wrong retractions make it negative."""
+    return exact.scatter(sums[:, 0], sums[:, _HIGH], sums[:, _LOW])
+
+
+def cells_of(summary: Summary) -> Cells:
+    sums, count = summary.sums, summary.sums[:, 0]
+    within = np.zeros(len(count))
+    if len(shared := (count > 1).nonzero()[0]):
+        within[shared] = np.maximum(scatter(sums.take(shared, 0)), 0)
+    return Cells(centroids(summary), count, sums[:, Y] / count, within)

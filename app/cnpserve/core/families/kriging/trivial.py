@@ -7,7 +7,7 @@ import numpy as np
 
 from cnpserve.core.arrays import Floats
 from cnpserve.core.families.kriging.features.base import Cells
-from cnpserve.core.views.base import NARROWEST
+from cnpserve.core.families.posterior import NARROWEST
 
 _EXACT = 1e-3
 """A line is exact if it leaves less than this share of y's standard deviation."""
@@ -21,7 +21,7 @@ class Trivial:
     slope: Floats
     """[axes], per extent."""
     sd: float
-    doubt: float
+    change: float
     """By how much y might change over an extent, should the pattern end with the data."""
 
     @classmethod
@@ -36,10 +36,10 @@ class Trivial:
         extent[extent == 0] = extent.max()
         middle = low + shift
         # Each further point that agrees makes a coincidence less likely.
-        luck = max(0.3 ** min(points, 99), 1e-6)
+        coincidence = max(0.3 ** min(points, 99), 1e-6)
         if scale <= 1e-14 * abs(level) + 1e-140:
             unit = max(abs(level), 1e-100) if level else 1.0
-            return cls(middle, extent, level, flat, unit * luck, unit)
+            return cls(middle, extent, level, flat, unit * coincidence, unit)
         if not extent.any():
             sd = scale * math.sqrt((points + 1) / (points - 1))
             return cls(middle, extent, level, flat, sd, 10 * sd)
@@ -53,7 +53,9 @@ class Trivial:
         left = math.sqrt(max(1 - float(slope @ moment) / places, 0))
         if left > _EXACT:
             return None
-        return cls(middle, extent, level, slope * scale, scale * math.hypot(left, luck), scale)
+        return cls(
+            middle, extent, level, slope * scale, scale * math.hypot(left, coincidence), scale
+        )
 
     def beyond(self, x: Floats) -> Floats:
         if not self.extent.any():
@@ -63,9 +65,9 @@ class Trivial:
         return np.maximum(outside, 0)
 
     def predict(self, x: Floats, beyond: Floats) -> tuple[Floats, Floats]:
-        """Mean and sd, each [targets, 1]."""
+        """Mean and sd, each [targets, 1]. Far out, the sd grows by 0.3 `change` for each extent."""
         mean = np.full(len(x), self.level)
         if self.slope.any():
             mean += ((x - self.middle) / self.extent).clip(-1e6, 1e6) @ self.slope
-        sd = np.hypot(self.sd, 0.3 * self.doubt * beyond**3 / (1 + beyond) ** 2)
+        sd = np.hypot(self.sd, 0.3 * self.change * beyond**3 / (1 + beyond) ** 2)
         return mean[:, None], sd[:, None]

@@ -51,7 +51,7 @@ class Features(NamedTuple):
     """[targets, features]: a typical length, a floor for the scale of y, the covariates, others."""
 
 
-class Reading(Protocol):
+class FeatureMaker(Protocol):
     centre: float
     scale: float
 

@@ -13,7 +13,7 @@ from cnpserve.core.families.kriging.features.base import (
     noise_figures,
     shape_figures,
 )
-from cnpserve.core.families.kriging.features.texture import Survey, metric
+from cnpserve.core.families.kriging.features.texture import Texture, metric
 
 SINGLES = 16
 """This many cells, near the target and on all sides of it, stand alone."""
@@ -23,7 +23,7 @@ _SAME_UNITS = 5.0
 """Axes whose extents differ by less than this are first assumed to share their units."""
 
 
-class ScatteredReading:
+class ScatteredFeatures:
     def __init__(
         self, cells: Cells, same_units: bool = False, bounds: tuple[float, float] | None = None
     ) -> None:
@@ -45,7 +45,7 @@ class ScatteredReading:
         weight = np.minimum(cells.count, MOST_COUNT)
         # With no cells at all, survey one imagined cell; it is nobody's neighbour.
         some = (x, z, weight) if count else (np.zeros((1, axes)), np.zeros(1), np.ones(1))
-        survey = Survey.of(some[0], some[1], some[2], other_stretch)
+        survey = Texture.of(some[0], some[1], some[2], other_stretch)
         self.metric = metric(survey.stretch) if axes == 2 else np.eye(1)
         self.length = survey.length + 1e-9
         figures = [

@@ -25,7 +25,7 @@ _CYCLE_WEIGHTS = 0.55 ** (np.abs(_CYCLES) - 1.0)
 _ECHOES = np.arange(1, 9)
 
 
-class SeriesReading:
+class SeriesFeatures:
     def __init__(self, cells: Cells) -> None:
         """`cells` must be two or more, and differ in y."""
         self.centre, self.scale = cells.moments

@@ -70,7 +70,7 @@ def _softmax(scores: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Texture:
     figures: Floats
     length: float
     """A typical distance between neighbouring cells."""
@@ -78,8 +78,8 @@ class Survey:
     """[2]: the metric in which the field looks most alike in all directions."""
 
     @classmethod
-    def of(cls, x: Floats, z: Floats, count: Floats, other_stretch: float = 0.0) -> "Survey":
-        """Survey cells at x [cells, axes]; `other_stretch` is one more metric worth a try."""
+    def of(cls, x: Floats, z: Floats, count: Floats, other_stretch: float = 0.0) -> "Texture":
+        """Texture cells at x [cells, axes]; `other_stretch` is one more metric worth a try."""
         cells, axes = x.shape
         spread_out = np.linspace(0, cells - 1, min(cells, BLOCK)).round().astype(int)[None]
         blocks = spread_out

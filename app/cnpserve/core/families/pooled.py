@@ -1,0 +1,44 @@
+"""The paper's family: every point's code goes into one sum, whose mean is the representation r."""
+
+import numpy as np
+
+from cnpserve.core.arrays import Floats, Ints
+from cnpserve.core.context import Context
+from cnpserve.core.families.base import REGRESSION, VALUES, Family
+from cnpserve.core.families.cells import FixedCells
+from cnpserve.core.families.posterior import Posterior
+from cnpserve.core.families.trained_range import RangedPosterior
+from cnpserve.core.manifest import Manifest
+from cnpserve.core.summary import Summary
+
+
+class Pooled(FixedCells):
+    point_ms = 0.02
+
+    @classmethod
+    def capabilities(cls, manifest: Manifest) -> list[str]:
+        return [*(VALUES if manifest.outputs.kind == "values" else REGRESSION), "representation"]
+
+    def _keys(self, context: Context) -> Ints:
+        return np.zeros(len(context.x), np.int64)
+
+    def _codes(self, context: Context) -> Floats:
+        return self.model.encoder(context.x, context.y)[0]
+
+    def condition(self, summary: Summary) -> Posterior:
+        return PooledPosterior(self, summary)
+
+    def representation(self, summary: Summary) -> Floats:
+        return summary.sums[0, 1:] / summary.count
+
+
+class PooledPosterior(RangedPosterior):
+    def __init__(self, family: Family, summary: Summary) -> None:
+        super().__init__(family, summary)
+        self.sums = summary.sums
+        if not summary.count:
+            x, y = np.zeros((1, family.axes)), np.zeros((1, family.manifest.outputs.size))
+            self.sums = np.zeros((1, 1 + self.model.encoder(x, y)[0].shape[1]))
+
+    def _decode(self, x: Floats) -> list[Floats]:
+        return self.model.decoder(self.sums, x)

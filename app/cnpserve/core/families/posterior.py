@@ -1,0 +1,124 @@
+"""A summary made ready to answer. One is built for each revision, and may be cached."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from cnpserve.core import sampling, suggesting
+from cnpserve.core.arrays import Floats, Ints, Mask
+from cnpserve.core.cancelling import checkpoint
+from cnpserve.core.context import Context
+from cnpserve.core.distributions import Distribution, Normal
+from cnpserve.core.manifest import Manifest
+from cnpserve.core.replies import Notice, notice
+from cnpserve.core.summary import Summary
+from cnpserve.core.values import lattice
+
+if TYPE_CHECKING:
+    from cnpserve.core.families.base import Family
+
+FEW_POINTS = 10
+NARROWEST = 1e-120
+"""Places closer than this are one place, which keeps distances in extents finite."""
+_CANDIDATES = 1600
+
+
+def beyond_training(manifest: Manifest, count: int) -> list[Notice]:
+    most = manifest.limits.trained_points
+    if most is None or count <= most:
+        return []
+    message = f"The session has {count:,} points, and the model was trained on at most {most:,}."
+    return [notice("context_beyond_training", f"{message} Its error bars may be wrong.")]
+
+
+class Predicted(NamedTuple):
+    distribution: Distribution
+    far: Mask
+    """[targets]: which ones are extrapolations."""
+    warnings: Sequence[Notice] = ()
+    """Any others that concern these targets."""
+
+
+class Gaussians(NamedTuple):
+    mean: Floats
+    """[targets, outputs]"""
+    sd: Floats
+    """[targets, outputs]"""
+    far: Mask
+
+    def predicted(self) -> Predicted:
+        return Predicted(Normal(self.mean, self.sd), self.far)
+
+
+def in_chunks(predict: Callable[[Floats], Gaussians], x: Floats, size: int) -> Gaussians:
+    parts = []
+    for start in range(0, len(x), size):
+        checkpoint()
+        parts.append(predict(x[start : start + size]))
+    if len(parts) == 1:
+        return parts[0]
+    mean, sd, far = zip(*parts, strict=True)
+    return Gaussians(np.concatenate(mean), np.concatenate(sd), np.concatenate(far))
+
+
+class Posterior(ABC):
+    def __init__(self, family: "Family", summary: Summary) -> None:
+        self.family, self.model, self.summary = family, family.model, summary
+        self.warnings = beyond_training(family.manifest, summary.count)
+        """Those that hold for any target."""
+        if (held := int(summary.sums[:, :1].sum())) < FEW_POINTS:
+            message = f"There are only {held} points to go on. Treat the answer as a rough guess."
+            self.warnings.append(notice("few_points", message))
+
+    @abstractmethod
+    def predict(self, x: Floats) -> Predicted:
+        """A new observation at each x [targets, axes]. No answer depends on the other targets."""
+
+    def predict_latent(self, x: Floats) -> Predicted:
+        """The function itself, without the noise, for a family with the capability `latent`."""
+        raise NotImplementedError
+
+    def predict_points(self, context: Context) -> Predicted:
+        """What to expect of these very points, which may each come with a noise of their own."""
+        return self.predict(context.x)
+
+    def sample(self, x: Floats, count: int, rng: np.random.Generator) -> Floats:
+        """[count, targets, outputs]: joint draws of new observations."""
+        return sampling.matched_draws(self, x, count, rng)
+
+    def sample_latent(self, x: Floats, count: int, rng: np.random.Generator) -> Floats:
+        """The same of the function itself, for a family with the capability `latent`."""
+        raise NotImplementedError
+
+    def given(self, x: Floats, y: Floats) -> "Posterior":
+        """This posterior with more points, which is how `sample` feeds its draws back."""
+        family = self.family
+        added = family.encode(Context(family.transforms.placed(x), y))
+        return family.condition(family.merge([self.summary, added]))
+
+    def sites(self) -> Floats:
+        """[sites, axes]: where the data lies, as far as the state remembers."""
+        return np.zeros((0, self.family.axes))
+
+    def bounds(self) -> Floats:
+        """[axes, (low, high)]: where to suggest measurements, unless the user says."""
+        return np.array(self.model.manifest.inputs.range)
+
+    def flattened(self, x: Floats) -> Floats:
+        """x in coordinates where distances can be compared, and the bounds span about 1."""
+        low, high = self.bounds().T
+        flat: Floats = (x - low) / np.where(high > low, high - low + NARROWEST, 1)
+        return flat
+
+    def candidates(self, bounds: Floats, goal: suggesting.Goal) -> Floats:
+        """[candidates, axes]: places within the bounds to choose among."""
+        if self.model.manifest.inputs.kind == "pixels":
+            return lattice([np.arange(low, high + 1) for low, high in bounds])
+        along = round(_CANDIDATES ** (1 / max(1, int(np.count_nonzero(np.ptp(bounds, axis=1))))))
+        return lattice([np.unique(np.linspace(low, high, along)) for low, high in bounds])
+
+    def choose(self, candidates: Floats, count: int, goal: suggesting.Goal) -> Ints:
+        """Indices of the `count` candidates most worth measuring, best first."""
+        return suggesting.choose(self, candidates, count, goal)

@@ -1,0 +1,84 @@
+"""The targets that `ahead` stands for: after a curve's last x, at its usual step."""
+
+import calendar
+from datetime import datetime, timedelta, tzinfo
+
+import numpy as np
+
+from cnpserve.core.arrays import Floats
+from cnpserve.core.times import DAY, EPOCH, moments
+from cnpserve.errors import ConflictError, InvalidError, TooLargeError
+
+MOST_AHEAD = 10_000
+_MONTH = 365.25 * DAY / 12
+_YEARS_100_TO_9000 = (-5.9e10, 2.2e11)
+
+
+def usual_step(latest: Floats) -> float:
+    """The median gap between the latest x, which are distinct and rising."""
+    if len(latest) < 2:
+        raise ConflictError(
+            "The session has only one x, so it has no usual step. Give `step`.", "no_usual_step"
+        )
+    gaps = np.sort(np.diff(latest))
+    median = gaps[(len(gaps) - 1) // 2]
+    # The mean of the gaps like it evens out a clock's jitter, and the rounding of x.
+    return float(gaps[np.abs(gaps - median) <= 0.02 * median].mean())
+
+
+def _is_month_end(moment: datetime) -> bool:
+    return moment.day == calendar.monthrange(moment.year, moment.month)[1]
+
+
+def _step_count(ahead: float, step: float, slack: float) -> int:
+    count = ahead / step + slack
+    if count < 1:
+        raise InvalidError(
+            f"ahead is {ahead:g}, which is less than one step of {step:g}. It is a length of x, "
+            'not a number of steps; for times, give a duration such as "24h".'
+        )
+    if count >= MOST_AHEAD + 1:
+        raise TooLargeError(
+            f"ahead is {min(count, 1e18):,.0f} steps of {step:g}, and the limit is "
+            f"{MOST_AHEAD:,}. Give a longer `step`."
+        )
+    return int(count)
+
+
+def _months_ahead(recent: list[datetime], step: float, ahead: float) -> list[datetime]:
+    """The next moments of a series of whole months, quarters or years; none for any other."""
+    last, months = recent[-1], round(step / _MONTH)
+    month_ends = all(map(_is_month_end, recent))
+    if not months or not (month_ends or len({moment.day for moment in recent}) == 1):
+        return []
+    found = []
+    # Months differ in length, so `ahead` may fall a few days short of a whole number of them.
+    for index in range(_step_count(ahead, months * _MONTH, slack=3 * DAY / (months * _MONTH))):
+        year, month = divmod(last.year * 12 + last.month - 1 + (index + 1) * months, 12)
+        day = min(31 if month_ends else last.day, calendar.monthrange(year, month + 1)[1])
+        found.append(last.replace(year=year, month=month + 1, day=day))
+    return found
+
+
+def _calendar_ahead(latest: Floats, step: float, ahead: float, zone: tzinfo) -> list[datetime]:
+    """The next moments of a series that keeps one time of day; none for any other."""
+    earliest, last = _YEARS_100_TO_9000
+    if step < 0.9 * DAY or latest[0] < earliest or latest[-1] + ahead > last:
+        return []
+    recent, days = moments(latest[-6:], zone), round(step / DAY)
+    if len({moment.time() for moment in recent}) > 1:
+        return []
+    return _months_ahead(recent, step, ahead) or [
+        recent[-1] + timedelta(days=days * (index + 1))
+        for index in range(_step_count(ahead, days * DAY, slack=1e-6))
+    ]
+
+
+def targets_ahead(latest: Floats, ahead: float, step: float | None, zone: tzinfo) -> Floats:
+    """[targets]. Daily and monthly series keep their time of day and their day of the month."""
+    length = step or usual_step(latest)
+    if step is None and (found := _calendar_ahead(latest, length, ahead, zone)):
+        return np.array([(moment - EPOCH).total_seconds() for moment in found])
+    count = _step_count(ahead, length, slack=1e-6 if step else 0.05)
+    steady: Floats = latest[-1] + length * np.arange(1, count + 1)
+    return steady
