@@ -100,6 +100,20 @@ class Redis(Process):
             return True
 
 
+class Sentinel(Redis):
+    """Watches `primary` under `name`, and alone decides to fail it over."""
+
+    def __init__(self, folder: Path, name: str, primary: Redis, password: str) -> None:
+        super().__init__(folder)
+        self.client = redis.Redis("127.0.0.1", self.port, password=password, protocol=2)
+        (folder / "sentinel.conf").write_text(
+            f"sentinel monitor {name} 127.0.0.1 {primary.port} 1\n"
+            f"sentinel down-after-milliseconds {name} 2000\n"
+        )
+        self.command = ["redis-server", "sentinel.conf", "--sentinel", "--bind", "127.0.0.1"]
+        self.command += ["--port", str(self.port), "--requirepass", password]
+
+
 class Web(Process):
     def __init__(
         self, command: Sequence[object], folder: Path, port: int, probe: str, **variables: str

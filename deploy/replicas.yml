@@ -7,7 +7,7 @@ services:
       replicas: ${CNP_REPLICAS:-3}
 
   proxy:
-    image: nginx:1.28.0-alpine
+    image: nginx:stable-alpine
     volumes:
       - ./deploy/nginx.conf:/etc/nginx/conf.d/default.conf:ro
     ports:
@@ -15,5 +15,4 @@ services:
     depends_on:
       cnpserve:
         condition: service_healthy
-        restart: true
     restart: unless-stopped

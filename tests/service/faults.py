@@ -1,7 +1,9 @@
-"""Writers that retry, a proxy that loses replies, and a Redis Cluster."""
+"""Helpers for tests of stores: writers that retry, a proxy that loses replies, and a cluster."""
 
+import asyncio
 import contextlib
 import itertools
+import os
 import select
 import socket
 import socketserver
@@ -10,7 +12,32 @@ from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.processes import Redis, free_port, wait_until
 from cnpserve import Client, Session
+from cnpserve.stores import open_store
+from cnpserve.stores.base import Address, Head, Write
 from support import assert_same_answers, needs, points_for
+
+AT, FIRST = Address("owner", "id"), b"first..."
+HEAD = Head(b"config", FIRST, FIRST, b"{}", 0, 0)
+
+
+def write(summary, token=FIRST, **others):
+    return Write(os.urandom(12), b"content.", os.urandom(8), token, summary, 1, **others)
+
+
+@contextlib.contextmanager
+def opened(url):
+    """A store whose methods block, for tests that act on processes between calls."""
+    with asyncio.Runner() as runner:
+        store = open_store(url)
+
+        class Blocking:
+            def __getattr__(self, name):
+                return lambda *given, **named: runner.run(getattr(store, name)(*given, **named))
+
+        try:
+            yield Blocking()
+        finally:
+            runner.run(store.close())
 
 
 def write_through(urls, fault, id="stream", writes=400, each=20, occasions=3):
@@ -42,12 +69,16 @@ def write_through(urls, fault, id="stream", writes=400, each=20, occasions=3):
 
 @contextlib.contextmanager
 def lossy_proxy(port, loses):
-    """Passes requests on to `port`, and hangs up in place of a reply if `loses(n, request)`."""
+    """Passes requests on to `port`, and hangs up in place of a reply if `loses(n, request)`.
+
+    `port` may be a function, which is asked for each new connection.
+    """
     replies = itertools.count()
 
     class Relay(socketserver.BaseRequestHandler):
         def handle(self):
-            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)) as far:
+            address = ("127.0.0.1", port() if callable(port) else port)
+            with contextlib.suppress(OSError), socket.create_connection(address) as far:
                 asked = b""
                 while True:
                     source = select.select([self.request, far], [], [])[0][0]
@@ -62,7 +93,7 @@ def lossy_proxy(port, loses):
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
         server.daemon_threads = True
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         yield f"redis://127.0.0.1:{server.server_address[1]}"
         server.shutdown()
 

@@ -5,18 +5,13 @@ import os
 
 import pytest
 
+from benchmarks.processes import Redis
 from cnpserve.errors import ConflictError
 from cnpserve.sessions.cache import Cache
 from cnpserve.stores import base, open_store
-from cnpserve.stores.base import NOWHERE, REMEMBERED_WRITES, Address, Entry, Head, InBatch, Write
-from service.faults import redis_cluster
-
-AT, FIRST = Address("owner", "id"), b"first..."
-HEAD = Head(b"config", FIRST, FIRST, b"{}", 0, 0)
-
-
-def write(name, token=FIRST, **others):
-    return Write(os.urandom(12), b"content.", os.urandom(8), token, name, 1, **others)
+from cnpserve.stores.base import NOWHERE, REMEMBERED_WRITES, Address, Entry, InBatch
+from service.faults import AT, FIRST, HEAD, redis_cluster, write
+from support import needs
 
 
 def batch(steps):
@@ -38,6 +33,13 @@ def cluster(tmp_path_factory):
         yield nodes
 
 
+@pytest.fixture(scope="module")
+def lone_redis(tmp_path_factory):
+    needs("redis-server")
+    with Redis(tmp_path_factory.mktemp("redis")) as redis:
+        yield redis
+
+
 @pytest.fixture(params=["sqlite", "redis", "cluster"])
 def scenario(request, tmp_path):
     """Runs steps on a store that holds one session."""
@@ -46,7 +48,8 @@ def scenario(request, tmp_path):
             node.client.flushall()
         url = nodes[0].url.replace("redis", "redis+cluster")
     elif request.param == "redis":
-        url = request.getfixturevalue("redis").url
+        (redis := request.getfixturevalue("lone_redis")).client.flushall()
+        url = redis.url
     else:
         url = f"sqlite:///{tmp_path}/sessions.db"
 
@@ -180,11 +183,13 @@ def test_new_config_outdates_prepared_writes_and_rival_changes(scenario):
 
 def test_a_ttl_can_be_given_and_taken_away(scenario):
     async def steps(store):
-        await store.create(spared := Address("owner", "spared"), HEAD, b"", 1)
-        await store.reconfigure(spared, HEAD, b"for ever", None, FIRST)
+        spared, changed = Address("owner", "spared"), None
+        while not changed:  # On a busy machine, it may expire first.
+            await store.create(spared, HEAD, b"", 0.2)
+            changed = await store.reconfigure(spared, HEAD, b"for ever", None, FIRST)
         await store.append(spared, write(b"a"))
         await store.reconfigure(AT, HEAD, b"brief", 0.01, FIRST)
-        await asyncio.sleep(1.05)
+        await asyncio.sleep(0.25)
         assert [entry.id for entry in await store.entries("owner", "", 5)] == ["spared"]
 
     scenario(steps)

@@ -5,6 +5,16 @@ from pathlib import Path
 from cnpserve.errors import InvalidError
 from cnpserve.stores.base import Store
 
+_REDIS_SCHEMES = (
+    "redis",
+    "rediss",
+    "redis+sentinel",
+    "rediss+sentinel",
+    "redis+cluster",
+    "rediss+cluster",
+    "unix",
+)
+
 
 def open_store(url: str) -> Store:
     scheme, _, rest = url.partition("://")
@@ -12,12 +22,10 @@ def open_store(url: str) -> Store:
         from cnpserve.stores.sqlite import SqliteStore
 
         return SqliteStore(Path(rest[1:]).expanduser())
-    if scheme in ("redis", "rediss", "redis+cluster", "rediss+cluster"):
+    if scheme in _REDIS_SCHEMES:
         from cnpserve.stores.redis import RedisStore
 
         return RedisStore(url)
     # The URL may hold a password, so it is not repeated.
-    raise InvalidError(
-        "The store must be sqlite:///PATH, or start with redis://, rediss://, redis+cluster:// or "
-        "rediss+cluster://."
-    )
+    others = ", ".join(f"{scheme}://" for scheme in _REDIS_SCHEMES)
+    raise InvalidError(f"The store must be sqlite:///PATH, or start with one of {others}.")

@@ -18,4 +18,4 @@ class OutageLog:
         self._logged = {c: at for c, at in self._logged.items() if now - at < _QUIET_SECONDS}
         if cause not in self._logged:
             self._logged[cause] = now
-            _log.warning("The %s failed: %s", self._store, cause)
+            _log.warning("%s failed: %s", self._store, cause)

@@ -13,11 +13,12 @@ from typing import Any
 from redis.exceptions import NoScriptError
 
 from cnpserve.core.summary import unreadable
-from cnpserve.errors import ConflictError, UnavailableError
+from cnpserve.errors import ConflictError, InvalidError, UnavailableError
 from cnpserve.stores import base
 from cnpserve.stores import redis_scripts as scripts
 from cnpserve.stores.base import Address, Entry, Head, Log, Position, Receipt, Write
-from cnpserve.stores.redis_link import Link
+from cnpserve.stores.redis_errors import SetUpError
+from cnpserve.stores.redis_link import open_link
 
 _APPLIED = struct.Struct("<dddd")
 """Points, revision, and the entries and bytes of the tail."""
@@ -94,14 +95,28 @@ def _append_arguments(write: Write) -> list[bytes | int]:
 
 class RedisStore:
     def __init__(self, url: str) -> None:
-        self._link = Link(url)
+        self._link = open_link(url)
         self._searches: dict[str, asyncio.Task[None]] = {}
 
     async def check(self) -> None:
-        pass
+        try:
+            await self.ping()
+        except SetUpError as error:
+            raise InvalidError(f"The store cannot be used. {error.cause}") from None
+        except UnavailableError:
+            pass
 
     async def ping(self) -> None:
-        await self._link.ping()
+        async def probe(key: str) -> None:
+            # An ACL can forbid either of the two.
+            await self._link.send(("EVAL", scripts.PROBE.source, 1, key))
+            await self._run(scripts.PROBE, key)
+
+        keys = await self._link.probe_keys()
+        outcomes = await asyncio.gather(*map(probe, keys), return_exceptions=True)
+        # A full node is the mildest trouble, and must not hide another.
+        if errors := [outcome for outcome in outcomes if outcome]:
+            raise min(errors, key=lambda error: getattr(error, "code", "") == "store_full")
 
     async def close(self) -> None:
         await self._link.close()

@@ -231,3 +231,21 @@ if not redis.call('ZSCORE', key, id) and redis.call('ZCARD', key) >= quota then 
 redis.call('ZADD', key, 0, id)
 return 1
 """)
+
+PROBE = _script("""
+-- Runs every command that the store needs, on a key that it leaves empty, and names the first
+-- that is refused.
+for _, command in ipairs({
+  {'HSET', key, 'a', 1}, {'PEXPIRE', key, 1000}, {'HGET', key, 'a'}, {'HMGET', key, 'a'},
+  {'HSTRLEN', key, 'a'}, {'HDEL', key, 'a'}, {'PERSIST', key}, {'EXISTS', key}, {'TIME'},
+  {'ZADD', key, 0, 'a'}, {'ZSCORE', key, 'a'}, {'ZCARD', key}, {'ZRANDMEMBER', key},
+  {'ZRANGEBYLEX', key, '-', '+'}, {'ZREM', key, 'a'}, {'SET', key, 1, 'PX', 1000}, {'DEL', key},
+}) do
+  local reply = redis.pcall(unpack(command))
+  if type(reply) == 'table' and reply.err then
+    redis.pcall('DEL', key)
+    return redis.error_reply(reply.err .. ' (' .. command[1] .. ')')
+  end
+end
+return 1
+""")

@@ -65,7 +65,7 @@ class SqliteFile:
 
     def __init__(self, path: Path, schema: str, version: int) -> None:
         """`schema` is a script that adds whatever the file lacks."""
-        self._outages, self._may_grow = OutageLog(f"SQLite store {path}"), True
+        self._outages, self._may_grow = OutageLog(f"SQLite at {path}"), True
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             self.db = self._connect(path)
