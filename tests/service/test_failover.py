@@ -104,7 +104,8 @@ def test_a_hung_cluster_primary_is_given_up_for_its_replica(tmp_path):
         for node in nodes:
             node.client.execute_command("CLUSTER", "MEET", "127.0.0.1", replica.port, bus)
         name = hung.client.execute_command("CLUSTER", "MYID")
-        wait_until(lambda: name in replica.client.execute_command("CLUSTER", "NODES"))
+        # A replica that has not learned its primary's slots would never stand for them.
+        wait_until(lambda: b"assigned:16384" in replica.client.execute_command("CLUSTER", "INFO"))
         replica.client.execute_command("CLUSTER", "REPLICATE", name)
         # The URL names only the node that will hang.
         store = stack.enter_context(opened(hung.url.replace("redis", "redis+cluster")))
