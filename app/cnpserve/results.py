@@ -86,6 +86,8 @@ class Written:
     """With `score`, each point's standardised residual: NaN where the service says null."""
     deleted: int = 0
     """How many points went with a stretch."""
+    status: "Status | None" = None
+    """In a batch that asked for it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,6 +112,9 @@ class Prediction:
     warnings: list[Notice]
     timezone: str | None = field(default=None, repr=False)
     """The session's, on whose clock `to_frame` gives times."""
+    z: Array = field(default_factory=_nothing)
+    status: "Status | None" = None
+    """These two come from a batch that asked for them."""
 
     def to_frame(self) -> "DataFrame":
         if self.labels:

@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 
 from cnpserve import InvalidError, Session
+from cnpserve.core.catalog import Catalog
+from cnpserve.core.engine import Engine
+from cnpserve.core.options import Options
+from cnpserve.core.sampling import fed_back_draws
 from cnpserve.core.sphere import Projection
 from support import codes, coverage
 
@@ -16,15 +20,27 @@ def test_scores_are_about_standard_normal_and_a_spike_stands_out():
     assert session.observe([500], [y[-1] + 1.5], score=True).z[0] > 6
 
 
-def test_samples_are_coherent_and_match_the_predicted_spread():
-    session, x = Session(), np.concatenate([np.linspace(0, 4, 30), np.linspace(7, 10, 25)])
-    session.observe(x, np.sin(x * x / 8) + 0.3 * np.cos(2.3 * x))
-    at = np.linspace(4.2, 6.8, 24)
-    found, drawn = session.predict(at), session.sample(at, 150, seed=0).samples
-    z = (drawn - found.mean) / np.sqrt(found.variance)
+def test_the_sampler_keeps_the_predicted_spread_before_it_is_matched_to_it():
+    x = np.concatenate([np.linspace(0, 4, 30), np.linspace(7, 10, 25)])
+    engine, at = Engine(Catalog().find("curve@1"), Options()), np.linspace(4.2, 6.8, 16)[:, None]
+    context = engine.context(x, np.sin(x * x / 8) + 0.3 * np.cos(2.3 * x))
+    posterior = engine.family.condition(engine.family.encode(context))
+    drawn = fed_back_draws(posterior, at, 100, np.random.default_rng(0))
+    z = posterior.predict(at).distribution.z(drawn)[..., 0]
     assert abs(z.mean()) < 0.3 and 0.75 < z.std() < 1.3
-    assert np.corrcoef(z[:, 11], z[:, 12])[0, 1] > 0.8
-    assert session.info().count == 55
+    assert np.corrcoef(z[:, 7], z[:, 8])[0, 1] > 0.8
+
+
+def test_sums_of_fed_back_draws_cover_where_independent_ones_do_not():
+    rng, inside, inside_if_independent = np.random.default_rng(0), [], []
+    for walk in rng.normal(size=(24, 46)).cumsum(1):
+        session, gap = Session("curve@1"), np.arange(19, 27)
+        session.observe(np.delete(np.arange(46), gap), np.delete(walk, gap))
+        drawn = session.sample(gap, 10, seed=0).samples
+        for found, draws in ((inside, drawn), (inside_if_independent, rng.permuted(drawn, axis=0))):
+            totals = draws.sum(1)
+            found.append(abs(walk[gap].sum() - totals.mean()) < 1.9 * totals.std(ddof=1))
+    assert np.mean(inside) >= 0.75 > np.mean(inside_if_independent)
 
 
 def test_suggestions_fill_the_gaps_and_keep_off_the_boundary():

@@ -10,7 +10,10 @@ from cnpserve.core.arrays import Floats, Ints
 
 
 def sum_runs(high: Floats, low: Floats, starts: Ints) -> tuple[Floats, Floats]:
-    """Add up each run of rows. high and low are [rows, channels]."""
+    """Add up each run of rows. high and low are [rows, channels].
+
+    This is the error-free extraction of Rump, Ogita and Oishi (2008), then Knuth's two-sum.
+    """
     # Rounded to the spacing of floats near `ceiling`, a run's values add without any error.
     ceiling = 4 * np.add.reduceat(np.abs(high), starts)
     ceiling = ceiling.repeat(np.diff(starts, append=len(high)), 0)
@@ -22,6 +25,8 @@ def sum_runs(high: Floats, low: Floats, starts: Ints) -> tuple[Floats, Floats]:
 
 
 def _product(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+    """a b as a rounded product and its exact error (Dekker, 1971)."""
+
     def halves(values: Floats) -> tuple[Floats, Floats]:
         spread = values * (2.0**27 + 1)
         high = spread - (spread - values)
@@ -32,7 +37,7 @@ def _product(a: Floats, b: Floats) -> tuple[Floats, Floats]:
 
 
 def scatter(count: Floats, high: Floats, low: Floats) -> Floats:
-    """Sums of squared deviations, from high and low [cells, (sum of y, sum of y squared)]."""
+    """Σy² - (Σy)² / count, from high and low [cells, (Σy, Σy²)]."""
     total, mean = high[:, 0], high[:, 0] / count
     back, back_low = _product(mean, count)
     remainder = total - back - back_low + low[:, 0]

@@ -85,16 +85,14 @@ class State:
     def delete(self, low: float, high: float) -> Outcome:
         """Remove a stretch of a curve, ends included, unless cells reach past its ends."""
         cells, touched = self.stretch(low, high)
-        if touched.any():
-            first, last = cells.low[touched].min(), cells.high[touched].max()
-            if first < _widened(low, -1) or last > _widened(high, 1):
-                raise ConflictError(
-                    f"Points there have been merged into cells that reach past the ends, so "
-                    f"nothing was deleted. It would take {int(cells.counts[touched].sum()):,} "
-                    f"points, from {min(first, low):.17g} to {max(last, high):.17g}. Send those "
-                    "ends to delete them.",
-                    "cells_past_ends",
-                )
+        if (touched & (cells.low < cells.high) & ((cells.low < low) | (cells.high > high))).any():
+            first, last = min(cells.low[touched].min(), low), max(cells.high[touched].max(), high)
+            raise ConflictError(
+                "Points there have been merged into cells that reach past the ends, so nothing "
+                f"was deleted. It would take {int(cells.counts[touched].sum()):,} points, from "
+                f"{first:.17g} to {last:.17g}. Send those ends to delete them.",
+                "cells_past_ends",
+            )
         left = self.summary
         if touched.any():
             left = EMPTY if touched.all() else self.family.without(self.summary, touched)
@@ -142,7 +140,9 @@ class State:
         cells = CurveCells(*np.zeros((5, 0)))
         if len(self.summary.keys):
             cells = self.family.curve_cells(self.summary)
-        return cells, (cells.high >= _widened(low, -1)) & (cells.low <= _widened(high, 1))
+        # A cell of one x may have lost its last bits.
+        slack = np.where(cells.low == cells.high, 1e-15 * np.abs(cells.x), 0)
+        return cells, (cells.high + slack >= low) & (cells.low - slack <= high)
 
     def ahead(self, length: float, step: float | None) -> Floats:
         """[targets, 1]: the places up to `length` after a curve's last x."""
@@ -247,8 +247,3 @@ class State:
         """Indices of the distinct candidates most worth measuring, and warnings about them."""
         chosen = self.posterior.choose(candidates, count, goal)
         return chosen, self._warnings(self.posterior.predict(candidates[chosen]))
-
-
-def _widened(end: float, direction: int) -> float:
-    """An end of a stretch, moved outwards by the rounding of a stored x."""
-    return end + direction * 1e-15 * abs(end)

@@ -166,6 +166,7 @@ def drawings(values: Any, name: str) -> Floats:
         raise TooLargeError(f"{name} has over {MOST_DRAWINGS:,} drawings. Send them in parts.")
     opened: list[Any] = []
     for index, value in enumerate(found):
+        checkpoint()
         place = f"{name}[{index}]"
         if isinstance(value, str):
             try:

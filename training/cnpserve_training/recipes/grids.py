@@ -65,9 +65,9 @@ class GridRecipe(Recipe):
             task = self.task(rng)
             if len(task.cells.mean) > 1 and np.ptp(task.cells.mean) < 1e-9:
                 continue
-            reading = self.read(task.cells)
-            overview, neighbours, targets = reading.features(task.x)
-            y = (task.y[:, None] - reading.centre) / reading.scale
+            maker = self.read(task.cells)
+            overview, neighbours, targets = maker.features(task.x)
+            y = (task.y[:, None] - maker.centre) / maker.scale
             rows.append((overview.repeat(len(y), 0), neighbours, targets, y.astype(np.float32)))
         return [np.concatenate(part) for part in zip(*rows, strict=True)]
 

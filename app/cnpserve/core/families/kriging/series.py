@@ -30,7 +30,7 @@ class KrigedSeries(Kriged):
 
     @classmethod
     def capabilities(cls, manifest: Manifest) -> list[str]:
-        return [*VALUES, *TIMELINE, "transform", "window"]
+        return [*VALUES, *TIMELINE, "transform", "window", "timezone"]
 
     def feature_maker(self, cells: Cells) -> FeatureMaker:
         return SeriesFeatures(cells)

@@ -1,4 +1,4 @@
-"""What a reading starts from and what it hands to the decoder."""
+"""The cells that features are made from, the form of the result, and a few shared statistics."""
 
 import math
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class Features(NamedTuple):
     """The decoder's inputs, in standardised units."""
 
     overview: Floats
-    """[1, features]: figures about the whole context."""
+    """[1, features]: statistics of the whole context."""
     neighbours: Floats
     """[targets, neighbours, channels]: cells near each target, alone or merged into groups.
 
@@ -62,15 +62,15 @@ class FeatureMaker(Protocol):
         """The decoder's inputs at x [targets, axes], brought in to within REACH."""
 
 
-def shape_figures(values: Floats) -> list[float]:
-    """Skew, weight of tails and mean absolute size of centred values, compressed."""
+def shape_features(values: Floats, of: str) -> dict[str, float]:
+    """Skewness, kurtosis and mean absolute size of centred values, compressed."""
     unit = values / math.sqrt(values @ values / len(values) + 1e-12)
     square = unit * unit
-    return [
-        math.asinh(square @ unit / len(unit)),
-        math.log(square @ square / len(unit) + 0.1) - 1,
-        4 * (float(np.abs(unit).sum()) / len(unit) - 0.8),
-    ]
+    return {
+        f"skewness of {of}": math.asinh(square @ unit / len(unit)),
+        f"kurtosis of {of}": math.log(square @ square / len(unit) + 0.1) - 1,
+        f"mean size of {of}": 4 * (float(np.abs(unit).sum()) / len(unit) - 0.8),
+    }
 
 
 def correlation(a: Floats, b: Floats) -> float:
@@ -78,14 +78,15 @@ def correlation(a: Floats, b: Floats) -> float:
     return float(a @ b) / math.sqrt((a @ a) * (b @ b) + 1e-18)
 
 
-def noise_figures(cells: Cells, scale: float) -> list[float]:
-    """How many points share cells, and how much they differ there."""
+def repeat_features(cells: Cells, scale: float) -> dict[str, float]:
+    """How many points share cells, and their pooled variance there."""
     repeats = float(cells.count.sum()) - len(cells.count)
-    if not repeats:
-        return [0.0, 0.0, 0.0]
-    variance = float(cells.scatter.sum()) / repeats / scale**2
-    per_cell = min(repeats / len(cells.count), MOST_COUNT)
-    return [math.log1p(min(repeats, 1e3)) / 4, math.log1p(per_cell) / 3, log_level(variance)]
+    variance = log_level(float(cells.scatter.sum()) / repeats / scale**2) if repeats else 0.0
+    return {
+        "repeats": math.log1p(min(repeats, 1e3)) / 4,
+        "repeats to a cell": math.log1p(min(repeats / max(len(cells.count), 1), MOST_COUNT)) / 3,
+        "variance within cells": variance,
+    }
 
 
 def log_level(variance: float) -> float:

@@ -13,7 +13,15 @@ LOWEST_FREQUENCY = 1.6
 """Cycles per extent; anything slower counts as trend."""
 
 _PADDING = 4
+"""Bins of the periodogram to one cycle per extent."""
 _MARGIN = 0.25
+"""How many extents past the data the trend's waves and a season's drift go on."""
+_INERTIA = 0.3
+"""A group's old gain counts as this many observations when it is estimated again."""
+_HARMONIC_CREDIT = ((2, 0.6), (3, 0.4))
+"""The share of each harmonic's power that counts for its fundamental."""
+_RIVAL_STRENGTH = 0.45
+"""A peak weaker than this share of the best one is not tried."""
 _WAVES = np.arange(1, 23, dtype=np.float32)
 _HARMONICS = np.arange(1, 11, dtype=np.float32)
 # Columns of the trend: a constant, a slope and sine waves, which share a variance by octave.
@@ -22,7 +30,9 @@ _TREND_PRIOR = np.array([30.0, 30.0, *(6 * _WAVES**-2.0)])
 _STIFF_COLUMNS = 5
 GROUPS = 14
 _BINS = np.arange(NODES * _PADDING // 2 + 1)
+# The bins around each bin whose geometric mean is its background.
 _BAND = (np.maximum(_BINS / 1.5 - 2 * _PADDING, 2).astype(int), (_BINS * 1.5).astype(int) + 16)
+# There are more high frequencies to choose from, so one needs more power to be believed.
 _OCCAM = 0.7 * np.log(_BINS + 1)
 
 
@@ -54,6 +64,21 @@ class Season:
         return columns
 
 
+def cholesky_and_inverse_root(gram: Floats, ridge: Floats) -> tuple[Floats, Floats]:
+    """For A = gram + diag(ridge) = LL': the diagonal of L, and R = L'⁻¹, so that RR' = A⁻¹.
+
+    NumPy has no triangular solve. But the Cholesky factor of [[A, I], [I, cI]] has L above and R
+    below it, for any c large enough to keep the whole positive definite.
+    """
+    size = len(ridge)
+    bordered, index = np.zeros((2 * size, 2 * size)), np.arange(size)
+    bordered[:size, :size] = gram
+    bordered[index, index] += ridge
+    bordered[index + size, index], bordered[index + size, index + size] = 1, 1e30
+    factor = np.linalg.cholesky(bordered)
+    return factor.diagonal()[:size], factor[size:, :size]
+
+
 @dataclass(slots=True)
 class Fit:
     """Ridge regression whose prior variances are estimated, by group, from the data."""
@@ -77,26 +102,25 @@ class Fit:
     def of(
         cls, z: Floats, columns: Floats, gram: Floats, groups: Ints, prior: Floats, gains: Floats
     ) -> "Fit":
+        """Fit z [points] on columns [columns, points], whose products `gram` holds.
+
+        With A = gram + diag(1 / (prior gains)), the weights are A⁻¹ columns z. The gains get one
+        step of the evidence procedure (MacKay, 1992; Bishop, 2006, section 3.5.2).
+        """
         moment, energy, base = columns @ z, float(z @ z), 1 / prior
-        size = len(prior)
-        # Bordered with the identity, one Cholesky factor holds a root of the inverse too.
-        bordered, index = np.zeros((2 * size, 2 * size)), np.arange(size)
-        bordered[:size, :size] = gram
-        bordered[index + size, index], bordered[index + size, index + size] = 1, 1e30
         for last in (False, True):
             precision = base / gains[groups]
-            bordered[index, index] = gram.diagonal() + precision
-            factor = np.linalg.cholesky(bordered)
-            root = factor[size:, :size]
+            pivots, root = cholesky_and_inverse_root(gram, precision)
             weights = root @ (moment @ root)
             noise = max(energy - float(weights @ moment), 0) / len(z) + 1e-7
+            # How well the data determines each weight, from 0 to 1.
             used = 1 - np.einsum("ij,ij->i", root, root) * precision
             if not last:
-                # MacKay's update, held back by half an observation at the old value.
                 power = np.bincount(groups, weights * weights * base, GROUPS) / noise
-                gains = (power + 0.3 * np.sqrt(gains)) / (np.bincount(groups, used, GROUPS) + 0.3)
+                determined = np.bincount(groups, used, GROUPS)
+                gains = (power + _INERTIA * np.sqrt(gains)) / (determined + _INERTIA)
                 gains = gains.clip(1e-3, 1e5)
-        shrinkage = float(np.log(precision / factor.diagonal()[:size] ** 2).sum())
+        shrinkage = float(np.log(precision / pivots**2).sum())
         evidence, freedom = 0.5 * (shrinkage - len(z) * math.log(noise)), float(used.sum())
         return cls(
             columns, gram, groups, prior, gains, root.T.copy(), weights, noise, freedom, evidence
@@ -110,6 +134,7 @@ class Fit:
         return cls.of(z, columns, columns @ columns.T, groups, prior, np.ones(GROUPS))
 
     def with_season(self, u: Floats, z: Floats, season: Season, second: bool) -> "Fit":
+        """This fit with a season's columns too, whose prior variance falls with the harmonic."""
         added = season.columns(u)
         order = np.arange(len(added)) // 2
         groups = np.minimum(order, 2) + 11 if second else np.minimum(order, 4) + 6
@@ -154,7 +179,7 @@ def likely_frequencies(
     excess = power / (background + 0.25)
     surprise = np.maximum(excess - 1.5, 0)
     score = excess - _OCCAM[: last + 1]
-    for harmonic, credit in ((2, 0.6), (3, 0.4)):
+    for harmonic, credit in _HARMONIC_CREDIT:
         overtone = surprise[::harmonic]
         score[: len(overtone)] += credit * np.minimum(overtone, 3 * excess[: len(overtone)])
     peaks: list[tuple[float, float]] = []
@@ -162,7 +187,7 @@ def likely_frequencies(
     for _ in range(most):
         peak = first + int(open_score[first:last].argmax())
         strength = float(score[peak] + _OCCAM[peak])
-        if peaks and (open_score[peak] < -1e8 or strength < 0.45 * peaks[0][1]):
+        if peaks and (open_score[peak] < -1e8 or strength < _RIVAL_STRENGTH * peaks[0][1]):
             break
         cycles = _sharpened(peak, power, excess) / _PADDING
         peaks.append((cycles * (NODES - 1) / NODES, strength))
