@@ -1,0 +1,25 @@
+"""Whether a stream of readings is well now. docs/status.md explains the rule.
+
+baseline.py     what the stream usually does, learned from its history
+cycles.py       the part of that which repeats
+measures.py     innovations and moves of level, the two ways in which a stream can depart
+departures.py   how far the latest readings are from the baseline: spike and shift
+pauses.py       values that stand still and readings that do not come: stuck and silent
+assessment.py   the state and the score that follow from them
+reporting.py    the same in the terms of a session
+"""
+
+from cnpserve.core.status.assessment import ALARMS, STATES, Assessed, Assessment, Condition, assess
+from cnpserve.core.status.baseline import Baseline
+from cnpserve.core.status.cycles import Calendar
+
+__all__ = [
+    "ALARMS",
+    "STATES",
+    "Assessed",
+    "Assessment",
+    "Baseline",
+    "Calendar",
+    "Condition",
+    "assess",
+]

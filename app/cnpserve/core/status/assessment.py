@@ -1,0 +1,143 @@
+"""The status of a stream at its last reading, and at any later moment."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from cnpserve.core.arrays import Floats
+from cnpserve.core.status import pauses
+from cnpserve.core.status.baseline import HISTORY, RECENT, Baseline, history_end
+from cnpserve.core.status.cycles import Calendar, has_precedent
+from cnpserve.core.status.departures import Departures, Judge
+from cnpserve.core.status.measures import SPANS
+
+Condition = Literal["learning", "ok", "spike", "shift", "stuck", "silent"]
+ALARMS: tuple[Condition, ...] = ("spike", "shift", "stuck", "silent")
+STATES: tuple[Condition, ...] = ("learning", "ok", *ALARMS)
+
+FEWEST_READINGS = 50
+"""A stream with fewer is `learning`."""
+_RECORD_STEP = 1.25
+"""An alarm's score gains 1 each time that its reading beats the stream's record by this factor."""
+_UTC = Calendar()
+_EXPLAINED = 0.9
+"""The evidence that is left of an alarm which has a precedent."""
+
+
+def score_of(evidence: float, novelty: float = 0.0) -> float:
+    """Evidence itself up to 1. Past that it nears 2, and only a new record takes it further.
+
+    So a threshold of 2 keeps the readings that are the worst yet, and drops those that go on
+    showing a fault which is known.
+    """
+    if evidence <= 1:
+        return evidence
+    return 2 - 1 / evidence + math.log(max(novelty, 1), _RECORD_STEP)
+
+
+@dataclass(frozen=True, slots=True)
+class Assessment:
+    state: Condition = "learning"
+    score: float = 0.0
+    since: float | None = None
+    last: tuple[float, float] | None = None
+    """x and y."""
+    expected: tuple[float, float, float] | None = None
+    """The last reading had all been well, and the ends of a 90% interval for it."""
+    overdue: float | None = None
+    """The x after which the stream is silent."""
+
+    def at(self, now: float | None) -> "Assessment":
+        """The status at `now`, if no reading has come by then. None is the last reading's x."""
+        if now is None or self.overdue is None or self.last is None or now <= self.overdue:
+            return self
+        lateness = (now - self.last[0]) / (self.overdue - self.last[0])
+        return replace(self, state="silent", score=score_of(lateness), since=self.overdue)
+
+    def mapped(self, back: Callable[[Floats], Floats]) -> "Assessment":
+        """With every y put through a rising function, such as the inverse of a transform."""
+        if self.last is None:
+            return self
+        y, *expected = back(np.array([self.last[1], *(self.expected or ())])).tolist()
+        return replace(self, last=(self.last[0], y), expected=tuple(expected) or None)
+
+
+class Assessed(NamedTuple):
+    assessment: Assessment
+    baseline: Baseline | None
+    """Give this to the stream's next `assess`, which is ten times faster if it can use it."""
+
+
+def assess(
+    x: Floats, y: Floats, calendar: Calendar = _UTC, earlier: Baseline | None = None
+) -> Assessed:
+    """The status of the readings x, y [n], where x rises strictly. `earlier` never alters it."""
+    if not len(x):
+        return Assessed(Assessment(), None)
+    x, y = np.ascontiguousarray(x, float), np.ascontiguousarray(y, float)
+    run = pauses.last_run(y)
+    stuck = run.evidence > 1
+    # A stuck stream is judged by what it did while it still moved.
+    moving = (np.append(a[: run.start + 1], a[-1]) if stuck else a for a in (x, y))
+    found, baseline = _judged(next(moving), next(moving), calendar, earlier)
+    if stuck:
+        began = float(x[run.start + 1])
+        if (
+            baseline
+            and _judged(x[: run.start + 1], y[: run.start + 1], calendar, baseline)[0].score > 1
+        ):
+            began = float(x[run.start])
+        found = replace(found, state="stuck", score=score_of(run.evidence), since=began)
+    elif found.state == "ok" and run.evidence > found.score:
+        found = replace(found, score=run.evidence)
+    patience = baseline.patience if baseline else pauses.patience(x[-HISTORY:])
+    if patience:
+        found = replace(found, overdue=pauses.overdue(x, patience))
+    return Assessed(found, baseline)
+
+
+def _judged(x: Floats, y: Floats, calendar: Calendar, earlier: Baseline | None) -> Assessed:
+    """The status, leaving aside whether the stream is stuck or silent now."""
+    last = float(x[-1]), float(y[-1])
+    learning = Assessed(Assessment(since=float(x[0]), last=last), None)
+    if len(x) < FEWEST_READINGS:
+        return learning
+    end = history_end(x)
+    first = max(end - HISTORY, 0)
+    kept_x, kept_y, end, resumed = x[first:], y[first:], end - first, -math.inf
+    if (stuck := pauses.stuck_earlier(kept_y)) is not None:
+        resumed = kept_x[stuck.nonzero()[0][-1] + 1]
+        kept_x, kept_y, end = kept_x[~stuck], kept_y[~stuck], end - int(stuck[:end].sum())
+        if len(kept_x) < FEWEST_READINGS or end < FEWEST_READINGS // 2:
+            return learning
+    baseline = Baseline.of(kept_x[:end], kept_y[:end], calendar, earlier)
+    course, by_phase = (each[-RECENT:] for each in baseline.extended(kept_x[end:]))
+    recent = kept_x[-len(course) :]
+    departures = Judge(baseline, recent, kept_y[-len(course) :], course, by_phase).departures()
+
+    state, evidence, start = _state(departures)
+    if state != "ok" and baseline.unseen_periods:
+        moments = (last[0], float(recent[max(start - SPANS[0].lag, 0)]))
+        miss = abs(last[1] - departures.expected)
+        if any(has_precedent(x, y, moments, period, miss) for period in baseline.unseen_periods):
+            state, evidence = "ok", _EXPLAINED
+    since = float(max(recent[start], resumed))
+    mean, half = departures.expected, departures.half_interval
+    score = score_of(evidence, departures.novelty)
+    return Assessed(
+        Assessment(state, score, since, last, (mean, mean - half, mean + half)), baseline
+    )
+
+
+def _state(departures: Departures) -> tuple[Condition, float, int]:
+    """The state at the last reading, the evidence for an alarm, and the index where it began."""
+    evidence = np.maximum(departures.sudden, departures.lasting)
+    alarm = evidence > 1
+    changes = (alarm != alarm[-1]).nonzero()[0]
+    start = int(changes[-1]) + 1 if len(changes) else 0
+    if departures.lasting[-1] > 1:
+        return "shift", float(evidence[-1]), start
+    return "spike" if alarm[-1] else "ok", float(evidence[-1]), start

@@ -1,0 +1,102 @@
+"""Values that stand still, and readings that do not come."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cnpserve.core.arrays import Floats, Ints, Mask
+from cnpserve.core.status.cycles import WEEK
+from cnpserve.core.status.filters import quantile
+from cnpserve.core.times import DAY
+
+_RUNS_WITHIN = 4000
+"""A run of equal values is compared with those in this many readings before it."""
+_FEWEST_BEFORE_RUN = 10
+_RUN_MARGIN = 1.25
+_RUN_SLACK = 4
+"""A run is stuck once it is _RUN_MARGIN times the longest, and this many readings more."""
+_MANY_RUNS = 50
+_FEWEST_GAPS = 4
+_MISSED_STEPS = 5
+_RARE_GAPS = 2.5
+"""A reading is overdue after _MISSED_STEPS usual gaps, or this many of the longest in a hundred."""
+
+
+def _runs(y: Floats) -> tuple[Ints, Ints]:
+    """Where each run of equal values in y [n] starts, and how long it is."""
+    edges = np.concatenate([[0], (y[1:] != y[:-1]).nonzero()[0] + 1, [len(y)]])
+    return edges[:-1], edges[1:] - edges[:-1]
+
+
+def _evidence(y: Floats, start: int, length: int) -> float:
+    """The length of a run in y [n], over the longest that would be no fault.
+
+    Up to two earlier runs that far outlast all the rest were faults themselves, and set no limit,
+    unless they were of this same value: a stream may well rest at zero, and at nothing else.
+    """
+    if length <= _RUN_SLACK or start < _FEWEST_BEFORE_RUN:
+        return 0.0
+    before = y[max(start - _RUNS_WITHIN, 0) : start]
+    starts, lengths = _runs(before)
+    longest = lengths.max()
+    if len(lengths) >= _MANY_RUNS:
+        at_value = lengths.max(where=before[starts] == y[start], initial=0)
+        longest = max(min(longest, 1.5 * np.partition(lengths, -3)[-3]), at_value)
+    # Few runs say little about how long the next may be.
+    return float(length / (_RUN_MARGIN * longest * (1 + 20 / len(lengths)) + _RUN_SLACK))
+
+
+class Run(NamedTuple):
+    start: int
+    evidence: float
+
+
+def last_run(y: Floats) -> Run:
+    """The run of equal values that y [n] ends with."""
+    if len(y) < 2 or y[-1] != y[-2]:
+        return Run(len(y) - 1, 0.0)
+    # The mean of a merged cell of equal values may be off by a rounding.
+    differs = np.abs(y - y[-1]) > 1e-15 * abs(y[-1])
+    start = len(y) - int(differs[::-1].argmax()) if differs.any() else 0
+    return Run(start, _evidence(y, start, len(y) - start))
+
+
+def stuck_earlier(y: Floats) -> Mask | None:
+    """Which of y [n] repeat a value in a stuck run that has ended, if any do."""
+    repeats = y[1:] == y[:-1]
+    if np.count_nonzero(repeats) <= _RUN_SLACK:
+        return None
+    starts, lengths = (each[:-1] for each in _runs(y))
+    if not len(lengths):
+        return None
+    # Only the two longest can outlast the rest, and most often not even they do.
+    rest = np.partition(lengths, -3)[-3] if len(lengths) > 2 else 0
+    stuck = np.zeros(len(y), bool)
+    for run in (lengths > _RUN_MARGIN * rest + _RUN_SLACK).nonzero()[0]:
+        start, length = int(starts[run]), int(lengths[run])
+        stuck[start + 1 : start + length] = _evidence(y, start, length) > 1
+    return stuck if stuck.any() else None
+
+
+def patience(x: Floats) -> float | None:
+    """How long after a reading the next is long overdue, in a stream read at x [n]."""
+    if len(gaps := np.diff(x)) < _FEWEST_GAPS:
+        return None
+    # Rounding the rank down keeps a single outage out of it, however few the readings.
+    rare = np.partition(gaps, rank := int(0.99 * (len(gaps) - 1)))[rank]
+    return float(max(_MISSED_STEPS * quantile(gaps, 0.5), _RARE_GAPS * rare))
+
+
+def overdue(x: Floats, wait: float) -> float:
+    """The x after which a stream read at x [n] is silent.
+
+    A stream that paused at this time on two of the last three days, or weeks, may pause for as long
+    again: it may close at night or at weekends.
+    """
+    last = float(x[-1])
+    due, pause = last + wait, 0.0
+    for period in (DAY, WEEK):
+        earlier = [then for cycles in (1, 2, 3) if x[0] <= (then := due - cycles * period) < last]
+        if len(earlier) > 1:
+            pause = max(pause, sorted((x[x.searchsorted(earlier)] - earlier).tolist())[-2])
+    return due + pause + wait if pause > wait / 2 else due

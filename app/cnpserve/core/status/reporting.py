@@ -1,0 +1,63 @@
+"""A status in a session's own terms: its cells and options in, its units and clock out."""
+
+import time
+from typing import Any, TypedDict
+
+import numpy as np
+
+from cnpserve.core.engine import Engine
+from cnpserve.core.status.assessment import Assessed, Assessment, assess
+from cnpserve.core.status.baseline import Baseline
+from cnpserve.core.status.cycles import Calendar
+from cnpserve.core.summary import Summary
+from cnpserve.core.values import is_time
+
+_TIMES_END = 2.5e11
+"""The year 9999. An x past it cannot be written as a time."""
+
+
+class StatusReply(TypedDict):
+    state: str
+    score: float
+    since: float | str | None
+    last: dict[str, Any] | None
+    expected: dict[str, float] | None
+
+
+def calendar_of(engine: Engine) -> Calendar:
+    return Calendar(engine.zone, tuple(engine.options.periods or ()))
+
+
+def assess_summary(engine: Engine, summary: Summary, earlier: Baseline | None) -> Assessed:
+    engine.require("status")
+    if not len(summary.keys):
+        return Assessed(Assessment(), None)
+    cells = engine.family.usable_cells(summary)
+    found, baseline = assess(cells.x, cells.y, calendar_of(engine), earlier)
+    transforms = engine.transforms
+    if transforms.log or transforms.limited:
+        found = found.mapped(transforms.backward_values)
+    return Assessed(found, baseline)
+
+
+def moment(engine: Engine, now: Any) -> float | None:
+    """`now` as it was sent, as an x. Left out, it is the clock's time for a watched session."""
+    if now is not None:
+        return engine.place(now, "now")
+    return time.time() if getattr(engine.options, "watch", False) else None
+
+
+def status_reply(engine: Engine, assessment: Assessment, now: Any) -> StatusReply:
+    """Its x are times if `now` is one or, with no `now`, if the session has a timezone."""
+    found = assessment.at(moment(engine, now))
+    reply = StatusReply(state=found.state, score=found.score, since=None, last=None, expected=None)
+    if found.last and found.since is not None:
+        places: list[Any] = [found.since, found.last[0]]
+        timed = engine.options.timezone is not None if now is None else is_time(now)
+        if timed and min(places) > -_TIMES_END / 5 and max(places) < _TIMES_END:
+            places = list(engine.as_asked(np.array(places), timed))
+        reply["since"], reply["last"] = places[0], {"x": places[1], "y": found.last[1]}
+    if found.expected:
+        mean, lower, upper = found.expected
+        reply["expected"] = {"mean": mean, "lower": lower, "upper": upper}
+    return reply
