@@ -25,6 +25,7 @@ from cnpserve.results import (
     Prediction,
     Samples,
     SessionInfo,
+    Status,
     Stretch,
     Suggestions,
     Written,
@@ -154,6 +155,10 @@ class Session:
         given = plain_options(count=count, candidates=candidates, goal=goal, bounds=bounds)
         reply = validated(requests.SuggestionsRequest, given).answer(self._state)
         return built(Suggestions, reply, timezone=self._clock)
+
+    def status(self, now: Any = None) -> Status:
+        """Whether the stream is well at `now`: by default the clock if watched, else the last x."""
+        return built(Status, self._state.status(plain(now)))
 
     def context(self, start: Any = None, end: Any = None) -> Stretch:
         """What a curve holds from `start` to `end`."""

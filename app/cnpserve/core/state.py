@@ -1,7 +1,7 @@
 """A session at one revision: the rules of writing to it, and its answers in the user's units."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from cnpserve.core.replies import (
     as_sent,
     notice,
 )
+from cnpserve.core.status import Assessment, Baseline
+from cnpserve.core.status.reporting import StatusReply, assess_summary, status_reply
 from cnpserve.core.suggesting import Goal
 from cnpserve.core.summary import EMPTY, Summary
 from cnpserve.errors import ConflictError
@@ -53,15 +55,24 @@ def written(engine: Engine, count: int, revision: int) -> WrittenReply:
 class State:
     """It never changes: a write gives the next one."""
 
-    def __init__(self, engine: Engine, summary: Summary = EMPTY, revision: int = 0) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        summary: Summary = EMPTY,
+        revision: int = 0,
+        baseline: Baseline | None = None,
+    ) -> None:
+        """`baseline` is that of an earlier state. It saves work, and never changes an answer."""
         self.engine, self.family = engine, engine.family
         self.summary, self.revision = summary, revision
+        self.baseline = baseline
         self._posterior: Posterior | None = None
+        self._assessment: Assessment | None = None
 
     # Writing
 
     def _next(self, summary: Summary) -> Outcome:
-        state = State(self.engine, summary, self.revision + 1)
+        state = State(self.engine, summary, self.revision + 1, self.baseline)
         return Outcome(state, written(self.engine, summary.count, state.revision))
 
     def add(
@@ -123,6 +134,17 @@ class State:
                 raise empty_session()
             self._posterior = self.family.condition(self.summary)
         return self._posterior
+
+    @property
+    def assessment(self) -> Assessment:
+        """The status at the last reading. It needs no posterior."""
+        if self._assessment is None:
+            found = assess_summary(self.engine, self.summary, self.baseline)
+            self._assessment, self.baseline = found
+        return self._assessment
+
+    def status(self, now: Any = None) -> StatusReply:
+        return status_reply(self.engine, self.assessment, now)
 
     def description(self) -> StateReply:
         extent = self.family.extent(self.summary) if len(self.summary.keys) else None
