@@ -1,55 +1,137 @@
-"""Answers from all of a file's points, which can do better than one session can."""
+"""Answers from a file's points, the same from a session here and from one in a service."""
 
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from cnpserve.client.synchronous import RemoteSession
 from cnpserve.core.arrays import Floats
 from cnpserve.core.engine import Engine
+from cnpserve.core.replies import Notice, as_sent, notice
+from cnpserve.core.requests import SuggestionsRequest
 from cnpserve.core.state import State
+from cnpserve.core.suggesting import Goal
 
-Reply = dict[str, Any]
+Columns = dict[str, Floats]
+"""By name: mean, variance, lower, upper, and those asked for. Each is [targets, outputs]."""
+
+
+class Question(NamedTuple):
+    interval: float
+    quantiles: list[float] | None = None
+    above: float | None = None
+    latent: bool = False
+
+    def names(self) -> list[str]:
+        levels = [f"q{level:.10g}" for level in self.quantiles or ()]
+        above = [] if self.above is None else ["above"]
+        return ["mean", "variance", "lower", "upper", *levels, *above]
+
+    def columns(self, field: Callable[[str], Any]) -> Columns:
+        """`field` gives a prediction's field by its name."""
+        found = [field(name) for name in ("mean", "variance", "lower", "upper")]
+        if self.quantiles:
+            found += list(field("quantiles").swapaxes(0, 1))
+        if self.above is not None:
+            found.append(field("above"))
+        return {
+            n: column.reshape(len(column), -1)
+            for n, column in zip(self.names(), found, strict=True)
+        }
+
+
+class Search(NamedTuple):
+    count: int
+    goal: Goal
+    candidates: Floats | None = None
+    """[candidates, axes]"""
+    bounds: Floats | None = None
+    """[axes, (low, high)]"""
+
+    def fields(self) -> dict[str, Any]:
+        found: dict[str, Any] = {"goal": self.goal}
+        if self.candidates is not None:
+            found["candidates"] = as_sent(self.candidates).tolist()
+        if self.bounds is not None:
+            found["bounds"] = self.bounds.tolist()
+        return found
+
+
+class Answers(Protocol):
+    def predict(self, targets: Floats, question: Question) -> tuple[Columns, list[Notice]]:
+        """`targets` is [targets, axes]."""
+
+    def suggest(self, search: Search) -> Floats:
+        """[count, axes]"""
+
+
+class LocalAnswers:
+    def __init__(self, engine: Engine, x: Floats, y: Floats, noise: Floats | None = None) -> None:
+        """x is [points, axes], y [points, outputs] and `noise` [points], in the user's units."""
+        self.state = State(engine, engine.family.encode(engine.context(x, y, noise)))
+
+    def predict(self, targets: Floats, question: Question) -> tuple[Columns, list[Notice]]:
+        reply = self.state.prediction(self.state.engine.targets(targets, "targets"), *question)
+        return question.columns(dict(reply).get), reply["warnings"]
+
+    def suggest(self, search: Search) -> Floats:
+        reply = SuggestionsRequest(count=search.count, **search.fields()).answer(self.state)
+        return np.reshape(reply["x"], (search.count, -1)).astype(float)
+
+
+class RemoteAnswers:
+    def __init__(self, session: RemoteSession) -> None:
+        self._session = session
+
+    def predict(self, targets: Floats, question: Question) -> tuple[Columns, list[Notice]]:
+        # A field that is not sent cannot be refused by a service of an earlier release.
+        asked = {k: v for k, v in question._asdict().items() if v is not None and v is not False}
+        found = self._session.predict(as_sent(targets), **asked)
+        warnings = [notice(each.code, each.message) for each in found.warnings]
+        return question.columns(vars(found).get), warnings
+
+    def suggest(self, search: Search) -> Floats:
+        found = self._session.suggest(search.count, **search.fields())
+        return np.reshape(found.x, (search.count, -1)).astype(float)
 
 
 class Answerer:
-    def __init__(self, engine: Engine, x: Floats, y: Floats) -> None:
-        """x is [points, axes] and y [points, outputs], in the user's units."""
+    """A series too long for the grid answers from the stretch near each target."""
+
+    def __init__(self, engine: Engine, x: Floats, y: Floats, noise: Floats | None = None) -> None:
         order = x[:, 0].argsort(kind="stable")
         self.engine, self.x, self.y = engine, x[order], y[order]
+        self.noise = None if noise is None else noise[order]
+        self._whole: LocalAnswers | None = None
 
-    def _state(self, part: slice) -> State:
-        points = self.engine.context(self.x[part], self.y[part])
-        return State(self.engine, self.engine.family.encode(points), 0)
+    @property
+    def whole(self) -> LocalAnswers:
+        self._whole = self._whole or LocalAnswers(self.engine, self.x, self.y, self.noise)
+        return self._whole
 
-    @cached_property
-    def whole(self) -> State:
-        return self._state(slice(None))
+    def suggest(self, search: Search) -> Floats:
+        return self.whole.suggest(search)
 
-    def predict(self, targets: Floats, interval: float, closely: bool = True) -> Reply:
-        """With `closely`, a series too long for the grid answers from the stretch near each target.
-
-        One session would pool its points, and so blur the detail that fills a short gap.
-        """
-        self.engine.transforms.require_on_earth(targets, "targets")
+    def predict(self, targets: Floats, question: Question) -> tuple[Columns, list[Notice]]:
         manifest, x = self.engine.manifest, self.x[:, 0]
         cells = manifest.limits.cells or 0
-        fits = (
-            manifest.family != "series" or self.engine.options.window or len(np.unique(x)) <= cells
-        )
-        if fits or not closely:
-            return dict(self.whole.prediction(targets, interval))
+        if manifest.family != "series" or self.engine.options.window or len(np.unique(x)) <= cells:
+            return self.whole.predict(targets, question)
         index, stride = x.searchsorted(targets[:, 0]), cells // 2
         start = ((index // stride) * stride - stride // 2).clip(0, len(x) - cells)
         around = x[np.stack([index - 1, index]).clip(0, len(x) - 1)]
         distance = np.abs(around - targets[:, 0]).min(0)
         start[distance > (x[start + cells - 1] - x[start]) / 4] = -1
-        joined: Reply = {n: np.zeros(len(targets)) for n in ("mean", "variance", "lower", "upper")}
-        warnings: Reply = {}
+        joined = {name: np.zeros((len(targets), 1)) for name in question.names()}
+        warnings: dict[str, Notice] = {}
         for first in np.unique(start).tolist():
-            state = self.whole if first < 0 else self._state(slice(first, first + cells))
-            reply: Reply = dict(state.prediction(targets[start == first], interval))
-            warnings |= {warning["code"]: warning for warning in reply["warnings"]}
+            part = slice(first, first + cells)
+            answers = (
+                self.whole if first < 0 else LocalAnswers(self.engine, self.x[part], self.y[part])
+            )
+            columns, found = answers.predict(targets[start == first], question)
+            warnings |= {warning["code"]: warning for warning in found}
             for name, array in joined.items():
-                array[start == first] = reply[name]
-        return joined | {"warnings": list(warnings.values())}
+                array[start == first] = columns[name]
+        return joined, list(warnings.values())

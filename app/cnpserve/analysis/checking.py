@@ -2,19 +2,26 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from cnpserve.analysis import baselines
-from cnpserve.analysis.answering import Answerer
-from cnpserve.core.arrays import Floats, Mask
+from cnpserve.analysis.answering import Answerer, Question
+from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.engine import Engine
 from cnpserve.errors import InvalidError
+from cnpserve.parsing.points import FilePoints
 
 FEWEST_POINTS = 20
 INTERVAL = 0.9
 _FOLDS = 12
 _MOST_TARGETS = 200
+_LONGEST_SERIES = 50_000
+_MOST_SITES = 5000
+"""Of more points than these, a check takes the latest of a series, and a sample of any others."""
+_NARROW, _WIDE = 0.8, 0.98
+"""Coverages beyond which 90% intervals are called too narrow or too wide."""
 _EVEN = 0.05
 """Errors that differ by less than this share count as a draw."""
 _FOR_SERIES: dict[str, baselines.Baseline] = {
@@ -37,18 +44,29 @@ class Trial:
     coverage: float
     rivals: dict[str, float]
 
+    @property
+    def outcome(self) -> Literal["wins", "draws", "loses"]:
+        best = min(self.rivals.values())
+        if self.error > (1 + _EVEN) * best:
+            return "loses"
+        return "wins" if self.error < (1 - _EVEN) * best else "draws"
+
+    @property
+    def too_narrow(self) -> bool:
+        return self.coverage < _NARROW
+
     def verdict(self, model: str) -> str:
         rival, best = min(self.rivals.items(), key=lambda item: item[1])
-        if self.error > (1 + _EVEN) * best:
+        if self.outcome == "loses":
             lead = f"{self.error / best:.2g} times as large" if best else "not zero"
             result = f"{model} loses to {rival}: its error is {lead}. Use {rival} for the mean."
-        elif self.error < (1 - _EVEN) * best:
+        elif self.outcome == "wins":
             lead = f"{1 - self.error / best:.0%} less error"
             result = f"{model} beats the best plain method, {rival}, with {lead}."
         else:
             result = f"{model} is no better than {rival}, and no worse."
-        bars = "about right" if self.coverage >= 0.8 else "too narrow: do not rely on them"
-        bars = "wider than they need be" if self.coverage > 0.98 else bars
+        bars = "too narrow: do not rely on them" if self.too_narrow else "about right"
+        bars = "wider than they need be" if self.coverage > _WIDE else bars
         return f"{self.task}: {result} Its error bars are {bars}."
 
 
@@ -79,28 +97,48 @@ def _field_folds(x: Floats, rng: np.random.Generator) -> Iterator[tuple[str, Mas
         yield "Gaps", ~hidden, hidden
 
 
-def check(engine: Engine, x: Floats, y: Floats, horizon: float | None) -> list[Trial]:
-    """x is [points, axes] and y [points]. `horizon` is the length of a gap or forecast."""
+def shortening(points: FilePoints) -> str | None:
+    """A note, if a check takes only some of the points."""
+    if len(points.x_names) == 1 and len(points.x) > _LONGEST_SERIES:
+        return f"checked the latest {_LONGEST_SERIES:,} points"
+    if len(points.x_names) > 1 and len(points.x) > _MOST_SITES:
+        return f"checked {_MOST_SITES:,} points at random; with all of them, errors will be smaller"
+    return None
+
+
+def _taken(points: FilePoints, rng: np.random.Generator) -> Ints:
+    """The rows to check, in an order that does not depend on the file's."""
+    order = np.lexsort([points.y[:, 0], *points.x.T])
+    if len(points.x_names) == 1:
+        return order[-_LONGEST_SERIES:]
+    if len(order) > _MOST_SITES:
+        return order[np.sort(rng.choice(len(order), _MOST_SITES, replace=False))]
+    return order
+
+
+def check(engine: Engine, points: FilePoints, horizon: float | None) -> list[Trial]:
+    """`points` have one y. `horizon` is the length of a gap or forecast."""
+    rng, series = np.random.default_rng(0), len(points.x_names) == 1
+    taken = _taken(points, rng)
+    x, y = points.x[taken], points.y[taken, 0]
+    noise = None if points.noise is None else points.noise[taken]
     if (distinct := len(np.unique(x, axis=0))) < FEWEST_POINTS:
         raise InvalidError(f"A check needs {FEWEST_POINTS} distinct x, and there are {distinct}.")
-    rng, series = np.random.default_rng(0), x.shape[1] == 1
-    order = np.lexsort([y, *x.T])
-    x, y = x[order], y[order]
     rows: dict[str, list[dict[str, Floats]]] = {}
     for task, seen, hidden in _series_folds(x[:, 0], horizon) if series else _field_folds(x, rng):
         asked = rng.permutation(np.flatnonzero(hidden))[:_MOST_TARGETS]
-        reply = Answerer(engine, x[seen], y[seen, None]).predict(x[asked], INTERVAL)
+        answers = Answerer(engine, x[seen], y[seen, None], None if noise is None else noise[seen])
+        # Absolute error is least at the median, which for a skewed answer is not the mean.
+        columns, _ = answers.predict(x[asked], Question(INTERVAL, [0.5]))
         found = {
             name: np.abs(method(x[seen], y[seen], x[asked]) - y[asked])
             for name, method in (_FOR_SERIES if series else _FOR_FIELDS).items()
             if (task, name) != ("Forecasts", "interpolation")
         }
-        # Absolute error is least at the median, which under a log transform is not the mean.
-        middle = reply["mean"]
-        if engine.options.transform:
-            middle = np.sqrt(reply["lower"]) * np.sqrt(reply["upper"])
-        found["error"] = np.abs(middle - y[asked])
-        found["coverage"] = (reply["lower"] <= y[asked]) & (y[asked] <= reply["upper"])
+        found["error"] = np.abs(columns["q0.5"][:, 0] - y[asked])
+        found["coverage"] = (columns["lower"][:, 0] <= y[asked]) & (
+            y[asked] <= columns["upper"][:, 0]
+        )
         rows.setdefault(task, []).append(found)
     trials = []
     for task, folds in rows.items():

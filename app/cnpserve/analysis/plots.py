@@ -1,18 +1,47 @@
-"""Pictures of a prediction: a curve with its band, or maps of the mean and the spread."""
+"""Pictures of a prediction: a curve with its band, maps, or cuts along each of many inputs."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cnpserve.analysis.answering import Reply
+from cnpserve.analysis.answering import Columns
+from cnpserve.analysis.targets import Targets, extent, unwrapped
 from cnpserve.core.arrays import Floats
 from cnpserve.errors import InvalidError
 from cnpserve.parsing.points import FilePoints
 
 BLUE, ORANGE, INK = "#2563eb", "#ea580c", "#1f2937"
+MOST_PANELS = 8
+_MOST_DOTS = 20_000
+_HISTORY = 10
+"""Before a forecast, a picture shows this many times its length, or 200 points if that is more."""
+_CUT_TARGETS = 60
+
+
+class Panel(NamedTuple):
+    """One y of one group."""
+
+    title: str
+    points: FilePoints
+    output: int
+    targets: Targets
+    columns: Columns
+    chosen: Floats
+    """[sites, axes]: suggested places to measure, which are marked."""
+
+    def column(self, name: str) -> Floats:
+        return self.columns[name][:, self.output]
+
+
+class Setting(NamedTuple):
+    lonlat: bool = False
+    above: float | None = None
+    outlines: Sequence[Floats] = ()
 
 
 def save(figure: Figure, path: Path) -> None:
@@ -24,59 +53,132 @@ def save(figure: Figure, path: Path) -> None:
         raise InvalidError(f"{path} cannot be drawn: {error}") from None
 
 
-def _curves(points: FilePoints, targets: Floats, reply: Reply, chosen: Floats) -> Figure:
-    def shown(x: Floats) -> Any:
-        return (x * 1e3).astype("datetime64[ms]") if points.timed else x
+def _band(axes: Axes, at: Any, panel: Panel, rows: Any) -> None:
+    mean, lower, upper = (panel.column(name)[rows] for name in ("mean", "lower", "upper"))
+    if len(mean) == 1:
+        axes.vlines(at, lower, upper, color=BLUE, alpha=0.4)
+    axes.fill_between(at, lower, upper, color=BLUE, alpha=0.25, linewidth=0)
+    axes.plot(at, mean, "-" if len(mean) > 1 else ".", color=BLUE, linewidth=1.2)
 
-    figure = Figure((9, 1.2 + 2.6 * len(points.y_names)), layout="constrained")
-    order = targets[:, 0].argsort()
-    x, known = targets[order, 0], np.sort(points.x[:, 0])
+
+def _curve(axes: Axes, panel: Panel, setting: Setting) -> None:
+    points, clock = panel.points, panel.points.clock
+    order = panel.targets.x[:, 0].argsort()
+    x, known = panel.targets.x[order, 0], np.sort(points.x[:, 0])
+    shown = np.arange(len(known))
+    if x[0] > known[-1]:
+        start = min(known[-1] - _HISTORY * (x[-1] - known[-1]), known[-200:][0])
+        shown = np.flatnonzero(points.x[:, 0] >= start)
+    shown = shown[:: len(shown) // _MOST_DOTS + 1]
+    dots = clock.drawn(points.x[shown, 0]), points.y[shown, panel.output]
+    axes.plot(*dots, ".", color=INK, markersize=4 if len(shown) < 300 else 1.5)
     # The line is broken where much data lies between two targets, as when they fill gaps.
     between = np.diff(known.searchsorted(x))
-    breaks = np.flatnonzero(between > 4 * np.median(between if len(x) > 1 else 0) + 0.5) + 1
-    for output, name in enumerate(points.y_names):
-        axes = figure.add_subplot(len(points.y_names), 1, output + 1)
-        size = 4 if len(known) < 300 else 1.5
-        axes.plot(shown(points.x[:, 0]), points.y[:, output], ".", color=INK, markersize=size)
-        mean, lower, upper = (
-            reply[key].reshape(len(x), -1)[order, output] for key in ("mean", "lower", "upper")
+    breaks = np.flatnonzero(between > 4 * np.median(between if len(x) > 2 else 0) + 0.5) + 1
+    for run in np.split(np.arange(len(x)), [] if panel.targets.grid else breaks):
+        _band(axes, clock.drawn(x[run]), panel, order[run])
+    for place in clock.drawn(panel.chosen[:, 0]):
+        axes.axvline(place, color=ORANGE, linewidth=1)
+    if setting.above is not None:
+        axes.axhline(setting.above, color=INK, linestyle="--", linewidth=0.8)
+    axes.set(xlabel=points.x_names[0], ylabel=points.y_names[panel.output], title=panel.title)
+
+
+def _curves(panels: list[Panel], setting: Setting) -> Figure:
+    figure = Figure((9, 1.2 + 2.6 * len(panels)), layout="constrained")
+    for axes, panel in zip(figure.subplots(len(panels), squeeze=False)[:, 0], panels, strict=True):
+        _curve(axes, panel, setting)
+    return figure
+
+
+def _map(axes: Axes, panel: Panel, shade: Floats, setting: Setting, **style: Any) -> Any:
+    def placed(x: Floats) -> Floats:
+        return unwrapped(x, panel.points.x) if setting.lonlat else x
+
+    grid, points = panel.targets.grid, panel.points
+    if grid and min(map(len, grid.axes)) > 1:
+        pixels = np.full(len(grid.kept), np.nan)
+        pixels[grid.kept] = shade
+        drawn: Any = axes.pcolormesh(*grid.axes, pixels.reshape(len(grid.axes[0]), -1).T, **style)
+    else:
+        drawn = axes.scatter(*placed(panel.targets.x).T, c=shade, **style)
+    for outline in setting.outlines:
+        axes.plot(*placed(outline).T, color=INK, linewidth=1)
+    sites = placed(points.x)[:: len(points.x) // 2000 + 1]
+    axes.plot(
+        *sites.T, "o", color="white", markeredgecolor=INK, markeredgewidth=0.4, markersize=2.5
+    )
+    axes.plot(*placed(panel.chosen).T, "*", color=ORANGE, markeredgecolor="white", markersize=14)
+    axes.set(xlabel=points.x_names[0], ylabel=points.x_names[1])
+    lengths = np.ptp(extent(points.x, setting.lonlat), axis=1)
+    if lengths.max() < 5 * lengths.min():
+        # A degree of longitude shrinks with the cosine of the latitude.
+        axes.set_aspect(
+            1 / max(np.cos(np.radians(sites[:, 1].mean())), 0.1) if setting.lonlat else 1
         )
-        for run in np.split(np.arange(len(x)), breaks):
-            at = shown(x[run])
-            axes.fill_between(at, lower[run], upper[run], color=BLUE, alpha=0.25)
-            axes.plot(at, mean[run], "-" if len(run) > 1 else ".", color=BLUE, linewidth=1.2)
-        for place in shown(chosen[:, 0]):
-            axes.axvline(place, color=ORANGE, linewidth=1)
-        axes.set(xlabel=points.x_names[0], ylabel=name)
+    axes.locator_params(nbins=4)
+    axes.ticklabel_format(useOffset=False, style="plain")
+    return drawn
+
+
+def _maps(panels: list[Panel], setting: Setting) -> Figure:
+    count = 2 if setting.above is None else 3
+    figure = Figure((5.4 * count, 4.4 * len(panels)), layout="constrained")
+    for row, panel in zip(figure.subplots(len(panels), count, squeeze=False), panels, strict=True):
+        layers: list[tuple[str, Floats, dict[str, Any]]] = [
+            ("mean", panel.column("mean"), {"cmap": "viridis"}),
+            ("sd", np.sqrt(panel.column("variance")), {"cmap": "magma"}),
+        ]
+        if setting.above is not None:
+            style = {"cmap": "Blues", "vmin": 0, "vmax": 1}
+            layers.append((f"chance above {setting.above:g}", panel.column("above"), style))
+        for axes, (name, shade, style) in zip(row, layers, strict=True):
+            figure.colorbar(_map(axes, panel, shade, setting, **style), shrink=0.8)
+            axes.set_title(f"{panel.points.y_names[panel.output]}: {name}\n{panel.title}".strip())
     return figure
 
 
-def _maps(points: FilePoints, targets: Floats, reply: Reply, chosen: Floats) -> Figure:
-    figure = Figure((11, 4.6 * len(points.y_names)), layout="constrained")
-    across, up = (np.unique(axis) for axis in targets.T)
-    order, extent = np.lexsort(targets.T[::-1]), np.ptp(points.x, axis=0)
-    panels = figure.subplots(len(points.y_names), 2, squeeze=False)
-    layers = [("mean", reply["mean"], "viridis"), ("sd", np.sqrt(reply["variance"]), "magma")]
-    for (output, side), axes in np.ndenumerate(panels):
-        title, layer, colours = layers[side]
-        shade = layer.reshape(len(targets), -1)[order, output]
-        if len(across) * len(up) == len(targets) and min(len(across), len(up)) > 1:
-            drawn = axes.pcolormesh(across, up, shade.reshape(len(across), -1).T, cmap=colours)
-        else:
-            drawn = axes.scatter(*targets[order].T, c=shade, cmap=colours)
-        axes.plot(*points.x[:: len(points.x) // 2000 + 1].T, ".", color="white", markersize=2.5)
-        axes.plot(*chosen.T, "*", color=ORANGE, markeredgecolor="white", markersize=14)
-        axes.set(xlabel=points.x_names[0], ylabel=points.x_names[1])
-        axes.set_title(f"{points.y_names[output]}: {title}")
-        axes.set_aspect("equal" if extent.max() < 5 * extent.min() else "auto")
-        axes.locator_params(nbins=4)
-        figure.colorbar(drawn, shrink=0.8)
+def cuts(x: Floats, through: Floats) -> Targets:
+    """A line along each axis of the data x [points, axes], all passing `through` one place."""
+    lines = np.tile(through, (x.shape[1], _CUT_TARGETS, 1))
+    for axis, values in enumerate(x.T):
+        ends = min(values.min(), through[axis]), max(values.max(), through[axis])
+        lines[axis, :, axis] = np.linspace(*ends, _CUT_TARGETS)
+    return Targets(lines.reshape(-1, x.shape[1]))
+
+
+def _cuts(panels: list[Panel]) -> Figure:
+    names = panels[0].points.x_names
+    figure = Figure((1 + 2.6 * len(names), 0.6 + 2.8 * len(panels)), layout="constrained")
+    rows = figure.subplots(len(panels), len(names), squeeze=False, sharey="row")
+    for row, panel in zip(rows, panels, strict=True):
+        points = panel.points
+        for axis, axes in enumerate(row):
+            line, clock = slice(axis * _CUT_TARGETS, (axis + 1) * _CUT_TARGETS), points.clocks[axis]
+            dots = slice(None, None, len(points.x) // 2000 + 1)
+            axes.plot(
+                clock.drawn(points.x[dots, axis]),
+                points.y[dots, panel.output],
+                ".",
+                color=INK,
+                alpha=0.25,
+                markersize=3,
+            )
+            _band(axes, clock.drawn(panel.targets.x[line, axis]), panel, line)
+            for place in clock.drawn(panel.chosen[:1, axis]):
+                axes.axvline(place, color=ORANGE, linewidth=1)
+            axes.set_xlabel(names[axis])
+        row[0].set_ylabel(f"{panel.title}\n{points.y_names[panel.output]}".strip())
+    held = "the first suggestion" if len(panels[0].chosen) else "their medians"
+    figure.suptitle(f"Each input varied, with the others held at {held}", fontsize=10)
     return figure
 
 
-def plot(path: Path, points: FilePoints, targets: Floats, reply: Reply, chosen: Floats) -> None:
-    """`chosen` [sites, axes] are suggested places to measure, which are marked."""
+def plot(path: Path, panels: list[Panel], setting: Setting) -> None:
+    """With three axes or more, each panel's targets are its `cuts`."""
     # A dollar sign in a column's name must not start a formula.
-    with rc_context({"text.parse_math": False}):
-        draw = _curves if targets.shape[1] == 1 else _maps
-        save(draw(points, targets, reply, chosen), path)
+    with rc_context({"text.parse_math": False, "date.converter": "concise"}):
+        axes = len(panels[0].points.x_names)
+        save(
+            _cuts(panels) if axes > 2 else (_curves if axes == 1 else _maps)(panels, setting), path
+        )

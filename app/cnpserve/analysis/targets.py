@@ -1,117 +1,139 @@
-"""Where to predict for a file: on a grid, in its gaps, or ahead of its end."""
+"""Where to predict for a file: at given places, on a grid, in its gaps, or ahead of its end."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
-import pandas
 
+from cnpserve.analysis.rhythm import require_few, rhythm_of
 from cnpserve.core import values
-from cnpserve.core.arrays import Floats
+from cnpserve.core.arrays import Floats, Mask
 from cnpserve.core.sphere import Projection, wrapped
-from cnpserve.core.times import iso_times
-from cnpserve.errors import InvalidError, TooLargeError
-from cnpserve.parsing.points import FilePoints
+from cnpserve.core.times import moment_of, seconds_of, zone_named
+from cnpserve.errors import InvalidError
+from cnpserve.parsing.clock import Clock
+from cnpserve.parsing.columns import float_or_nan
+from cnpserve.parsing.numbered import first_year
 
-MOST_TARGETS = 1_000_000
-_DAY = 86400.0
-_MONTH = 365.25 * _DAY / 12
-_UNITS = {
-    "s|secs?|seconds?": 1.0,
-    "min|mins|minutes?": 60.0,
-    "h|hrs?|hours?": 3600.0,
-    "d|days?": _DAY,
-    "w|weeks?": 7 * _DAY,
-    "mo|months?": _MONTH,
-    "y|yrs?|years?": 12 * _MONTH,
-}
+_USUAL_COUNTS = {1: 200, 2: 50}
+_USUAL_TOTAL = 4096
+"""Targets along each axis of a grid; with more axes, targets in all."""
 
 
-def length(text: str, flag: str, timed: bool) -> float:
-    """A stretch of x: a number in its own units or, where x is a time, `36h` or `2 years`."""
-    found = re.fullmatch(r"(\d*\.?\d+(?:e[-+]?\d+)?) ?([a-z]*)", text.strip().lower())
-    if found and 0 < float(found[1]) < values.LARGEST:
-        units = [size for names, size in _UNITS.items() if re.fullmatch(names, found[2])]
-        if units if timed else not found[2]:
-            return float(found[1]) * (units[0] if timed else 1)
-    if timed:
-        raise InvalidError(f"{flag} {text} needs a unit: s, min, h, d, w, mo or y, as in 30d.")
-    raise InvalidError(f"{flag} {text} must be a positive number in x's units, as x is no time.")
+class Grid(NamedTuple):
+    axes: list[Floats]
+    """The places along each axis, evenly spaced. Longitudes may run past 180."""
+    kept: Mask
+    """Which of their combinations are targets, with the last axis changing fastest."""
 
 
-def _require_few(count: float) -> None:
-    if count > MOST_TARGETS:
-        raise TooLargeError(
-            f"That makes {count:,.0f} targets, and the limit is {MOST_TARGETS:,}. Ask for fewer, "
-            "or give a longer --step."
+class Targets(NamedTuple):
+    x: Floats
+    """[targets, axes]"""
+    notes: tuple[str, ...] = ()
+    grid: Grid | None = None
+
+
+def coordinate(text: str, clock: Clock, flag: str) -> float:
+    """One value of x, as the file writes it, or as a number or an ISO 8601 time."""
+    text = text.strip()
+    if clock.fiscal and not np.isnan(year := first_year(text)):
+        return year
+    if (
+        clock.form
+        and clock.form.fits([text])
+        and not np.isnan(wall := clock.form.seconds([text]))[0]
+    ):
+        return float(clock.from_wall(wall)[0])
+    # Beside dates, 2030 is a year and 20300131 a day.
+    if clock.timed and re.fullmatch(r"\d{4}", text):
+        text += "-01"
+    is_number = not np.isnan(float_or_nan(text))
+    if clock.timed and re.fullmatch(r"(?:19|2[01])\d\d[01]\d[0-3]\d", text):
+        is_number = False
+    if clock.has_calendar and not is_number and (moment := moment_of(text)):
+        return seconds_of(moment, clock.zone or zone_named(None), flag) * round(
+            1 / (clock.unit or 1)
         )
+    return values.number(text, flag, times=clock.timed)
 
 
-def listed(points: FilePoints, texts: list[str]) -> Floats:
-    axes = points.x.shape[1]
-    if points.timed:
-        # Beside dates, a bare 2030 means the year.
-        texts = [f"{text}-01" if re.fullmatch(r"\d{4}", text) else text for text in texts]
-    given = texts if axes == 1 else [text.split(",") for text in texts]
-    return values.numbers(given, "--at", axes, times=points.timed)
+def listed(texts: list[str], clocks: list[Clock]) -> Floats:
+    """[targets, axes], from texts such as `2030-01-01` or, with several axes, `3,4`."""
+    rows = [text.split(",") if len(clocks) > 1 else [text] for text in texts]
+    for text, row in zip(texts, rows, strict=True):
+        if len(row) != len(clocks):
+            example = ",".join(str(axis + 1) for axis in range(len(clocks)))
+            raise InvalidError(f"--at {text} needs a value for each --x, as in --at {example}.")
+    return np.array(
+        [
+            [coordinate(part, clock, "--at") for part, clock in zip(row, clocks, strict=True)]
+            for row in rows
+        ]
+    )
 
 
-def grid(points: FilePoints, count: int, lonlat: bool) -> Floats:
-    """`count` targets along each axis of the data's extent."""
-    x = points.x.copy()
-    _require_few(float(count) ** x.shape[1])
-    if lonlat and np.ptp(x[:, 0]) > 180:
-        centre = Projection(x).longitude
-        x[:, 0] = centre + wrapped(x[:, 0] - centre)
-    return values.lattice([np.linspace(axis.min(), axis.max(), count) for axis in x.T])
-
-
-class Steps:
-    """A series' rhythm: a fixed step, or whole months where that is what the dates follow."""
-
-    def __init__(self, points: FilePoints, step: float | None) -> None:
-        if points.x.shape[1] > 1:
-            raise InvalidError("--ahead and --step need a series, with one --x.")
-        self.known = np.unique(np.concatenate([points.x, points.unmeasured]))
-        if step is None and len(self.known) < 2:
-            raise InvalidError("One x does not tell how far apart the targets lie. Give --step.")
-        self.step = step or float(np.quantile(np.diff(self.known), 0.5, method="lower"))
-        months = round(self.step / _MONTH)
-        monthly = points.timed and months and abs(self.step - months * _MONTH) < 2.5 * _DAY
-        if monthly and not step:
-            dates = pandas.to_datetime(self.known, unit="s")
-            monthly = dates.day.nunique() == 1 or dates.is_month_end.all()
-        self.months = months if monthly and (not step or step % _MONTH == 0) else 0
-        self.step = self.months * _MONTH or self.step
-
-    def after(self, start: float, count: int) -> Floats:
-        if not self.months:
-            return start + self.step * np.arange(1, count + 1)
-        iso_times(np.array([start + count * self.step]))
-        first = pandas.Timestamp(round(start), unit="s")
-        month = pandas.offsets.MonthEnd() if first.is_month_end else pandas.DateOffset(months=1)
-        return np.array(
-            [(first + month * (self.months * n)).timestamp() for n in range(1, count + 1)]
+def box_of(texts: list[str], clocks: list[Clock], lonlat: bool) -> Floats:
+    """[axes, (low, high)], from a `LOW,HIGH` for each axis."""
+    ends = [end for text in texts for end in text.split(",")]
+    if len(ends) != 2 * len(clocks):
+        raise InvalidError(
+            f"--bounds needs one LOW,HIGH for each --x, and there are {len(clocks)}."
         )
+    box = np.reshape(
+        [coordinate(end, clocks[i // 2], "--bounds") for i, end in enumerate(ends)], (-1, 2)
+    )
+    if lonlat and box[0, 0] > box[0, 1]:
+        box[0, 1] += 360
+    if (box[:, 0] > box[:, 1]).any():
+        raise InvalidError("--bounds takes LOW,HIGH, in that order.")
+    return box
 
-    def ahead(self, last: float, stretch: float) -> Floats:
-        _require_few(count := max(1, np.floor(stretch / self.step + 0.05)))
-        return self.after(last, int(count))
 
-    def absent(self) -> Floats:
-        """The steps for which the file has no row."""
-        missed = np.floor(np.diff(self.known) / self.step - 0.5).clip(0)
-        _require_few(missed.sum())
-        parts = [self.after(self.known[i], int(missed[i])) for i in np.flatnonzero(missed)]
-        return np.concatenate([np.zeros(0), *parts])
+def unwrapped(x: Floats, around: Floats) -> Floats:
+    """Longitudes and latitudes x that run on across the 180th meridian, near the sites `around`."""
+    if np.ptp(around[:, 0]) <= 180:
+        centre = around[:, 0].mean()
+    else:
+        centre = Projection(around).longitude % 360
+        centre -= 360 * (centre > 270)
+    turns = np.round((centre - x[:, 0]) / 360)
+    return np.stack([x[:, 0] + 360 * turns, x[:, 1]], 1)
+
+
+def like_the_file(x: Floats, sites: Floats) -> Floats:
+    """With longitudes from -180 to 180, or from 0 to 360 if the file's `sites` have them so."""
+    longitude = x[:, 0] % 360 if sites[:, 0].max() > 180 else wrapped(x[:, 0])
+    return np.stack([np.where(np.abs(x[:, 0]) == 180, x[:, 0], longitude), x[:, 1]], 1)
+
+
+def extent(x: Floats, lonlat: bool) -> Floats:
+    """[axes, (low, high)]"""
+    x = unwrapped(x, x) if lonlat else x
+    return np.stack([x.min(0), x.max(0)], 1)
+
+
+def grid(box: Floats, count: int | None) -> Targets:
+    """`count` targets along each axis of the box, or one along an axis that has no extent."""
+    spread = max(1, int(np.count_nonzero(np.ptp(box, axis=1))))
+    count = count or _USUAL_COUNTS.get(spread) or round(_USUAL_TOTAL ** (1 / spread))
+    require_few(float(count) ** spread)
+    axes = [np.linspace(low, high, count if high > low else 1) for low, high in box]
+    x = values.lattice(axes)
+    return Targets(x, grid=Grid(axes, np.ones(len(x), bool)))
 
 
 def gaps_and_future(
-    points: FilePoints, fill: bool, ahead: float | None, step: float | None
-) -> Floats:
-    if points.x.shape[1] > 1 and not ahead and not step:
-        return points.unmeasured
-    steps = Steps(points, step)
-    parts = [points.unmeasured[:, 0], steps.absent()] if fill else []
+    x: Floats, measured: Mask, clock: Clock, fill: bool, ahead: str | None, step: str | None
+) -> Targets:
+    """x is [rows, axes], and `measured` [rows, outputs] says which of its y each row has."""
+    unmeasured = x[~measured.all(1)]
+    if x.shape[1] > 1:
+        if ahead or step:
+            raise InvalidError("--ahead and --step need a series, with one --x.")
+        return Targets(unmeasured)
+    rhythm = rhythm_of(np.unique(x), clock, clock.length(step, "--step") if step else None)
+    parts = [unmeasured[:, 0], rhythm.absent()] if fill else []
     if ahead:
-        parts.append(steps.ahead(points.x.max(), ahead))
-    return np.unique(np.concatenate(parts))[:, None]
+        parts.append(rhythm.ahead(x[measured.any(1)].max(), clock.length(ahead, "--ahead")))
+    return Targets(np.unique(np.concatenate(parts))[:, None], tuple(rhythm.notes))

@@ -1,11 +1,12 @@
 """The `cnp` command. Each command imports what it needs when it runs, so that all start quickly."""
 
-import re
+import io
 import sys
 
 import typer
 
 from cnpserve.cli import check, models, predict, serve
+from cnpserve.cli.lists import WithLists
 from cnpserve.errors import CnpError
 
 app = typer.Typer(
@@ -23,22 +24,15 @@ for command in (
     models.export,
     models.evaluate,
 ):
-    app.command()(command)
-
-_is_place = re.compile(r"[-+]?\.?\d[-+\d.,:eETZ ]*").fullmatch
-
-
-def _one_value_each(arguments: list[str]) -> list[str]:
-    """`--at 1 2` as `--at 1 --at 2`."""
-    spread: list[str] = []
-    for argument in arguments:
-        spread += ["--at"] * bool(spread[-2:-1] == ["--at"] and _is_place(argument)) + [argument]
-    return spread
+    app.command(cls=WithLists)(command)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Redirected, it would take the system's code page, which may lack a header's letters.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     try:
-        app(_one_value_each(sys.argv[1:]), "cnp")
+        app(prog_name="cnp")
     except CnpError as error:
         sys.exit(f"error: {error.detail}")
     except OSError as error:

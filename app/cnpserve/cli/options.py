@@ -2,136 +2,193 @@
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from typer import Argument, Option
 
-from cnpserve.core.arrays import Floats
+from cnpserve.cli.output import say
 from cnpserve.core.catalog import Catalog
 from cnpserve.core.engine import Engine
-from cnpserve.core.options import Options, validated
-from cnpserve.core.times import iso_times
+from cnpserve.core.options import MOST_INPUTS, Options, validated
 from cnpserve.errors import InvalidError
-from cnpserve.parsing.dialect import Dialect
+from cnpserve.parsing.dialect import Dialect, Selection
 
 if TYPE_CHECKING:
-    from cnpserve.parsing.points import FilePoints
+    from cnpserve.parsing.points import FilePoints, Reading
 
 File = Annotated[str, Argument(help="CSV, TSV or .xlsx; a dash for standard input.")]
-
-
-def say(text: str) -> None:
-    print(text, file=sys.stderr)
-
-
-def written(x: Floats, timed: bool) -> list[str]:
-    """One axis of x, in the form that the file had it."""
-    if not timed:
-        return [f"{value:.15g}" for value in x.tolist()]
-    times = iso_times(x if np.ptp(x) < 1e5 else x.round(3)) if len(x) else []
-    return [time[:10] for time in times] if not (x % 86400).any() else times
+By = Annotated[
+    list[str] | None, Option(help="A column that tells series apart. Each gets its own answer.")
+]
+Noise = Annotated[
+    str | None,
+    Option(help="Each point's standard deviation: a column, or one number. 0 means exact."),
+]
+_catalog = functools.cache(Catalog)
 
 
 @dataclass(frozen=True)
 class Columns:
     x: Annotated[
         list[str] | None,
-        Option(help="A column's name or number; twice for a map. Date+Time joins two."),
+        Option(help="A column's name or number, once for each input. Date+Time joins two."),
     ] = None
-    y: Annotated[list[str] | None, Option(help="The column to predict.")] = None
+    y: Annotated[list[str] | None, Option(help="The column to predict, or several.")] = None
+    where: Annotated[list[str] | None, Option(help="Take only rows with COLUMN=VALUE.")] = None
+    pool: Annotated[
+        bool, Option("--pool", help="Take the rows as one series, though a column splits them.")
+    ] = False
     missing: Annotated[list[str] | None, Option(help="A y that means there is none.")] = None
     encoding: Annotated[str, Option(help="The text's encoding.")] = "utf-8"
     separator: Annotated[str | None, Option(help="One character, or `tab`.")] = None
-    sheet: Annotated[str | None, Option(help="A workbook's sheet. Default: the first.")] = None
+    sheet: Annotated[
+        str | None, Option(help="A workbook's sheet. Default: the first with a table.")
+    ] = None
     decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark.")] = None
     thousands: Annotated[Literal[".", ","] | None, Option(help="The mark of thousands.")] = None
     day_first: Annotated[
         bool | None, Option("--day-first/--month-first", help="How to read 01/02/2024.")
     ] = None
     date_format: Annotated[str | None, Option(help="As for strptime: %y-%m-%d.")] = None
+    timezone: Annotated[
+        str | None, Option(help="The clock of times without an offset, and of days: Europe/Rome.")
+    ] = None
 
-    def read(self, file: str, axes: int = 1, id: str | None = None) -> "FilePoints":
-        from cnpserve.parsing.points import read_points
-
-        separator = "\t" if self.separator in ("tab", "\\t") else self.separator
-        if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
-            raise InvalidError("--separator must be one character, or the word tab.")
-        if self.decimal and self.decimal == self.thousands:
-            raise InvalidError("--decimal and --thousands must differ.")
-        dialect = Dialect(
+    def dialect(self) -> Dialect:
+        return Dialect(
             encoding=self.encoding,
-            separator=separator,
+            separator=self.separator,
             sheet=self.sheet,
             decimal=self.decimal,
             thousands=self.thousands,
             day_first=self.day_first,
             date_format=self.date_format,
+            timezone=self.timezone,
             missing=tuple(self.missing or ()),
         )
-        points = read_points(file, self.x or [], self.y or [], dialect, axes, id)
-        _report(points)
-        return points
 
+    def reading(
+        self, file: str, axes: int = 1, by: list[str] | None = None, noise: str | None = None
+    ) -> "Reading":
+        """Read the file, and say what was read. `axes` is how many --x to take if none is named."""
+        from cnpserve.parsing.points import read
+        from cnpserve.parsing.sheets import opened
 
-def _report(points: "FilePoints") -> None:
-    spans = [
-        f"{name!r} from {' to '.join(written(np.array([axis.min(), axis.max()]), timed))}"
-        for names, table, timed in (
-            (points.x_names, points.x, points.timed),
-            (points.y_names, points.y, False),
+        x, y, groups, where = (tuple(given or ()) for given in (self.x, self.y, by, self.where))
+        dialect = self.dialect()
+        reading = read(
+            opened(file), Selection(x, y, axes, groups, where, noise, self.pool), dialect
         )
-        for name, axis in zip(names, table.T, strict=True)
+        _report(reading)
+        return reading
+
+    def read(self, file: str, axes: int = 1, id: str | None = None) -> "FilePoints":
+        """All points together. `id` names a column that says which curve each belongs to."""
+        from cnpserve.parsing.points import with_ids
+
+        return with_ids(self.reading(file, axes, [id] if id else None))
+
+
+def _report(reading: "Reading") -> None:
+    measured = ~np.isnan(reading.y).all(1)
+    inputs = [
+        f"{name!r} from {' to '.join(clock.written(np.array([x.min(), x.max()])))}"
+        for name, clock, x in zip(
+            reading.x_names, reading.clocks, reading.x[measured].T, strict=True
+        )
     ]
-    axes = len(points.x_names)
-    say(
-        f"read {len(points.x)} points: x = {', '.join(spans[:axes])}; y = {', '.join(spans[axes:])}"
-    )
-    for note in points.notes:
+    outputs = [
+        f"{name!r} from {np.nanmin(y):.15g} to {np.nanmax(y):.15g}"
+        for name, y in zip(reading.y_names, reading.y.T, strict=True)
+    ]
+    groups = f" in {len(reading.groups()):,} groups" if reading.by else ""
+    say(f"read {measured.sum()} points{groups}: x = {', '.join(inputs)}; y = {', '.join(outputs)}")
+    for note in reading.notes:
         say(note)
-    for warning in points.warnings:
-        say(f"warning: {warning}")
+    for warning in reading.warnings:
+        say(f"warning: {warning.message}")
 
 
 @dataclass(frozen=True)
 class Modelling:
-    model: Annotated[str | None, Option(help="Default: curve, or field for two --x.")] = None
+    model: Annotated[
+        str | None, Option(help="Default: curve, field for two --x, and surface for more.")
+    ] = None
     models: Annotated[Path | None, Option(help="A folder of your own models.")] = None
     window: Annotated[str | None, Option(help="Keep only the latest stretch: 500, 30d.")] = None
     transform: Annotated[Literal["log"] | None, Option(help="For positive, skewed y.")] = None
     coordinates: Annotated[
         Literal["lonlat"] | None, Option(help="x is longitude, then latitude.")
     ] = None
+    y_min: Annotated[float | None, Option(help="y cannot be lower than this.")] = None
+    y_max: Annotated[float | None, Option(help="y cannot be higher than this.")] = None
+    periods: Annotated[list[str] | None, Option(help="Cycles that you know of: 12, 7d.")] = None
 
     def axes(self) -> int:
         """How many columns make x, where the user names none."""
         return 2 if self.coordinates or (self.model or "").partition("@")[0] == "field" else 1
 
-    def options(self, points: "FilePoints") -> Options:
-        from cnpserve.analysis.targets import length
+    def model_for(self, axes: int) -> str:
+        if axes > MOST_INPUTS:
+            raise InvalidError(f"There are {axes} --x, and no model takes over {MOST_INPUTS}.")
+        return self.model or {1: "curve", 2: "field"}.get(axes, "surface")
 
-        if self.transform and (wrong := np.flatnonzero((points.y <= 0).any(1))).size:
+    def require_possible(self, points: "FilePoints") -> None:
+        """Refuse, by its line, a point that the options rule out."""
+        y, x = points.y, points.x
+        rules = []
+        if self.transform:
+            rules.append((y <= 0, y, "--transform log needs y above zero"))
+        if self.y_min is not None:
+            rules.append((y < self.y_min, y, f"--y-min is {self.y_min:g}"))
+        if self.y_max is not None:
+            rules.append((y > self.y_max, y, f"--y-max is {self.y_max:g}"))
+        for broken, values, rule in rules:
+            if broken.any():
+                raise InvalidError(
+                    f"{rule}, and line {points.lines[broken.any(1)][0]} has {values[broken][0]:g}. "
+                    "Drop the flag, or leave that out with --missing."
+                )
+        if self.coordinates and x.shape[1] == 2 and (off := np.abs(x) > [360, 90]).any():
             raise InvalidError(
-                f"--transform log needs y above zero, and line {points.lines[wrong[0]]} has "
-                f"{points.y[wrong[0]].min():g}. Drop the flag, or leave that out with --missing."
+                f"--coordinates lonlat takes a longitude and then a latitude, in degrees, and line "
+                f"{points.lines[off.any(1)][0]} has {x[off][0]:g}. Check the order of the two --x."
             )
+
+    def options(self, points: "FilePoints", capabilities: list[str] | None = None) -> Options:
+        """`capabilities` are the model's, where it is not installed here."""
+        self.require_possible(points)
+        name, clock, axes = self.model_for(len(points.x_names)), points.clock, len(points.x_names)
+        if capabilities is None:
+            capabilities = Engine(_catalog(self.models).find(name), Options()).capabilities
+        on_a_clock = clock.named and isinstance(clock.zone, ZoneInfo) and "timezone" in capabilities
         given = {
-            "model": self.model or ("curve" if len(points.x_names) == 1 else "field"),
-            "window": self.window and length(self.window, "--window", points.timed),
+            "model": name,
+            "window": clock.length(self.window, "--window") if self.window else None,
             "transform": self.transform,
             "coordinates": self.coordinates,
+            "y_min": self.y_min,
+            "y_max": self.y_max,
+            "timezone": str(clock.zone) if on_a_clock else None,
+            "periods": [clock.length(text, "--periods") for text in split(self.periods)] or None,
+            "inputs": axes if "inputs" in capabilities else None,
         }
         return validated(Options, given)
 
+    def outputs(self, axes: int) -> int:
+        """How many y the model takes at once."""
+        return _catalog(self.models).find(self.model_for(axes)).manifest.outputs.size
+
     def engine(self, points: "FilePoints") -> Engine:
         options = self.options(points)
-        engine = Engine(Catalog(self.models).find(options.model), options)
+        engine = Engine(_catalog(self.models).find(options.model), options)
         engine.require("interval")
-        wanted = engine.manifest.inputs.size, engine.manifest.outputs.size
+        wanted = engine.family.axes, engine.manifest.outputs.size
         if wanted != (len(points.x_names), len(points.y_names)):
             raise InvalidError(
                 f"The model {options.model!r} takes {wanted[0]} --x and {wanted[1]} --y, and got "
@@ -140,13 +197,18 @@ class Modelling:
         return engine
 
 
+def split(texts: list[str] | None) -> list[str]:
+    """The values of a flag that may be repeated, or given as a list with commas."""
+    return [part for text in texts or () for part in text.split(",")]
+
+
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows typer the fields of each `Columns` or `Modelling` parameter as flags of the command."""
+    """Shows typer the fields of each parameter that is a dataclass as flags of the command."""
     parameters = inspect.signature(command).parameters
     groups = {
         name: inspect.signature(parameter.annotation).parameters
         for name, parameter in parameters.items()
-        if parameter.annotation in (Columns, Modelling)
+        if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation)
     }
 
     @functools.wraps(command)

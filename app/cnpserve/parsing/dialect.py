@@ -1,15 +1,73 @@
 """What the user may say about a file, where the file itself cannot."""
 
+import codecs
 from dataclasses import dataclass
+from zoneinfo import ZoneInfo, available_timezones
+
+from cnpserve.errors import InvalidError
+
+_NOT_FOR_FILES = ("idna", "punycode", "undefined", "unicode-escape", "raw-unicode-escape")
 
 
 @dataclass(frozen=True)
 class Dialect:
-    encoding: str = "utf-8-sig"
+    encoding: str = "utf-8"
     separator: str | None = None
+    """One character, or the word `tab`."""
     sheet: str | None = None
     decimal: str | None = None
     thousands: str | None = None
     day_first: bool | None = None
     date_format: str | None = None
+    timezone: str | None = None
     missing: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise InvalidError("--separator must be one character, or the word tab.")
+        if self.decimal and self.decimal == self.thousands:
+            raise InvalidError("--decimal and --thousands must differ.")
+        if not _is_text_encoding(self.encoding):
+            raise InvalidError(f"--encoding {self.encoding} is not a known encoding.")
+        if self.timezone and self.timezone not in available_timezones():
+            raise InvalidError(
+                f"--timezone {self.timezone} is not known. Give an IANA name, as in Europe/Berlin."
+            )
+
+    @property
+    def delimiter(self) -> str | None:
+        return "\t" if self.separator in ("tab", "\\t") else self.separator
+
+    @property
+    def zone(self) -> ZoneInfo | None:
+        return ZoneInfo(self.timezone) if self.timezone else None
+
+
+def _is_text_encoding(name: str) -> bool:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        return False
+    return codecs.lookup(name).name not in _NOT_FOR_FILES
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which columns and rows to take. A column is its name, or its number counted from 1."""
+
+    x: tuple[str, ...] = ()
+    y: tuple[str, ...] = ()
+    axes: int = 1
+    """How many columns make x, where none is named."""
+    by: tuple[str, ...] = ()
+    where: tuple[str, ...] = ()
+    """Each is COLUMN=VALUE."""
+    noise: str | None = None
+    """A column, or one number for all points."""
+    pool: bool = False
+    """Take the rows as one series, even where a column splits them."""
+
+    def names(self) -> list[str]:
+        """Every column that is named, which helps to tell the header from titles."""
+        filters = [condition.partition("=")[0] for condition in self.where]
+        return [*self.x, *self.y, *self.by, *filters]

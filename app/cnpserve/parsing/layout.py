@@ -1,127 +1,145 @@
 """Find the header and the columns among titles, comments and rows of units."""
 
 import re
-from dataclasses import dataclass
-
-import pandas
+from collections import Counter
+from dataclasses import replace
+from pathlib import PurePath
+from typing import NoReturn
 
 from cnpserve.errors import InvalidError
-from cnpserve.parsing.cells import Row, Sheet, is_value
+from cnpserve.parsing.cells import folded, is_blank, is_value
+from cnpserve.parsing.delimited import delimited_sheet
+from cnpserve.parsing.dialect import Dialect, Selection
+from cnpserve.parsing.questions import counted
+from cnpserve.parsing.shapes import geoeas_header, periods_across, transposed
+from cnpserve.parsing.sheets import Row, Sheet, Source
+from cnpserve.parsing.table import Table
+from cnpserve.parsing.workbooks import workbook_sheet
 
-is_blank = re.compile(
-    r"[-\u2013\u2014*?. ]*|na|n/a|n\.a\.|nan|nat|null|none|missing|#[a-z/0]+[!?]?", re.IGNORECASE
-).fullmatch
-"""Whether a cell is one of the usual ways to write that there is no value."""
+_STEADY_ROWS = 3
+"""This many rows of values in a run show that the data has begun."""
+_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _is_unit = re.compile(r"\d+[sdn]|[(\[].*[)\]]|.*[°%µ].{0,4}|yyyy.*", re.IGNORECASE).fullmatch
 
 
-def _folded(name: str) -> str:
-    return " ".join(name.casefold().split())
+def _sheet(source: Source, dialect: Dialect, fewest_columns: int) -> Sheet:
+    suffix = PurePath(source.name).suffix.lower()
+    if suffix in (".ods", ".numbers") or source.data.startswith((_OLD_EXCEL, b"PAR1", b"\x1f\x8b")):
+        raise InvalidError(
+            f"{source.name} is in a format that is not read. Save it as .xlsx or CSV."
+        )
+    if source.data.startswith(_ZIP):
+        return workbook_sheet(source, dialect.sheet, fewest_columns)
+    return delimited_sheet(source, dialect, fewest_columns)
 
 
-@dataclass(frozen=True)
-class Table:
-    names: list[str]
-    cells: pandas.DataFrame
-    """Text, indexed by line, with a numbered column for each name."""
-    valued: list[int]
-    """The columns that hold numbers or times."""
-    separator: str | None
-    notes: list[str]
-
-    def listing(self) -> str:
-        return ", ".join(repr(self.names[column]) for column in self.valued[:40])
-
-    def find(self, wanted: str) -> int | None:
-        """A column by its name, in any case, or by its number, counted from 1."""
-        exact = [column for column, name in enumerate(self.names) if name == wanted]
-        alike = [c for c, name in enumerate(self.names) if _folded(name) == _folded(wanted)]
-        if len(found := exact or alike) > 1:
-            numbers = " or ".join(str(column + 1) for column in found)
-            raise InvalidError(f"Several columns are called {wanted!r}. Give a number: {numbers}.")
-        if not found and wanted.isdecimal() and 0 < int(wanted) <= len(self.names):
-            return int(wanted) - 1
-        return found[0] if found else None
-
-    def column(self, wanted: str, flag: str) -> int:
-        if (found := self.find(wanted)) is None:
-            raise InvalidError(
-                f"There is no column {wanted!r} for {flag}. Those with values: {self.listing()}."
-            )
-        return found
+def _cells_of(rows: list[Row], column: int) -> list[str]:
+    return [row.cells[column] for row in rows if column < len(row.cells)]
 
 
-def _valued_columns(rows: list[Row]) -> list[int]:
-    rows = [row for row in rows if sum(1 for cell in row.cells if is_value(cell)) > 1]
-    rows = rows[:: len(rows) // 500 + 1]
-    found = []
-    for column in range(max((len(row.cells) for row in rows), default=0)):
-        cells = [cell for row in rows for cell in row.cells[column : column + 1]]
-        if 2 * sum(1 for c in cells if is_value(c)) > sum(1 for c in cells if not is_blank(c)):
-            found.append(column)
-    return found
+def _valued_columns(rows: list[Row], fewest: int) -> list[int]:
+    """Those that mostly hold numbers or times, in the rows that have `fewest` of them."""
+    values, filled = Counter[int](), Counter[int]()
+    for row in rows:
+        if len(found := [c for c, cell in enumerate(row.cells) if is_value(cell)]) >= fewest:
+            values.update(found)
+            filled.update(c for c, cell in enumerate(row.cells) if not is_blank(cell))
+    return sorted(column for column in values if 2 * values[column] > filled[column])
+
+
+def _explain_no_table(rows: list[Row]) -> NoReturn:
+    if len(rows) < 2:
+        raise InvalidError("The file is empty, or has nothing but a header and comments.")
+    row = rows[len(rows) // 2]
+    start = next((i for i, each in enumerate(rows) if any(map(is_value, each.cells))), 0)
+    names, data = rows[start - 1].cells if start else [], rows[start:]
+    for column, name in enumerate(names):
+        if name and len(names) >= len(row.cells) and all(map(is_blank, _cells_of(data, column))):
+            raise InvalidError(f"The column {name[:80]!r} is empty, so there is nothing to read.")
+    others = [cell for cell in row.cells if re.search(r"\d", cell) and not is_value(cell)]
+    if len(row.cells) == 1:
+        cure = "Add a column for x, or give --separator if the columns were not split."
+    elif others:
+        cure = (
+            f"{others[0][:60]!r} is neither. Take units and signs such as % out of the cells, "
+            "write dates as in 2024-01-31, or give --separator if the columns are split wrongly."
+        )
+    else:
+        cure = "Both x and y must be numbers, or x a time."
+    raise InvalidError(
+        f"No two columns of numbers or times were found; line {row.line} reads as "
+        f"{[cell[:40] for cell in row.cells[:6]]}. {cure}"
+    )
 
 
 def _header(rows: list[Row], valued: list[int], wanted: list[str]) -> Row | None:
     """The likeliest row of names above the first steady run of data."""
     best, best_rank, run = None, (0, 0.0), 0
-    asked = {_folded(part) for name in wanted for part in (name, *name.split("+"))}
+    asked = {folded(part) for name in wanted for part in (name, *name.split("+"))}
     for row in rows:
-        if row.comment:
-            row = row._replace(cells=[row.cells[0].lstrip("# "), *row.cells[1:]])
         cells = [row.cells[column] for column in valued if column < len(row.cells)]
         names = [cell for cell in cells if not is_value(cell) and not is_blank(cell)]
-        values = sum(1 for cell in cells if is_value(cell))
-        run = run + 1 if values > 1 and values >= len(valued) / 2 and not names else 0
-        if run == 3:
+        values = sum(map(is_value, cells))
+        if row.comment and not names:
+            continue
+        if periods_across(row) and not run:
+            return row
+        steady = values >= max(min(2, len(valued)), len(valued) / 2) and not names
+        run = run + 1 if steady else 0
+        if run == _STEADY_ROWS:
             break
         # A header may be mostly numbers, such as years, but then it starts with a name.
         if 2 * len(names) >= len(valued) or (names and values and not is_value(cells[0])):
-            units = sum(1 for name in names if _is_unit(name))
-            matches = len(asked.intersection(map(_folded, row.cells)))
+            # Beside a time or a number, a word such as `error` stands for a reading.
+            if best and values and is_value(cells[0]):
+                continue
+            units = sum(1 for name in names if _is_unit(name[:80]))
+            matches = len(asked.intersection(map(folded, row.cells)))
             rank = (matches, len(names) - units / 2 + values / 2 - len(valued) * row.comment / 2)
             if best is None or rank >= best_rank:
                 best, best_rank = row, rank
     return best
 
 
-def table_of(sheet: Sheet, wanted: list[str]) -> Table:
-    """`wanted` are the column names that the user gave, which help to tell the header."""
-    rows = [row for row in sheet.rows if not row.comment]
-    if len(valued := _valued_columns(rows)) < 2:
-        if len(rows) < 2:
-            raise InvalidError("The file is empty, or has nothing but a header and comments.")
-        row = rows[len(rows) // 2]
-        raise InvalidError(
-            f"No two columns of numbers or times were found; line {row.line} reads as "
-            f"{row.cells[:6]}. Take units and signs such as % out of the cells, or give "
-            "--separator if the columns are split wrongly."
-        )
-    header = _header(sheet.rows, valued, wanted)
-    data = [row for row in rows if not header or row.line > header.line]
-    if not data:
+def _first_data_line(rows: list[Row], valued: list[int]) -> int:
+    """Without a header, rows at the top that have another shape than the rest are titles."""
+    usual = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
+    for row in rows:
+        cells = [row.cells[column] for column in valued if column < len(row.cells)]
+        if len(row.cells) == usual and all(is_value(cell) or is_blank(cell) for cell in cells):
+            return row.line
+    return rows[0].line
+
+
+def _table(sheet: Sheet, wanted: list[str], fewest_columns: int) -> Table:
+    head = [row for row in sheet.head if not row.comment]
+    rows = head + sheet.spread
+    if len(valued := _valued_columns(rows, fewest_columns)) < fewest_columns:
+        _explain_no_table(rows)
+    header = geoeas_header(head, sheet.separator) or _header(sheet.head, valued, wanted)
+    start = header.line + 1 if header else _first_data_line(head, valued)
+    if not (data := [row for row in rows if row.line >= start]):
         raise InvalidError("The table has no rows below its header.")
     named = header.cells if header else []
-    width = len(named) if len(named) > 1 else max(valued) + 1
-    for row in data:
-        if (
-            len(row.cells) > width
-            and any(map(is_value, row.cells[width:]))
-            and not (len(named) < 2 or all(not is_value(cell) for cell in row.cells[:width]))
-        ):
-            raise InvalidError(
-                f"Line {row.line} has {len(row.cells)} fields, and the header only {width}. If a "
-                "comma stands inside a number, quote it; otherwise name every column."
-            )
-    names = [
-        (named[column] if column < len(named) else "") or f"column {column + 1}"
-        for column in range(width)
-    ]
-    padded = [(row.cells + [""] * width)[:width] for row in data]
-    cells = pandas.DataFrame(padded, [row.line for row in data], dtype=str)
-    notes = list(sheet.notes)
-    if comments := len(sheet.rows) - len(rows):
-        notes.append(f"skipped {comments:,} comment lines")
-    if above := sum(1 for row in rows if header and row.line < header.line):
-        notes.append(f"skipped {above:,} rows above the header")
-    return Table(names, cells, [c for c in valued if c < width], sheet.separator, notes)
+    # R writes no name above its column of row names.
+    if named and all(len(row.cells) == len(named) + 1 for row in data):
+        numbered = [row.cells[0] for row in data[:_STEADY_ROWS]] == ["1", "2", "3"]
+        named = ["", *named] if numbered and sheet.separator in (" ", "\t") else named
+    has_names = len(named) >= min(2, fewest_columns)
+    width = len(named) if has_names else max(len(row.cells) for row in data)
+    names = [name or f"column {c + 1}" for c, name in enumerate((named + [""] * width)[:width])]
+    if above := sum(row.line < start and row is not header for row in head):
+        where = "the header" if header else "the data"
+        sheet = replace(
+            sheet, notes=[*sheet.notes, f"skipped {counted(above, 'row')} above {where}"]
+        )
+    valued = [column for column in _valued_columns(data, fewest_columns) if column < width]
+    return Table(sheet, start, names, data, valued, has_names and sheet.separator is not None)
+
+
+def table_of(
+    source: Source, dialect: Dialect, selection: Selection, fewest_columns: int = 2
+) -> Table:
+    """`fewest_columns` of numbers or times make a table."""
+    table = _table(_sheet(source, dialect, fewest_columns), selection.names(), fewest_columns)
+    return transposed(table, selection) or table

@@ -1,71 +1,136 @@
 """From a column of text to numbers."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
-import pandas
 
-from cnpserve.core.arrays import Floats
+from cnpserve.core.arrays import Floats, Mask
 from cnpserve.errors import InvalidError
+from cnpserve.parsing.cells import LONGEST_VALUE
+from cnpserve.parsing.columns import Column, as_texts, floats, mapped
 from cnpserve.parsing.dialect import Dialect
-
-_GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:{mark}\d{{3}})+(?:{point}\d*)?"
-_NUMERIC = r"[-+]?[\d.,]*\d[\d.,]*(?:[eE][-+]?\d+)?"
-_USUAL_MARKERS = {-9999, -999.9, -999, -99.99, 9999, 99999, -99999, -32768}
+from cnpserve.parsing.questions import QuestionError
 
 
-def first_of(cells: pandas.Series, name: str) -> str:
-    return f"Line {cells.index[0]} has {cells.iloc[0][:60]!r} in {name!r}"
+def _grouped(mark: str, point: str) -> re.Pattern[str]:
+    """Thousands in threes, as in 1,234,567.8, or in the Indian way: 12,34,567.8."""
+    groups = rf"[1-9]\d{{0,2}}(?:{mark}\d{{3}})+|[1-9]\d?(?:{mark}\d\d)+{mark}\d{{3}}"
+    return re.compile(rf"[-+]?(?:{groups})(?:{point}\d*)?")
 
 
-def _decimal_mark(cells: pandas.Series, name: str, separator: str | None) -> str:
-    """`cells` are numeric, apart from their marks."""
-    commas, dots = (cells[cells.str.contains(mark, regex=False)] for mark in ",.")
-    if commas.empty:
-        return "."
-    grouped = commas.str.fullmatch(_GROUPED.format(mark=",", point=r"\."))
-    if dots.empty and (separator == ";" or not grouped.all()):
-        return ","
-    if grouped.all() and commas.str.contains(".", regex=False).any():
-        return "."
-    raise InvalidError(
-        f"{first_of(commas, name)}, where the comma could mark decimals or thousands. Give "
-        "--decimal , (any dots then mark thousands) or --thousands ,"
-    )
+_GROUPED = {".": _grouped(",", r"\."), ",": _grouped(r"\.", ",")}
+"""By the decimal mark."""
+_SPACED = _grouped("[ '\u2019]", "[.,]")
+_NUMERIC = re.compile(r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?")
+_NEGATIVE = re.compile(r"\(([\d., ]+)\)|([\d., ]+)-")
+_BOUND = re.compile(r"([<\u2264>\u2265])=? ?(.+)")
+_EITHER_MARK = [{"decimal": ","}, {"decimal": "."}]
+_MALFORMED = np.inf
+"""Stands for a cell that would be a number if the other mark were the decimal one."""
 
 
-def numbers_of(cells: pandas.Series, name: str, separator: str | None, dialect: Dialect) -> Floats:
-    """NaN where a cell is no number. One that would be a number with other marks is refused."""
-    cells = cells.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", regex=True)
-    spaced = cells.str.fullmatch(_GROUPED.format(mark="[ '\u2019\u00a0\u202f]", point="[.,]"))
-    cells = cells.mask(spaced, cells[spaced].str.replace(r"[^-+\d.,]", "", regex=True))
-    numeric = cells[cells.str.fullmatch(_NUMERIC)]
-    point = dialect.decimal or {",": ".", ".": ","}.get(dialect.thousands or "")
-    point = point or _decimal_mark(numeric, name, separator)
-    mark = "," if point == "." else "."
-    marked = numeric[numeric.str.contains(mark, regex=False)]
-    fitting = marked.str.fullmatch(_GROUPED.format(mark=re.escape(mark), point=re.escape(point)))
-    plain = numeric.str.replace(mark, "").str.replace(point, ".")
-    for wrong in (marked[~fitting], numeric[plain.str.count(r"\.") > 1]):
-        if not wrong.empty:
-            raise InvalidError(
-                f"{first_of(wrong, name)}, which is no number when {point!r} marks decimals. "
-                "Correct it, or give --decimal or --thousands."
-            )
-    found: Floats = plain.astype(float).reindex(cells.index).to_numpy(float, copy=True)
+class Numbers(NamedTuple):
+    values: Floats
+    """NaN where a cell is no number."""
+    below: Mask
+    """Where a cell gives only a limit, as `<0.4` does. `values` has that limit."""
+    above: Mask
+
+
+def _bare(cell: str) -> str:
+    """Only a sign, digits, dots, commas and an exponent. Empty if the cell is no number."""
+    if len(cell) > LONGEST_VALUE:
+        return ""
+    if _NUMERIC.fullmatch(cell):
+        return cell
+    if found := _BOUND.fullmatch(cell):
+        cell = found[2]
+    if found := _NEGATIVE.fullmatch(cell):
+        cell = "-" + (found[1] or found[2])
+    if _SPACED.fullmatch(cell):
+        cell = re.sub("[ '\u2019]", "", cell)
+    return cell if _NUMERIC.fullmatch(cell) else ""
+
+
+def _value(cell: str, point: str) -> float:
+    if not (text := _bare(cell)):
+        return np.nan
+    if (mark := "," if point == "." else ".") in text:
+        if not _GROUPED[point].fullmatch(text):
+            return _MALFORMED
+        text = text.replace(mark, "")
+    return _MALFORMED if text.count(point) > 1 else float(text.replace(point, "."))
+
+
+def _values(pack: str, point: str) -> Floats:
+    """Python's own conversion takes the plain cells, which are most, and `_value` the rest."""
+    cells = pack.split("\n")
+    if "_" in pack or (point == "," and "." in pack):
+        return mapped(cells, lambda cell: _value(cell, point))
+    values = floats(as_texts(pack.replace(",", ".").split("\n") if point == "," else cells))
+    if len(rest := np.flatnonzero(~np.isfinite(values))):
+        values[rest] = mapped([cells[index] for index in rest], lambda cell: _value(cell, point))
+    return values
+
+
+def _marked(column: Column, mark: str) -> list[str]:
+    """Some thousands of the distinct numbers that have this mark, from all along the column."""
+    found: list[str] = []
+    for pack in column.packs:
+        if mark in pack:
+            cells = [cell for cell in dict.fromkeys(pack.split("\n")) if mark in cell]
+            found += filter(None, map(_bare, cells[:: len(cells) // 1000 + 1]))
     return found
 
 
-def likely_marker(values: Floats) -> tuple[float, int] | None:
-    """A value that seems to stand for "missing", and how often it comes."""
-    distinct, counts = np.unique(values, return_counts=True)
-    if len(distinct) < 5:
-        return None
-    for end, rest in ((0, distinct[1:]), (-1, distinct[-2::-1])):
-        value, gap = distinct[end], abs(distinct[end] - rest[0])
-        others = values[values != value]
-        far = gap > 3 * np.ptp(np.quantile(others, [0.25, 0.75])) or value < 0 <= others.min()
-        apart = gap > 4 * abs(rest[0] - rest[1]) or gap > np.ptp(others)
-        if far and apart and (counts[end] > 1 or value in _USUAL_MARKERS):
-            return float(value), int(counts[end])
-    return None
+def _ambiguous(column: Column, mark: str, word: str) -> QuestionError:
+    first = column.first(column.map(lambda cell: mark in _bare(cell)))
+    return QuestionError(
+        f"{first}, where the {word} could mark decimals or thousands. Give --decimal {mark} or "
+        f"--thousands {mark}",
+        _EITHER_MARK,
+    )
+
+
+def _decimal_mark(column: Column, separator: str | None) -> str:
+    commas = _marked(column, ",")
+    if not commas and separator != ";":
+        return "."
+    dots = _marked(column, ".")
+    if not commas:
+        # Semicolons come from places where 987 and 1.234 are both whole numbers.
+        if dots and all(map(_GROUPED[","].fullmatch, dots)):
+            whole = [c for c in column.sample() if c.isdecimal() and len(c) == 3]
+            if whole or any(cell.count(".") > 1 for cell in dots):
+                raise _ambiguous(column, ".", "dot")
+        return "."
+    grouped = all(map(_GROUPED["."].fullmatch, commas))
+    if grouped and any("." in cell or cell.count(",") > 1 for cell in commas):
+        return "."
+    if not dots and (separator == ";" or not grouped):
+        return ","
+    if all(map(_GROUPED[","].fullmatch, dots)) and any("," in cell for cell in dots):
+        return ","
+    raise _ambiguous(column, ",", "comma")
+
+
+def _starts_with(column: Column, signs: str) -> Mask:
+    if not any(map(column.contains, signs)):
+        return np.zeros(len(column), bool)
+    return column.map(lambda cell: cell.startswith(tuple(signs)))
+
+
+def numbers_of(column: Column, separator: str | None, dialect: Dialect) -> Numbers:
+    """A cell that would be a number with other marks is refused."""
+    point = dialect.decimal or {",": ".", ".": ","}.get(dialect.thousands or "")
+    point = point or _decimal_mark(column, separator)
+    values = np.concatenate([_values(pack, point) for pack in column.packs])
+    if (malformed := np.isinf(values)).any():
+        raise InvalidError(
+            f"{column.first(malformed)}, which is no number when {point!r} marks decimals. "
+            "Correct it, or give --decimal or --thousands."
+        )
+    read = ~np.isnan(values)
+    below, above = _starts_with(column, "<\u2264"), _starts_with(column, ">\u2265")
+    return Numbers(values, below & read, above & read)

@@ -1,202 +1,232 @@
-"""Choose a table's x and y, and keep account of every row that gives no point."""
+"""A file's points, group by group, with an account of every row that gives none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import numpy as np
-import pandas
 
-from cnpserve.core.arrays import Floats, Mask
+from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.values import LARGEST
 from cnpserve.errors import InvalidError
-from cnpserve.parsing.cells import is_value, read_sheet
-from cnpserve.parsing.dialect import Dialect
-from cnpserve.parsing.layout import Table, is_blank, table_of
-from cnpserve.parsing.numbers import first_of, likely_marker, numbers_of
-from cnpserve.parsing.times import holds_clock, holds_times, seconds_of
+from cnpserve.parsing import doubts, splits
+from cnpserve.parsing.axes import axes_of
+from cnpserve.parsing.choosing import Chosen, chosen
+from cnpserve.parsing.clock import Clock
+from cnpserve.parsing.columns import Labels
+from cnpserve.parsing.dialect import Dialect, Selection
+from cnpserve.parsing.layout import table_of
+from cnpserve.parsing.outputs import noise_of, output_of
+from cnpserve.parsing.questions import Doubt, listing, skipped
+from cnpserve.parsing.sheets import Source, opened
+from cnpserve.parsing.table import Table
 
-Axis = list[int]
-"""The columns that make up one axis of x: one, or the parts of a time."""
+_MOST_DOUBTED_SERIES = 2000
+_MOST_DOUBTS = 12
 
 
 @dataclass(frozen=True)
 class FilePoints:
+    """Rows that have an x and every y."""
+
     x_names: list[str]
     y_names: list[str]
+    clocks: list[Clock]
+    """One for each axis."""
     x: Floats
     """[points, axes], in the file's order. Times are Unix seconds."""
     y: Floats
     """[points, outputs]"""
-    lines: list[int]
-    ids: list[str]
-    timed: bool
+    lines: Ints
     unmeasured: Floats
     """[rows, axes]: the x of rows without a y."""
+    noise: Floats | None = None
+    """[points]"""
+    labels: dict[str, str] = field(default_factory=dict)
+    """What tells this series from the file's others."""
+    ids: list[str] = field(default_factory=list)
+    """From `read_points`, each point's value in the column `id`."""
+
+    @property
+    def clock(self) -> Clock:
+        return self.clocks[0]
+
+    @property
+    def timed(self) -> bool:
+        return self.clock.timed
+
+
+@dataclass(frozen=True)
+class Group:
+    """The rows that have one value in each --by column. A row may lack any of its y."""
+
+    labels: dict[str, str]
+    rows: Ints | slice
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Every row that has an x. Arrays are as in `FilePoints`, but y is NaN where it is missing."""
+
+    x_names: list[str]
+    y_names: list[str]
+    clocks: list[Clock]
+    x: Floats
+    y: Floats
+    lines: Ints
+    noise: Floats | None
+    by: dict[str, Labels]
     notes: list[str]
-    warnings: list[str]
+    warnings: list[Doubt]
+
+    @property
+    def label_names(self) -> list[str]:
+        """The keys of the labels of each of `series`."""
+        return [*self.by, self._y_label] if len(self.y_names) > 1 else list(self.by)
+
+    @property
+    def _y_label(self) -> str:
+        return "--y" if "y" in self.by else "y"
+
+    def groups(self) -> list[Group]:
+        """In the order in which they first come."""
+        if not self.by:
+            return [Group({}, slice(None))]
+        codes = _group_codes(self.by, len(self.x))
+        order = codes.argsort(kind="stable")
+        return [
+            Group({name: c.names[c.codes[rows[0]]] for name, c in self.by.items()}, rows)
+            for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
+        ]
+
+    def points(self, group: Group | None = None, output: int | None = None) -> FilePoints:
+        """Of one group or of all, and for one --y or for all."""
+        group = group or Group({}, slice(None))
+        outputs = slice(None) if output is None else slice(output, output + 1)
+        x, y = self.x[group.rows], self.y[group.rows, outputs]
+        lacking = np.isnan(y).any(1)
+        kept: Mask | slice = ~lacking if lacking.any() else slice(None)
+        labels = dict(group.labels)
+        if output is not None and len(self.y_names) > 1:
+            labels[self._y_label] = self.y_names[output]
+        noise = None if self.noise is None else self.noise[group.rows][kept]
+        lines = self.lines[group.rows][kept]
+        names = self.x_names, self.y_names[outputs]
+        return FilePoints(*names, self.clocks, x[kept], y[kept], lines, x[lacking], noise, labels)
+
+    def complete(self) -> FilePoints:
+        """The rows of all groups that have every y, of which there must be some."""
+        if not len((points := self.points()).x):
+            raise InvalidError(f"No row has all of {listing(self.y_names)}. Choose other columns.")
+        return points
+
+    def series(self) -> list[FilePoints]:
+        """One for each group and --y that has any points."""
+        found = (
+            self.points(g, output) for g in self.groups() for output in range(len(self.y_names))
+        )
+        return [points for points in found if len(points.x)]
 
 
-def _named_axes(table: Table, wanted: list[str]) -> list[Axis]:
-    axes = [
-        [table.column(part.strip(), "--x") for part in name.split("+")]
-        if (found := table.find(name)) is None
-        else [found]
-        for name in wanted
-    ]
-    if len(axes) == 2 and holds_clock(table.cells[axes[1][0]]):
-        return [axes[0] + axes[1]]
-    return axes
-
-
-def _default_axes(table: Table, free: list[int], count: int, y_known: bool) -> list[Axis]:
-    dates = [c for c in free if holds_times(table.cells[c]) and not holds_clock(table.cells[c])]
-    if count == 1 and len(dates) == 1:
-        return [dates]
-    if len(free) == count + (not y_known):
-        return [[column] for column in free[:count]]
-    raise InvalidError(
-        f"Say which columns to use, with --x (twice for a map) and --y. Those with values: "
-        f"{table.listing()}."
+def _group_codes(by: dict[str, Labels], rows: int) -> Ints:
+    return reduce(
+        splits.combined, (labels.codes for labels in by.values()), np.zeros(rows, np.intp)
     )
 
 
-def _with_clock(table: Table, axis: Axis, outputs: list[int]) -> Axis:
-    """Dates that repeat take their times of day from the only column that has any."""
-    clocks = [c for c in table.valued if c not in axis + outputs and holds_clock(table.cells[c])]
-    cells = table.cells[axis[0]]
-    bare = len(axis) == 1 and holds_times(cells) and not cells.str.contains(":").any()
-    return axis + clocks if bare and len(clocks) == 1 and cells.duplicated().mean() > 0.2 else axis
+def _of_rows(labels: dict[str, Labels], rows: Mask) -> dict[str, Labels]:
+    return {name: Labels(each.codes[rows], each.names) for name, each in labels.items()}
 
 
-def _is_row_number(table: Table, column: int) -> bool:
-    cells = table.cells[column].tolist()
-    counts = any(cells == list(map(str, range(n, n + len(cells)))) for n in (0, 1))
-    return counts and table.names[column] == "column 1" and len(table.valued) > 2
+def _rows(
+    table: Table, choice: Chosen, suspects: list[int], dialect: Dialect
+) -> tuple[Reading, dict[str, Labels]]:
+    """The rows that have an x, and their labels in the `suspects` columns."""
+    columns = table.load(choice.columns() + suspects, choice.filters)
+    lines, separator = columns[choice.y[0]].lines, table.sheet.separator
+    by = {table.names[column]: columns.pop(column).labels() for column in choice.by}
+    others = {table.names[column]: columns.pop(column).labels() for column in suspects}
+    x_names, axes = axes_of(table, choice.x, columns, dialect, _group_codes(by, len(lines)))
+    x = np.stack([axis.values for axis in axes], 1)
+    has_x = ~np.isnan(x).any(1)
+    placed = has_x.copy()
+    for labels in by.values():
+        placed &= np.array([name != "" for name in labels.names])[labels.codes]
+    read = [output_of(columns.pop(column), placed, separator, dialect) for column in choice.y]
+    y = np.stack([values for values, _ in read], 1)
+    if (huge := placed & ((np.abs(x) > LARGEST).any(1) | (np.abs(y) > LARGEST).any(1))).any():
+        raise InvalidError(f"Line {lines[huge][0]} has a number beyond ±{LARGEST:g}.")
+    noise = None if choice.noise_level is None else np.full(len(x), choice.noise_level)
+    if choice.noise_column is not None:
+        noise = noise_of(columns[choice.noise_column], ~np.isnan(y).all(1), separator, dialect)
+
+    y_names = [table.names[column] for column in choice.y]
+    notes = table.sheet.notes + [note for axis in axes for note in axis.notes]
+    notes += skipped(lines[~has_x], "without an x")
+    notes += skipped(lines[has_x & ~placed], f"without {listing(list(by))}")
+    for name, values in zip(y_names, y.T, strict=True):
+        lacking = "without a y" if len(y_names) == 1 else f"without {name!r}"
+        notes += skipped(lines[placed & np.isnan(values)], lacking)
+    reading = Reading(
+        x_names,
+        y_names,
+        [axis.clock for axis in axes],
+        x[placed],
+        y[placed],
+        lines[placed],
+        None if noise is None else noise[placed],
+        _of_rows(by, placed),
+        notes,
+        [doubt for _, found in read for doubt in found],
+    )
+    return reading, _of_rows(others, placed)
 
 
-def _chosen(
-    table: Table, x: list[str], y: list[str], axes: int, others: list[int]
-) -> tuple[list[Axis], list[int]]:
-    outputs = [table.column(name, "--y") for name in y]
-    free = [c for c in table.valued if c not in outputs + others and not _is_row_number(table, c)]
-    inputs = _named_axes(table, x) if x else _default_axes(table, free, axes, bool(y))
-    if len(inputs) == 1:
-        inputs = [_with_clock(table, inputs[0], outputs)]
-    used = [column for axis in inputs for column in axis]
-    outputs = outputs or [column for column in free if column not in used]
-    if not y and len(outputs) != 1:
-        raise InvalidError(
-            f"Say which column to predict, with --y. Choose from: {table.listing()}."
-        )
-    if len(set(used + outputs)) < len(used + outputs):
-        raise InvalidError("--x and --y name the same column twice. Give each once.")
-    return inputs, outputs
-
-
-def _joined(table: Table, axis: Axis) -> pandas.Series:
-    """A date and a time of day, or a year, a month and so on, as one text."""
-    parts = [table.cells[column] for column in axis]
-    if len(parts) == 1:
-        return parts[0]
-    if holds_clock(table.cells[axis[-1]]) and len(parts) == 2:
-        return (parts[0].str.removesuffix(" 00:00:00") + " " + parts[1]).str.strip()
-    text = parts[0]
-    for mark, part in zip("-- ::", parts[1:], strict=False):
-        text = text + mark + part.str.zfill(2)
-    return (text + ":00" * (len(parts) == 4)).where(parts[0] != "", "")
-
-
-def _text_among(cells: pandas.Series, unread: Mask, dialect: Dialect) -> pandas.Series:
-    """The unread cells that are not just a way to write "missing"."""
-    left = cells[unread]
-    return left[np.array([not is_blank(c) and c not in dialect.missing for c in left], bool)]
-
-
-def _read_axis(table: Table, axis: Axis, name: str, dialect: Dialect, alone: bool) -> Floats:
-    cells = _joined(table, axis)
-    if alone and (dialect.date_format or holds_times(cells)):
-        values, wanted = seconds_of(cells, name, dialect), "time. Correct it, or see --date-format"
-    else:
-        values, wanted = numbers_of(cells, name, table.separator, dialect), "number"
-    unread = _text_among(cells, np.isnan(values), dialect)
-    # Words are titles and footers. What looks like a value and is none would be a lost point.
-    if not (wrong := unread[np.array([bool(is_value(c)) for c in unread], bool)]).empty:
-        raise InvalidError(f"{first_of(wrong, name)}, which is no {wanted}.")
-    if len(unread) > max(10, len(cells) / 2) or len(unread) == len(cells):
-        raise InvalidError(f"{first_of(unread, name)}, which is no {wanted}.")
-    return values
-
-
-def _read_output(
-    table: Table, column: int, placed: Mask, dialect: Dialect
-) -> tuple[Floats, list[str]]:
-    name, cells = table.names[column], table.cells[column].where(placed, "")
-    values = numbers_of(cells, name, table.separator, dialect)
-    text = _text_among(cells, np.isnan(values), dialect)
-    if len(text) > max(2, np.isfinite(values).sum() / 4):
-        raise InvalidError(
-            f"{first_of(text, name)}, and {len(text):,} such cells are no numbers. Correct them, "
-            "or if they mean that there is no value, say so with --missing."
-        )
-    markers = pandas.to_numeric([m.replace(",", ".") for m in dialect.missing], errors="coerce")
-    values[np.isin(values, markers) | cells.isin(dialect.missing).to_numpy()] = np.nan
-    warnings = []
-    if len(text):
-        warnings.append(f"{first_of(text, name)}. {len(text):,} such cells count as missing.")
-    if marker := likely_marker(values[np.isfinite(values)]):
-        warnings.append(
-            f"{marker[0]:.12g} stands {marker[1]:,} times in {name!r}, far from its other values. "
-            f"If it means that there is no value, give --missing={marker[0]:.12g}."
-        )
-    return values, warnings
-
-
-def _skipped(table: Table, rows: Mask, reason: str) -> list[str]:
-    lines = table.cells.index[rows]
-    shown = ", ".join(map(str, lines[:4])) + ", ..." * (len(lines) > 4)
-    return [f"skipped {len(lines):,} rows {reason} (lines {shown})"] if len(lines) else []
-
-
-def _serials(name: str, x: Floats) -> list[str]:
-    if "date" not in name.lower() or not 20_000 < x.min() <= x.max() < 80_000:
+def _split_doubts(reading: Reading, others: dict[str, Labels], numeric: set[str]) -> list[Doubt]:
+    if not others:
         return []
-    return [
-        f"{name!r} was read as numbers. If they are a spreadsheet's days, format them as dates."
-    ]
+    rows = ~np.isnan(reading.y[:, 0])
+    groups = _group_codes(reading.by, len(rows))[rows]
+    found = splits.several_series(
+        reading.x[rows], reading.y[rows, 0], groups, _of_rows(others, rows), numeric
+    )
+    return [found] if found else []
+
+
+def _value_doubts(reading: Reading) -> list[Doubt]:
+    found = []
+    if len(reading.x_names) == 1 and not reading.clocks[0].timed:
+        found += doubts.about_x(reading.x_names[0], reading.x[:, 0])
+    many = _group_codes(reading.by, len(reading.x)).max() >= _MOST_DOUBTED_SERIES
+    for points in (replace(reading, by={}) if many else reading).series():
+        found += doubts.about_y(points.y_names[0], points.x, points.y[:, 0], points.lines)
+    return list({doubt.message: doubt for doubt in found}.values())[:_MOST_DOUBTS]
+
+
+def reading_of(table: Table, selection: Selection, dialect: Dialect) -> Reading:
+    choice = chosen(table, selection)
+    suspects = [] if selection.pool else splits.candidates(table, choice)
+    reading, others = _rows(table, choice, suspects, dialect)
+    numeric = {table.names[column] for column in table.valued}
+    found = _split_doubts(reading, others, numeric) + _value_doubts(reading)
+    return replace(reading, warnings=reading.warnings + found)
+
+
+def read(source: Source, selection: Selection, dialect: Dialect) -> Reading:
+    return reading_of(table_of(source, dialect, selection), selection, dialect)
+
+
+def with_ids(reading: Reading) -> FilePoints:
+    """All complete rows, with the first --by column as their `ids`."""
+    points = reading.complete()
+    if not reading.by:
+        return points
+    codes, names = next(iter(reading.by.values()))
+    return replace(points, ids=[names[c] for c in codes[~np.isnan(reading.y).any(1)].tolist()])
 
 
 def read_points(
-    source: str, x: list[str], y: list[str], dialect: Dialect, axes: int = 1, id: str | None = None
+    path: str, x: list[str], y: list[str], dialect: Dialect, axes: int = 1, id: str | None = None
 ) -> FilePoints:
     """`axes` is how many columns to take for x if none is named; `id` names a column of labels."""
-    table = table_of(read_sheet(source, dialect), [*x, *y, *filter(None, [id])])
-    labels = [table.column(id, "--id")] if id else []
-    inputs, outputs = _chosen(table, x, y, axes, labels)
-    x_names = [" + ".join(table.names[column] for column in axis) for axis in inputs]
-    alone = len(inputs) == 1
-    at = np.stack(
-        [_read_axis(table, a, n, dialect, alone) for a, n in zip(inputs, x_names, strict=True)], 1
-    )
-    placed = ~np.isnan(at).any(1) & (table.cells[labels] != "").all(axis=1).to_numpy()
-    read = [_read_output(table, column, placed, dialect) for column in outputs]
-    seen = np.stack([values for values, _ in read], 1)
-    kept = placed & ~np.isnan(seen).any(1)
-    y_names = [table.names[column] for column in outputs]
-    if not kept.any():
-        raise InvalidError(f"No row has both {x_names} and {y_names}. Choose other columns.")
-    if (huge := kept & (np.abs(np.hstack([at, seen])) > LARGEST).any(1)).any():
-        raise InvalidError(f"Line {table.cells.index[huge][0]} has a number beyond ±{LARGEST:g}.")
-    return FilePoints(
-        x_names,
-        y_names,
-        at[kept],
-        seen[kept],
-        table.cells.index[kept].tolist(),
-        table.cells[labels[0]][kept].tolist() if labels else [],
-        alone and bool(dialect.date_format or holds_times(_joined(table, inputs[0]))),
-        at[placed & ~kept],
-        table.notes
-        + _skipped(table, ~placed, "without an x" + " or an id" * bool(id))
-        + _skipped(table, placed & ~kept, "without a y"),
-        [warning for _, warnings in read for warning in warnings]
-        + _serials(x_names[0], at[kept, 0]),
-    )
+    selection = Selection(tuple(x), tuple(y), axes, (id,) if id else ())
+    return with_ids(read(opened(path), selection, dialect))

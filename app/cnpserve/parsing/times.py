@@ -1,129 +1,195 @@
-"""From a column of text to Unix seconds. A time without an offset is taken as UTC."""
+"""From a column of text to Unix seconds.
 
-import warnings
-from datetime import UTC, datetime
+A time is a date, a time of day and a suffix such as `PM` or `+01:00`. A long column has few
+distinct dates and fewer suffixes, so each of them is parsed once.
+"""
 
+import re
+from typing import NamedTuple
+
+import numpy as np
 import pandas
 
 from cnpserve.core.arrays import Floats
+from cnpserve.core.times import DAY
 from cnpserve.errors import InvalidError
-from cnpserve.parsing.cells import is_value
+from cnpserve.parsing.cells import LONGEST_VALUE, is_value, start_of_span
+from cnpserve.parsing.columns import Column, Labels, Numbering, Texts, as_texts, floats, mapped
+from cnpserve.parsing.dates import midnights, parsed
 from cnpserve.parsing.dialect import Dialect
-from cnpserve.parsing.numbers import first_of
+from cnpserve.parsing.zones import SUFFIX, offset_of
 
-_CLOCK = r"\d{1,2}(?::\d\d(?::\d\d(?:\.\d+)?)?|\.\d\d\.\d\d)(?: ?[AaPp][Mm])?"
-_YEAR_LAST = r"^(\d{1,2})[./-] ?(\d{1,2})[./-] ?(\d{4}|\d\d)(?!\d),?(.*)"
-_SHORT_YEAR = r"^(\d{1,2}[ -][A-Za-z]{3,9}[ -])(\d\d)(?![\d:])"
-_COMPACT = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-_TIMELIKE = r"\d[-/:]\d|\d\. ?\d+\. ?\d{2,4}(?:$|[ ,T])|[A-Za-z]{3}.*\d|\d.*[A-Za-z]{3}|\d-?Q\d"
-_EPOCH = pandas.Timestamp(0, tz="UTC", unit="s")
+HOUR = 3600.0
+_DIGITS = "0123456789"
+_CLOCK = re.compile(
+    r"\d\d?(?::\d\d(?::\d\d(?:[.,]\d+)?)?|\.\d\d\.\d\d|(?= ?[ap]m))"
+    r"(?: ?[ap]m)?(?:z|[-+]\d\d:\d\d)?",
+    re.IGNORECASE,
+)
+_TIMELIKE = re.compile(
+    r"\d[-/:年]\d|\d\. ?\d+\. ?\d{2,4}(?:$|[ ,T.])|[A-Z]{3}.*\d|\d.*[A-Z]{3}|\d[- ]?[QWMT]\d|^Q\d",
+    re.IGNORECASE,
+)
+_REARRANGEMENTS = [
+    (re.compile(pattern, re.IGNORECASE), replacement)
+    for pattern, replacement in [
+        # 20240131T100000Z, and the same without seconds
+        (r"^(\d{8})[T _](\d\d)(\d\d)(\d\d(?:\.\d+)?)(\D.*)?$", r"\1 \2:\3:\4\5"),
+        (r"^(\d{8})[T _](\d\d)(\d\d)(\D.*)?$", r"\1 \2:\3\4"),
+        # A date, and then 10.00.00, 10.00, 3 PM or 10
+        (r"^(.{6,}\d,?[ T])(\d\d?)[.-](\d\d)[.-](\d\d)$", r"\1\2:\3:\4"),
+        (r"^(.{6,}\d,? )(\d\d?)\.(\d\d)$", r"\1\2:\3"),
+        (r"^(.{6,}\d,? \d\d?)( ?[ap]m)$", r"\1:00\2"),
+        (r"^(\d{4}-\d\d-\d\d[ T]\d\d)(Z?)$", r"\1:00\2"),
+        # 2024-01-31+01:00
+        (r"^(\d{4}-\d\d-\d\d) ?([-+]\d\d:\d\d|Z)$", r"\1 00:00\2"),
+        # 31/Jan/2024:10:00:00 +0200
+        (r"^(\d\d/[a-z]{3}/\d{4}):(.*)$", r"\1 \2"),
+        # Wed Jan 31 10:00:00 UTC 2024
+        (r"^([a-z]{3}.*?) (\d\d?:\d\d.*) (\d{4})$", r"\1 \3 \2"),
+        # 10:00 31/01/2024
+        (r"^(\d\d?:\d\d[\d:.]*(?: ?[ap]m)?),? (.{6,})$", r"\2 \1"),
+    ]
+]
 
 
-def _parsed(cells: pandas.Series, form: str) -> pandas.Series:
-    with warnings.catch_warnings(action="ignore"):
-        moments = pandas.to_datetime(cells, format=form, utc=True, errors="coerce")
-    return (moments - _EPOCH).dt.total_seconds()
+class Times(NamedTuple):
+    wall: Floats
+    """What the clock on the wall read, as Unix seconds. NaN where a cell is no time."""
+    offset: Floats
+    """Seconds east of UTC. NaN where a cell gives none."""
+    spans: bool = False
+    """Whether the cells were spans of time, of which these are the starts."""
 
 
-def _compact_form(values: pandas.Series) -> str | None:
-    """The format of dates written without marks, such as 20240131, if all values are such."""
-    if len(values) > 3 and values.str.fullmatch(r"(?:0[1-9]|1[0-2])\.(?:19|20)\d\d").all():
-        return "%m.%Y"
-    form = _COMPACT.get(len(values.iloc[0]))
-    digits = rf"(?:1[89]|20)\d\d(?:0[1-9]|1[0-2])\d{{{max(len(values.iloc[0]) - 6, 0)}}}"
-    if form and values.str.fullmatch(digits).all() and _parsed(values, form).notna().all():
-        return form
-    return None
+def holds_times(cells: list[str]) -> bool:
+    values = list(filter(is_value, cells))
+    return 2 * sum(1 for value in values if _TIMELIKE.search(value)) > len(values)
 
 
-def _values(cells: pandas.Series) -> pandas.Series:
-    return cells[[bool(is_value(cell)) for cell in cells]]
-
-
-def holds_times(cells: pandas.Series) -> bool:
-    if (values := _values(cells.iloc[:: len(cells) // 2000 + 1])).empty:
-        return False
-    return bool(values.str.contains(_TIMELIKE).mean() > 0.5 or _compact_form(values))
-
-
-def holds_clock(cells: pandas.Series) -> bool:
+def holds_clock(cells: list[str]) -> bool:
     """Whether these are times of day. With dots, they must have minutes that no month could be."""
-    found = cells[cells.str.fullmatch(_CLOCK)]
-    dates = found.str.fullmatch(r"\d+\.(?:0[1-9]|1[0-2])\.\d+").all()
-    return bool(len(found) > (cells != "").sum() / 2 and not dates)
+    found = [cell for cell in cells if _CLOCK.fullmatch(cell)]
+    dates = all(re.fullmatch(r"\d+\.(?:0[1-9]|1[0-2])\.\d+", cell) for cell in found)
+    return 2 * len(found) > sum(map(bool, cells)) and not dates
 
 
-def _full_year(year: str) -> str:
-    """Two digits name a year from 89 years back to 10 ahead."""
-    last = datetime.now(UTC).year + 10
-    return year if len(year) == 4 else str(last - (last - int(year)) % 100)
+def _rearranged(cell: str) -> str:
+    """As a date, a space, a time of day with colons, and a suffix."""
+    if len(cell) > LONGEST_VALUE:
+        return ""
+    cell = start_of_span(cell) or cell
+    for pattern, replacement in _REARRANGEMENTS:
+        if pattern.match(cell):
+            return pattern.sub(replacement, cell)
+    return cell
 
 
-def _in_order(keys: pandas.Series) -> bool:
-    return bool(keys.is_monotonic_increasing or keys.is_monotonic_decreasing)
+def _parts(cells: Texts) -> tuple[Texts, Texts, Texts]:
+    """The date, the time of day and the suffix. A cell without a colon is all date."""
+    before, colon, _ = np.strings.partition(cells, as_texts(":"))
+    date = np.where(colon == "", before, np.strings.rstrip(before, _DIGITS))
+    rest = np.strings.replace(cells, date, "", 1)
+    suffix = np.strings.lstrip(rest, _DIGITS + ":.,")
+    # A suffix starts with a character that no clock has, so it is found only where it is.
+    clock = np.strings.replace(rest, suffix, "", 1)
+    return date, clock, suffix
 
 
-def _year_first(cells: pandas.Series, name: str, day_first: bool | None) -> pandas.Series:
-    """Rewrite dates such as 31/01/2024, whose order is settled by the column as a whole."""
-    parts = cells.str.extract(_YEAR_LAST).dropna()
-    if parts.empty:
-        return cells
-    first, second = parts[0].astype(int), parts[1].astype(int)
-    given = day_first is not None
-    if not given:
-        day_first = bool((first > 12).any())
-        if day_first == (second > 12).any() and (first != second).any():
-            cause = "dates of both orders" if day_first else "no day above 12"
-            raise InvalidError(
-                f"{first_of(cells[parts.index][first != second], name)}, which could be day-first "
-                f"or month-first, and the column has {cause}. Give --day-first or --month-first."
-            )
-    day, month = (parts[0], parts[1]) if day_first else (parts[1], parts[0])
-    dates = parts[2].map(_full_year) + "-" + month.str.zfill(2) + "-" + day.str.zfill(2)
-    short = not given and (parts[2].str.len() == 2).all()
-    as_written = parts[0].str.zfill(2) + parts[1].str.zfill(2) + parts[2]
-    if short and _in_order(as_written) and not _in_order(dates):
+def _seconds_of_day(clock: Texts) -> Floats:
+    """NaN where a clock could not read so. 24:00 is the end of the day."""
+    colon, zero = as_texts(":"), as_texts("0")
+    hours, _, rest = np.strings.partition(np.where(clock == "", as_texts("0:0"), clock), colon)
+    minutes, _, rest = np.strings.partition(rest, colon)
+    rest = np.where(rest == "", zero, np.strings.replace(rest, ",", "."))
+    hour, minute, second = floats(hours), floats(minutes), floats(rest)
+    total = hour * HOUR + minute * 60 + second
+    return np.where((minute < 60) & (second < 61) & (total <= DAY), total, np.nan)
+
+
+def _split(block: list[str]) -> tuple[Texts, Floats, list[str]]:
+    """Each cell's date, seconds of the day and suffix."""
+    cells = as_texts(block)
+    date, clock, suffix = _parts(cells)
+    usual = mapped(suffix.tolist(), lambda text: bool(SUFFIX.fullmatch(text)))
+    # Without these, the digits before the colon were not an hour that follows a date.
+    usual &= (clock != "") & (date != "") & (np.strings.find(clock, ":") <= 2)
+    usual &= ~np.strings.endswith(date, "+") & ~np.strings.endswith(date, "-")
+    if not usual.all():
+        cells[~usual] = mapped(cells[~usual].tolist(), _rearranged)
+        date, clock, suffix = _parts(cells)
+    return date, _seconds_of_day(clock), suffix.tolist()
+
+
+def _on_24_hours(seconds: Floats, half: Texts) -> Floats:
+    """`half` is `a`, `p` or empty for each time."""
+    twelve = np.where(
+        seconds < 13 * HOUR, seconds % (12 * HOUR) + 12 * HOUR * (half == "p"), seconds
+    )
+    impossible = (half == "a") & (seconds >= 13 * HOUR)
+    return np.where(half == "", seconds, np.where(impossible, np.nan, twelve))
+
+
+def _are_ends_of_spans(offsets: Floats) -> bool:
+    """`10:00-11:00` reads like an offset, but no file has offsets that run round the clock."""
+    distinct = np.unique(offsets[~np.isnan(offsets)])
+    return len(distinct) > 6 and bool(distinct.max() <= 0)
+
+
+def _spelled_any_way(column: Column, dialect: Dialect) -> Times:
+    dates, suffixes = Numbering(), Numbering()
+    parts = [
+        (dates.codes(date.tolist()), seconds, suffixes.codes(suffix))
+        for date, seconds, suffix in map(_split, column.blocks())
+    ]
+    date_codes, seconds, suffix_codes = map(np.concatenate, zip(*parts, strict=True))
+    del parts
+    names = [
+        re.sub(r"(?:(?<=\d)T|,? at |,? ?- |[, _]+)$", "", n[:LONGEST_VALUE]) for n in dates.names()
+    ]
+    days = midnights(Labels(date_codes, names), column, dialect.day_first)
+
+    # In a row without a date, such as a footer, what follows a colon is no suffix.
+    dated = np.bincount(suffix_codes, ~np.isnan(days)[date_codes]) > 0
+    found = [
+        SUFFIX.fullmatch(s) if d else None for s, d in zip(suffixes.names(), dated, strict=True)
+    ]
+    if any(match and match["half"] for match in found):
+        halves = np.array([(match["half"] or "").lower() if match else "" for match in found])
+        seconds = _on_24_hours(seconds, halves[suffix_codes])
+    offsets = np.array(
+        [offset_of(match, column.name, dialect) if match else np.nan for match in found]
+    )
+    wall = days[date_codes] + seconds
+    wall[np.array([match is None for match in found])[suffix_codes]] = np.nan
+    if _are_ends_of_spans(offsets):
+        return Times(wall, np.full(len(wall), np.nan), spans=True)
+    return Times(wall, offsets[suffix_codes], any(map(start_of_span, column.sample(20))))
+
+
+def in_format(column: Column, form: str) -> Times:
+    """`form` is as for strptime."""
+    try:
+        seconds = np.concatenate([parsed(block, form) for block in column.blocks()])
+    except (ValueError, re.error) as error:
+        raise InvalidError(f"--date-format {form} cannot be used: {error}.") from None
+    if "%z" not in form and "%Z" not in form:
+        return Times(seconds, np.full(len(seconds), np.nan))
+    # The format gave instants. Matched again as far as its offset, it gives the wall's times.
+    local = re.split("%[zZ]", form)[0]
+    walls = [
+        pandas.to_datetime(block, format=local, exact=False, errors="coerce").as_unit("us").asi8
+        for block in column.blocks()
+    ]
+    offset = np.round(np.concatenate(walls) / 1e6 - seconds)
+    offset[~(np.abs(offset) < DAY)] = 0
+    return Times(seconds + offset, offset)
+
+
+def times_of(column: Column, dialect: Dialect) -> Times:
+    if holds_clock(column.sample()):
         raise InvalidError(
-            f"{first_of(cells[parts.index], name)}, where the year could be first or last. "
-            "Give --date-format, as in --date-format %y-%m-%d."
-        )
-    return (dates + parts[3]).reindex(cells.index).fillna(cells)
-
-
-def _spelled_any_way(cells: pandas.Series, name: str, day_first: bool | None) -> pandas.Series:
-    text = cells.str.replace(r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +", "", regex=True)
-    text = text.str.replace(r"(?<=\d[ T])(\d\d?)\.(\d\d)\.(\d\d)$", r"\1:\2:\3", regex=True)
-    text = text.str.replace(r"^(\d\d?)[/-](\d{4})$", r"\2-\1", regex=True)
-    text = text.str.replace(_SHORT_YEAR, lambda m: m[1] + _full_year(m[2]), regex=True)
-    text = _year_first(text, name, day_first)
-    midnight = text.str.contains(r"[ T]24:00(?::00)?$")
-    text = text.mask(midnight, text.str.replace("24:00", "00:00"))
-    # Without a full year, the parser would take the missing parts from today's date.
-    text = text[text.str.contains(r"\d{4}") & ~text.str.fullmatch(r"[\d.,]{1,7}")]
-    seconds = _parsed(text, "ISO8601")
-    if not (others := _values(text[seconds.isna()])).empty:
-        seconds = seconds.fillna(_parsed(others, "mixed"))
-    return seconds.reindex(cells.index) + 86400 * midnight
-
-
-def seconds_of(cells: pandas.Series, name: str, dialect: Dialect) -> Floats:
-    """NaN where a cell is no time."""
-    values = _values(cells)
-    if not dialect.date_format and holds_clock(values):
-        raise InvalidError(
-            f"{name!r} holds times of day without dates. Join the two columns, as in "
+            f"{column.name!r} holds times of day without dates. Join the two columns, as in "
             "--x Date+Time, or give --date-format %H:%M if they all lie in one day."
         )
-    try:
-        if form := dialect.date_format or _compact_form(values):
-            seconds = _parsed(cells, form)
-        else:
-            seconds = _spelled_any_way(cells, name, dialect.day_first)
-    except InvalidError:
-        raise
-    except ValueError as error:
-        raise InvalidError(
-            f"{name!r} cannot be read as times: {error}. See --date-format."
-        ) from None
-    found: Floats = seconds.to_numpy(float, copy=True)
-    return found
+    return _spelled_any_way(column, dialect)

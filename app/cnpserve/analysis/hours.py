@@ -1,0 +1,51 @@
+"""Opening hours: a shop has no rows on Sundays, and those are no gaps."""
+
+import numpy as np
+
+from cnpserve.core.arrays import Floats, Ints, Mask
+from cnpserve.core.times import DAY
+
+_CHANCE = 0.05
+"""A time of day or week is closed if rows lost at random would empty it less often than this."""
+_WEEKDAYS = ("Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday")
+"""From 1 January 1970."""
+
+
+class Hours:
+    """The times of day and days of the week at which a file ever has rows."""
+
+    def __init__(self, wall: Floats, step: float) -> None:
+        """`wall` are the rows' times on the file's clock, and `step` the usual seconds between."""
+        self._width, self._origin = max(step, 60.0), float(wall[0])
+        self._per_day = round(DAY / self._width)
+        slots = np.unique(self._slots(wall))
+        week = 7 * self._per_day
+        seen = np.bincount(slots % week, minlength=week).reshape(7, -1)
+        passed = np.bincount(np.arange(slots[0], slots[-1] + 1) % week, minlength=week).reshape(
+            7, -1
+        )
+        # The share of rows that are lost, where there are any, with a half row of doubt.
+        lost = 1 - seen.sum() / (passed[seen.any(1)][:, seen.any(0)].sum() + 0.5)
+
+        def never(seen: Ints, passed: Ints, fewest: int) -> Mask:
+            return (seen == 0) & (passed >= fewest) & (lost**passed * seen.size < _CHANCE)
+
+        self.closed_days = never(seen.sum(1), passed.max(1), 2)
+        self.closed_hours = never(seen.sum(0), passed[~self.closed_days].sum(0), 2)
+        self.closed = self.closed_days[:, None] | self.closed_hours | never(seen, passed, 3)
+
+    def _slots(self, wall: Floats) -> Ints:
+        phase = self._origin % self._width
+        phase -= self._width * (phase > 0.99 * self._width)
+        return np.round((wall - phase) / self._width).astype(int)
+
+    def open_at(self, wall: Floats) -> Mask:
+        found: Mask = ~self.closed.ravel()[self._slots(wall) % self.closed.size]
+        return found
+
+    def note(self) -> str:
+        days = [name for name, closed in zip(_WEEKDAYS, self.closed_days, strict=True) if closed]
+        parts = [f"on {' or '.join(days)}"] if days else []
+        if self.closed[~self.closed_days].any():
+            parts.append("at some times of day")
+        return f"the file never has rows {', or '.join(parts)}; kept to that, which --step does not"

@@ -1,0 +1,114 @@
+"""From the flags that say where to answer, to each group's targets."""
+
+import numpy as np
+
+from cnpserve.analysis import targets
+from cnpserve.analysis.answering import Search
+from cnpserve.analysis.targets import Grid, Targets
+from cnpserve.cli.options import Modelling
+from cnpserve.cli.output import say
+from cnpserve.cli.places import Places
+from cnpserve.core.arrays import Floats
+from cnpserve.errors import InvalidError
+from cnpserve.parsing import doubts
+from cnpserve.parsing.dialect import Dialect
+from cnpserve.parsing.places import read_places
+from cnpserve.parsing.points import Group, Reading
+from cnpserve.parsing.questions import counted
+from cnpserve.parsing.sheets import opened
+
+_CANDIDATES = 2500
+_MOST_CANDIDATES_ALONG = 700
+"""About so many places inside a boundary are searched, on a grid no finer than this."""
+
+
+class Planner:
+    def __init__(
+        self, places: Places, modelling: Modelling, reading: Reading, dialect: Dialect
+    ) -> None:
+        self._places, self._reading = places, reading
+        self.lonlat = bool(modelling.coordinates)
+        if (places.inside or places.crs) and len(reading.x_names) != 2:
+            raise InvalidError("--inside and --crs need a map, with two --x.")
+        if self.lonlat:
+            for doubt in doubts.about_coordinates(reading.x_names):
+                say(f"warning: {doubt.message}")
+            modelling.require_possible(reading.points())
+        self._box = (
+            targets.box_of(places.bounds, reading.clocks, self.lonlat) if places.bounds else None
+        )
+        self._boundary, self.outlines = None, []
+        if places.inside or places.crs:
+            from cnpserve.analysis import geography
+
+            crs = places.system(modelling)
+            if crs and (warning := geography.misplacement(reading.x, crs)):
+                say(f"warning: {warning}")
+            if places.inside:
+                self._boundary = geography.Boundary(places.inside, reading.x, crs)
+                self.outlines = self._boundary.outlines()
+                if outside := len(reading.x) - self._boundary.sites_inside:
+                    say(f"{places.inside} leaves out {counted(outside, 'site')}, which still count")
+        self._listed = self._listed_places(dialect)
+
+    def _listed_places(self, dialect: Dialect) -> Floats | None:
+        if self._places.at:
+            x = targets.listed(self._places.at, self._reading.clocks)
+        elif self._places.targets:
+            x, notes = read_places(opened(str(self._places.targets)), self._reading, dialect)
+            for note in notes:
+                say(note)
+        else:
+            return None
+        kept = self._inside(Targets(x)).x
+        if len(kept) < len(x):
+            say(f"left out {counted(len(x) - len(kept), 'target')} outside {self._places.inside}")
+        return kept
+
+    def _inside(self, found: Targets) -> Targets:
+        if not self._boundary or not len(found.x):
+            return found
+        if not (kept := self._boundary.holds(found.x)).any():
+            raise InvalidError(f"No target lies inside {self._places.inside}.")
+        return Targets(found.x[kept], found.notes, found.grid and Grid(found.grid.axes, kept))
+
+    def _extent(self, group: Group) -> Floats:
+        x = self._reading.x[group.rows][~np.isnan(self._reading.y[group.rows]).all(1)]
+        if self._box is not None:
+            return self._box
+        if not self._boundary:
+            return targets.extent(x, self.lonlat)
+        corners = np.concatenate(self.outlines)
+        return targets.extent(targets.unwrapped(corners, x) if self.lonlat else corners, False)
+
+    def as_written(self, x: Floats) -> Floats:
+        return targets.like_the_file(x, self._reading.x) if self.lonlat else x
+
+    def grid(self, group: Group, count: int | None = None) -> Targets:
+        found = self._inside(targets.grid(self._extent(group), count))
+        return found._replace(x=self.as_written(found.x))
+
+    def targets(self, group: Group) -> Targets:
+        """Not for --suggest, whose targets come from `search`."""
+        places, reading = self._places, self._reading
+        if self._listed is not None:
+            return Targets(self._listed)
+        if places.on_a_grid:
+            return self.grid(group, places.grid)
+        x, measured = reading.x[group.rows], ~np.isnan(reading.y[group.rows])
+        return self._inside(
+            targets.gaps_and_future(
+                x, measured, reading.clocks[0], places.fill_gaps, places.ahead, places.step
+            )
+        )
+
+    def search(self, group: Group, count: int) -> Search:
+        if self._listed is not None or not self._boundary:
+            return Search(count, self._places.goal, self._listed, self._box)
+        share = min(self._boundary.share_of(self._extent(group)), 1)
+        along = min(round((_CANDIDATES / share) ** 0.5), _MOST_CANDIDATES_ALONG)
+        # The centres of a grid's cells, as a place on the very edge is seldom of use.
+        box = self._extent(group)
+        box = box + np.ptp(box, axis=1, keepdims=True) / along * [0.5, -0.5]
+        candidates = self._inside(targets.grid(box, along)).x
+        return Search(count, self._places.goal, self.as_written(candidates))

@@ -1,0 +1,181 @@
+"""The work of `cnp predict`: a session for each series, and its answers at each group's targets."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from cnpserve.analysis.answering import (
+    Answerer,
+    Answers,
+    Columns,
+    LocalAnswers,
+    Question,
+    RemoteAnswers,
+)
+from cnpserve.analysis.rhythm import require_few
+from cnpserve.analysis.targets import Targets
+from cnpserve.cli.loading import Loading
+from cnpserve.cli.options import Modelling
+from cnpserve.cli.output import Remarks, named, say, tracked
+from cnpserve.cli.places import Places
+from cnpserve.cli.planning import Planner
+from cnpserve.client.synchronous import Client, RemoteSession
+from cnpserve.core.arrays import Floats
+from cnpserve.errors import InvalidError
+from cnpserve.parsing.dialect import Dialect
+from cnpserve.parsing.points import FilePoints, Group, Reading
+
+if TYPE_CHECKING:
+    from cnpserve.analysis.plots import Panel
+
+_PLOTTED_ALONG = 100
+"""Pixels along each side of a map that is drawn only to show suggestions on."""
+
+
+class Result(NamedTuple):
+    labels: dict[str, str]
+    targets: Targets
+    columns: Columns
+    """With an output for each --y. NaN for a y of which the group has no points."""
+
+
+class Job:
+    def __init__(
+        self,
+        reading: Reading,
+        dialect: Dialect,
+        modelling: Modelling,
+        places: Places,
+        question: Question,
+    ) -> None:
+        self._reading, self._modelling = reading, modelling
+        self._places, self._question = places, question
+        self._planner = Planner(places, modelling, reading, dialect)
+        self._sessions: dict[tuple[str, ...], RemoteSession] = {}
+        self._remote_outputs: int | None = None
+        self._panels: list[Panel] = []
+        self._series_count = 0
+        self.remarks = Remarks()
+        self._plans = self._planned()
+
+    def _planned(self) -> list[tuple[Group, Targets | None]]:
+        """Each group's targets. They come first, so that a wrong flag stops a load in time."""
+        reading, plans, refusal = self._reading, list[tuple[Group, Targets | None]](), None
+        total = 0
+        for group in reading.groups():
+            if np.isnan(reading.y[group.rows]).all():
+                self.remarks.add(
+                    "empty", "warning: a group has no points, and no answers", group.labels
+                )
+                continue
+            try:
+                found = None if self._places.suggest else self._planner.targets(group)
+            except InvalidError as error:
+                refusal, found = error, Targets(np.zeros((0, len(reading.x_names))))
+                self.remarks.add("unplanned", f"warning: no answers: {error.detail}", group.labels)
+            else:
+                total += len(found.x) if found else 0
+                require_few(total)
+            plans.append((group, found))
+        if refusal and not total:
+            raise refusal
+        return plans
+
+    def _parts(self, group: Group) -> list[FilePoints]:
+        """A group's points for each session: one for each y, unless the model takes several."""
+        reading = self._reading
+        if len(reading.y_names) == 1 or self._takes_several_y():
+            return [reading.points(group)]
+        if self._places.suggest:
+            raise InvalidError("--suggest takes one --y.")
+        return [reading.points(group, output) for output in range(len(reading.y_names))]
+
+    def _takes_several_y(self) -> bool:
+        axes = len(self._reading.x_names)
+        return (self._remote_outputs or self._modelling.outputs(axes)) > 1
+
+    def load(self, loading: Loading) -> None:
+        client = Client(loading.url or "")
+        card = client.model(self._modelling.model_for(len(self._reading.x_names)))
+        self._remote_outputs = card.outputs.size
+        series = [
+            points for group, _ in self._plans for points in self._parts(group) if len(points.x)
+        ]
+        sessions = loading.load(client, card, self._modelling, series, self.remarks)
+        self._sessions = {
+            tuple(p.labels.values()): s for p, s in zip(series, sessions, strict=True)
+        }
+
+    def _answers(self, points: FilePoints) -> Answers:
+        if self._sessions:
+            return RemoteAnswers(self._sessions[tuple(points.labels.values())])
+        kind = LocalAnswers if self._places.on_a_grid or self._places.suggest else Answerer
+        return kind(self._modelling.engine(points), points.x, points.y, points.noise)
+
+    def answer(self, plotted: bool) -> list[Result]:
+        """With `plotted`, it also gathers what `plot` draws."""
+        results = [self._result(*plan, plotted) for plan in tracked(self._plans, "predicting")]
+        if not any(len(result.targets.x) for result in results):
+            say("there are no gaps to fill")
+        return results
+
+    def _result(self, group: Group, targets: Targets | None, plotted: bool) -> Result:
+        found = []
+        for points in self._parts(group):
+            answers = self._answers(points) if len(points.x) else None
+            if targets is None:
+                if answers is None:
+                    raise InvalidError("No row has all of the --y.")
+                chosen = answers.suggest(self._planner.search(group, self._places.suggest or 1))
+                targets = Targets(self._planner.as_written(chosen))
+            found.append(self._columns(points, answers, targets))
+            if plotted and answers:
+                self._gather(group, points, answers, targets, found[-1])
+        assert targets is not None
+        for note in targets.notes:
+            self.remarks.add(note[:16], note, group.labels)
+        columns = {name: np.hstack([each[name] for each in found]) for name in found[0]}
+        return Result(group.labels, targets, columns)
+
+    def _columns(self, points: FilePoints, answers: Answers | None, targets: Targets) -> Columns:
+        if answers is None or not len(targets.x):
+            nothing = np.full((len(targets.x), len(points.y_names)), np.nan)
+            return dict.fromkeys(self._question.names(), nothing)
+        columns, warnings = answers.predict(targets.x, self._question)
+        for warning in warnings:
+            self.remarks.warn(warning["code"], warning["message"], points.labels)
+        if self._modelling.y_min is None and points.y.min() >= 0 > columns["lower"].min():
+            what = "answers are" if columns["mean"].min() < 0 else "lower bounds are"
+            note = f"the data is never negative, but some {what}; if y cannot be, give --y-min 0"
+            self.remarks.add("negative", note, points.labels)
+        return columns
+
+    def _gather(
+        self, group: Group, points: FilePoints, answers: Answers, targets: Targets, columns: Columns
+    ) -> None:
+        from cnpserve.analysis import plots
+
+        self._series_count += len(points.y_names)
+        if len(self._panels) >= plots.MOST_PANELS:
+            return
+        chosen: Floats = targets.x if self._places.suggest else targets.x[:0]
+        drawn, axes = targets, len(points.x_names)
+        if axes > 2:
+            drawn = plots.cuts(points.x, chosen[0] if len(chosen) else np.median(points.x, 0))
+        elif len(chosen) or not len(targets.x):
+            drawn = self._planner.grid(group, _PLOTTED_ALONG if axes == 2 else None)
+        if drawn is not targets:
+            columns = answers.predict(drawn.x, self._question)[0]
+        for output in range(len(points.y_names)):
+            self._panels.append(
+                plots.Panel(named(group.labels), points, output, drawn, columns, chosen)
+            )
+
+    def plot(self, path: Path) -> None:
+        from cnpserve.analysis import plots
+
+        if self._series_count > len(self._panels):
+            say(f"drew {len(self._panels)} of {self._series_count} series; --where picks others")
+        setting = plots.Setting(self._planner.lonlat, self._question.above, self._planner.outlines)
+        plots.plot(path, self._panels, setting)

@@ -1,0 +1,76 @@
+"""Write the answers of `cnp predict`: as CSV, as GeoJSON or as a GeoTIFF."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cnpserve.analysis.answering import Question
+from cnpserve.cli.options import Modelling
+from cnpserve.cli.output import GEOJSON, GEOTIFF, say, write_csv
+from cnpserve.cli.places import Places
+from cnpserve.cli.predicting import Result
+from cnpserve.core.arrays import Floats
+from cnpserve.errors import InvalidError
+from cnpserve.extras import require_extra
+from cnpserve.parsing.points import Reading
+
+
+def _cells(values: Floats) -> list[float | None]:
+    return [None if value != value else value for value in values.tolist()]
+
+
+class Saver:
+    """Made before the work is done, so that it can refuse what it could not write."""
+
+    def __init__(
+        self, path: Path | None, reading: Reading, places: Places, modelling: Modelling
+    ) -> None:
+        self._path, self._reading = path, reading
+        self._suffix = path.suffix.lower() if path else ""
+        if self._suffix not in GEOJSON + GEOTIFF:
+            return
+        require_extra("geo", f"Writing {self._suffix}")
+        if len(reading.x_names) != 2:
+            raise InvalidError(f"{path} would be a map, which needs two --x. Write a .csv instead.")
+        if self._suffix in GEOTIFF and (reading.by or not places.on_a_grid):
+            raise InvalidError(
+                f"{path} can hold one grid. For --by, or places off a grid, write .geojson or .csv."
+            )
+        self._crs = places.system(modelling)
+        if not self._crs:
+            say(
+                f"warning: a GIS cannot place {path} without its CRS. Give --crs, as in EPSG:32633."
+            )
+
+    def _answers(self, results: list[Result], question: Question) -> dict[str, Floats]:
+        names = self._reading.y_names
+        suffixes = [f"_{name}" for name in names] if len(names) > 1 else [""]
+        if len(set(names)) < len(names):
+            suffixes = [f"{suffix}_{number}" for number, suffix in enumerate(suffixes, 1)]
+        return {
+            key + suffix: np.concatenate([result.columns[key][:, output] for result in results])
+            for key in question.names()
+            for output, suffix in enumerate(suffixes)
+        }
+
+    def save(self, results: list[Result], question: Question) -> None:
+        reading, answers = self._reading, self._answers(results, question)
+        x = np.concatenate([result.targets.x for result in results])
+        header = [*reading.by, *reading.x_names, *answers]
+        labels: list[list[Any]] = [
+            [result.labels[name] for result in results for _ in range(len(result.targets.x))]
+            for name in reading.by
+        ]
+        numbers = list(map(_cells, answers.values()))
+        if self._path and self._suffix in GEOJSON + GEOTIFF:
+            from cnpserve.analysis import geofiles
+
+            if self._suffix in GEOTIFF and (grid := results[0].targets.grid):
+                geofiles.write_geotiff(self._path, grid, answers, self._crs)
+            else:
+                properties = dict(zip(header, labels + x.T.tolist() + numbers, strict=True))
+                geofiles.write_geojson(self._path, x, properties, self._crs)
+            return
+        places = [clock.written(axis) for clock, axis in zip(reading.clocks, x.T, strict=True)]
+        write_csv(self._path, header, zip(*labels, *places, *numbers, strict=True))

@@ -1,0 +1,198 @@
+"""Read one axis of x, as numbers or as times."""
+
+import re
+from dataclasses import replace
+from datetime import UTC, tzinfo
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from cnpserve.core.arrays import Floats, Ints, Mask
+from cnpserve.core.times import DAY
+from cnpserve.errors import InvalidError
+from cnpserve.parsing import numbered, times, zones
+from cnpserve.parsing.cells import is_blank, is_value
+from cnpserve.parsing.choosing import Parts, holds_dates
+from cnpserve.parsing.clock import YEAR, Clock
+from cnpserve.parsing.columns import Column, as_texts, mapped
+from cnpserve.parsing.dialect import Dialect
+from cnpserve.parsing.numbers import numbers_of
+from cnpserve.parsing.table import Table
+
+_MOST_TITLES = 10
+"""Rows of words in a column of x that are always put down to titles and footers."""
+
+
+class Axis(NamedTuple):
+    values: Floats
+    """NaN in rows without an x."""
+    clock: Clock
+    notes: list[str]
+
+
+def joined(parts: list[Column]) -> Column:
+    """A date and a time of day, or a year, a month and so on, as one column."""
+    if len(parts) == 1:
+        return parts[0]
+    with_clock = times.holds_clock(parts[-1].sample())
+    name = " + ".join(part.name for part in parts)
+    if len(parts) > 6:
+        raise InvalidError(
+            f"--x {name} joins more than a year, month, day, hour, minute and second."
+        )
+    numbers = parts[: len(parts) - with_clock]
+    marks = _marks(numbers)
+
+    def join(blocks: tuple[list[str], ...]) -> list[str]:
+        first, *others = map(as_texts, blocks)
+        text = np.strings.replace(first, " 00:00:00", "")
+        for mark, part in zip(marks, others, strict=False):
+            text = text + mark + np.strings.zfill(part, 2)
+        if with_clock:
+            text = text + " " + others[-1]
+        elif marks[-1] == " ":
+            text = text + ":00"
+        return list(np.where(first == "", first, text).tolist())
+
+    return parts[0].rewritten(map(join, zip(*(p.blocks() for p in parts), strict=True)), name)
+
+
+def _marks(parts: list[Column]) -> list[str]:
+    """What stands before each part but the first."""
+    if times.holds_times(parts[0].sample()):
+        return list(" ::")[: len(parts) - 1]
+    if len(parts) == 2 and re.search(r"week|wk", parts[1].name, re.IGNORECASE):
+        return ["-W"]
+    if len(parts) > 1 and re.search(r"quarter|qtr|doy|^day|julian", parts[1].name, re.IGNORECASE):
+        raise InvalidError(
+            f"--x joins a year to a month or a week, and {parts[1].name!r} seems to be neither. "
+            "Put the parts in the order year+month+day, or make one column of dates."
+        )
+    return list("-- ::")[: len(parts) - 1]
+
+
+def words_among(column: Column, unread: Mask, dialect: Dialect) -> Mask:
+    """The unread rows that are not just a way to write "missing"."""
+    found = unread.copy()
+    if unread.any():
+        found[unread] = mapped(
+            column.picked(unread), lambda cell: not is_blank(cell) and cell not in dialect.missing
+        )
+    return found
+
+
+def _require_read(column: Column, values: Floats, wanted: str, dialect: Dialect) -> None:
+    """Words are titles and footers. What looks like a value and is none would be a lost point."""
+    unread = words_among(column, np.isnan(values), dialect)
+    count, wrong = unread.sum(), unread.copy()
+    if count and count <= max(_MOST_TITLES, len(column) / 2) and count < len(column):
+        wrong[unread] = mapped(column.picked(unread), _starts_like_a_value)
+    if wrong.any():
+        span = re.fullmatch(r"[\d.]+ ?(?:-|\u2013|to) ?[\d.]+", column.picked(wrong)[0][:100])
+        cause = (
+            "a span. Give its start or its middle"
+            if span and wanted == "number"
+            else f"no {wanted}"
+        )
+        raise InvalidError(f"{column.first(wrong)}, which is {cause}.")
+    if np.isnan(values).all():
+        raise InvalidError(f"The column {column.name!r} is empty. Choose another --x.")
+
+
+def _starts_like_a_value(cell: str) -> bool:
+    return is_value(cell) or bool(re.match(r"\d+[-/.]\d+[-/.]\d", cell[:100]))
+
+
+def number_axis(column: Column, separator: str | None, dialect: Dialect) -> Floats:
+    values, below, above = numbers_of(column, separator, dialect)
+    values[below | above] = np.nan
+    _require_read(column, values, "number", dialect)
+    return values
+
+
+def _instants(
+    read: times.Times, column: Column, dialect: Dialect, series: Ints
+) -> tuple[Floats, tzinfo | None]:
+    """Unix seconds, and the clock to write them by."""
+    known = ~np.isnan(read.wall)
+    stated, bare = known & ~np.isnan(read.offset), known & np.isnan(read.offset)
+    instants = np.where(bare, read.wall, read.wall - read.offset)
+    if dialect.zone:
+        rows = np.flatnonzero(bare)
+        instants[rows] = zones.localised(read.wall[rows], dialect.zone, column, rows, series[rows])
+        return instants, dialect.zone
+    if not stated.any():
+        return instants, None
+    if not read.offset[stated].any():
+        return instants, UTC
+    if bare.any():
+        raise InvalidError(
+            f"{column.first(bare)}, with no offset, though other times have one. Give --timezone "
+            "to say which clock it follows."
+        )
+    return instants, zones.zone_with(instants[stated], read.offset[stated])
+
+
+def _time_axis(read: times.Times, column: Column, dialect: Dialect, series: Ints) -> Axis:
+    _require_read(column, read.wall, "time. Correct it, or see --date-format", dialect)
+    instants, zone = _instants(read, column, dialect, series)
+    dates = not np.nansum(read.wall % DAY) and not np.nansum(np.abs(read.offset))
+    notes = [f"{column.name!r} holds spans of time; took the start of each"] if read.spans else []
+    if isinstance(zone, ZoneInfo) and not dialect.zone:
+        notes.append("the times follow daylight saving; with --timezone, the model's days do too")
+    return Axis(
+        instants, Clock(timed=True, zone=zone, named=bool(dialect.zone), dates=dates, unit=1), notes
+    )
+
+
+def _numbered_form(column: Column, dialect: Dialect) -> numbered.Form | None:
+    if dialect.date_format:
+        return numbered.form_named(dialect.date_format, column.sample())
+    form = numbered.form_of(next(column.blocks()), column.name)
+    return form if form and form.fits(list(filter(is_value, column.sample()))) else None
+
+
+def axis_of(column: Column, separator: str | None, dialect: Dialect, series: Ints) -> Axis:
+    """An axis that may be a time. `series` is the same for the rows of one sensor."""
+    sample, no_offsets = column.sample(), np.full(len(column), np.nan)
+    if not dialect.date_format and numbered.holds_fiscal_years(sample):
+        years = column.map(numbered.first_year)
+        _require_read(column, years, "year like the others", dialect)
+        example = next(filter(is_value, sample))
+        note = f"read {column.name!r} as years such as {example}; --date-format says otherwise"
+        return Axis(years, Clock(unit=YEAR, fiscal=example), [note])
+    if form := _numbered_form(column, dialect):
+        read = times.Times(numbered.seconds_in(form, column), no_offsets)
+        axis = _time_axis(read, column, dialect, series)
+        notes = [] if form.certain else [f"read {column.name!r} as {form.meaning}"]
+        return Axis(axis.values, replace(axis.clock, form=form), notes)
+    if dialect.date_format:
+        return _time_axis(times.in_format(column, dialect.date_format), column, dialect, series)
+    if times.holds_times(sample) and not all(re.fullmatch(r"\d{1,3}-\d{1,3}", c) for c in sample):
+        return _time_axis(times.times_of(column, dialect), column, dialect, series)
+    values = number_axis(column, separator, dialect)
+    clock = Clock.of_numbers(values[~np.isnan(values)])
+    if not dialect.zone:
+        return Axis(values, clock, [])
+    if not clock.has_calendar:
+        raise InvalidError(f"--timezone needs times, and {column.name!r} holds plain numbers.")
+    return Axis(
+        values * (clock.unit or 1), Clock(timed=True, zone=dialect.zone, named=True, unit=1), []
+    )
+
+
+def axes_of(
+    table: Table, x: list[Parts], columns: dict[int, Column], dialect: Dialect, groups: Ints
+) -> tuple[list[str], list[Axis]]:
+    """Beside other axes, only what is plainly a date is a time: a coordinate may look like one."""
+    names, axes, separator = [], [], table.sheet.separator
+    for parts in x:
+        column = joined([columns.pop(part) for part in parts])
+        names.append(column.name)
+        plainly = holds_dates(table, parts[0]) and not table.sample(parts[0])[0].isdecimal()
+        if len(x) == 1 or len(parts) > 1 or plainly:
+            axes.append(axis_of(column, separator, dialect, groups))
+        else:
+            axes.append(Axis(number_axis(column, separator, dialect), Clock(), []))
+    return names, axes

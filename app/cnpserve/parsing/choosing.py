@@ -1,0 +1,137 @@
+"""Which of a table's columns are x, y and the rest."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from cnpserve.errors import InvalidError
+from cnpserve.parsing.cells import is_blank
+from cnpserve.parsing.columns import float_or_nan
+from cnpserve.parsing.dialect import Selection
+from cnpserve.parsing.numbered import holds_certain_dates
+from cnpserve.parsing.questions import QuestionError
+from cnpserve.parsing.table import Filters, Table
+from cnpserve.parsing.times import holds_clock, holds_times
+
+MOST_COLUMNS_READ = 1000
+Parts = list[int]
+"""The columns that make up one axis of x: one, or the parts of a time."""
+
+
+@dataclass(frozen=True)
+class Chosen:
+    x: list[Parts]
+    y: list[int]
+    by: list[int]
+    filters: Filters
+    noise_column: int | None
+    noise_level: float | None
+
+    def columns(self) -> list[int]:
+        noise = [] if self.noise_column is None else [self.noise_column]
+        return [column for parts in self.x for column in parts] + self.y + self.by + noise
+
+
+def holds_dates(table: Table, column: int) -> bool:
+    cells = table.sample(column)
+    return (holds_times(cells) or holds_certain_dates(cells)) and not holds_clock(cells)
+
+
+def kind_of(table: Table, column: int) -> Literal["number", "time", "text"]:
+    if column not in table.valued:
+        return "text"
+    return "time" if holds_dates(table, column) or holds_clock(table.sample(column)) else "number"
+
+
+def named_axes(table: Table, wanted: tuple[str, ...]) -> list[Parts]:
+    axes = [
+        [table.column(part.strip(), "--x") for part in name.split("+")]
+        if (found := table.find(name)) is None
+        else [found]
+        for name in wanted
+    ]
+    if len(axes) == 2 and holds_clock(table.sample(axes[1][0])):
+        return [axes[0] + axes[1]]
+    return axes
+
+
+def _default_axes(table: Table, free: list[int], count: int, y_known: bool) -> list[Parts]:
+    dates = [column for column in free if holds_dates(table, column)]
+    if count == 1 and len(dates) == 1:
+        return [dates]
+    if len(free) == count + (not y_known):
+        return [[column] for column in free[:count]]
+    raise QuestionError(
+        f"Say which columns to use, with --x (twice for a map) and --y. Those with values: "
+        f"{table.listing()}.",
+        code="choose_columns",
+    )
+
+
+def _with_clock(table: Table, parts: Parts, taken: list[int]) -> Parts:
+    """Dates that repeat take their times of day from the only column that has any."""
+    dates = [cell.removesuffix(" 00:00:00") for cell in table.sample(parts[0])]
+    if len(parts) > 1 or not holds_dates(table, parts[0]) or any(":" in date for date in dates):
+        return parts
+    clocks = [c for c in table.valued if c not in parts + taken and holds_clock(table.sample(c))]
+    top = dates[:200]
+    return parts + clocks if len(clocks) == 1 and len(set(top)) < 0.8 * len(top) else parts
+
+
+def _is_row_number(table: Table, column: int) -> bool:
+    if table.names[column] not in ("column 1", "#", "Unnamed: 0") or len(table.valued) < 3:
+        return False
+    steps = np.diff([float_or_nan(cell) for cell in table.sample(column)[:200]])
+    return table.sample(column)[0] in ("0", "1") and bool((steps == 1).all())
+
+
+def _filters(table: Table, conditions: tuple[str, ...]) -> Filters:
+    found: Filters = {}
+    for condition in conditions:
+        name, equals, value = condition.partition("=")
+        if not equals:
+            raise InvalidError(f"--where {condition} must be COLUMN=VALUE, as in site=north.")
+        found.setdefault(table.column(name.strip(), "--where"), []).append(value.strip())
+    return found
+
+
+def _noise(table: Table, given: str | None) -> tuple[int | None, float | None]:
+    """A column, or else a level. Here a bare number is a level, and not a column's number."""
+    if given is None:
+        return None, None
+    if given in table.names or np.isnan(level := float_or_nan(given)):
+        return table.column(given, "--noise"), None
+    if not 0 <= level < np.inf:
+        raise InvalidError(f"--noise {given} must be a standard deviation: 0 or more.")
+    return None, level
+
+
+def chosen(table: Table, selection: Selection) -> Chosen:
+    y = [table.column(name, "--y") for name in selection.y]
+    by = [table.column(name, "--by") for name in selection.by]
+    filters = _filters(table, selection.where)
+    noise_column, noise_level = _noise(table, selection.noise)
+    taken = [*y, *by, *filters, noise_column]
+    free = [c for c in table.valued if c not in taken and not _is_row_number(table, c)]
+    if selection.x:
+        x = named_axes(table, selection.x)
+    else:
+        x = _default_axes(table, free, selection.axes, bool(y))
+    if len(x) == 1:
+        x = [_with_clock(table, x[0], y)]
+    if not y:
+        y = [column for column in free if not any(column in parts for parts in x)]
+        if len(y) != 1:
+            empty = [n for c, n in enumerate(table.names) if all(map(is_blank, table.sample(c)))]
+            raise QuestionError(
+                f"Say which column to predict, with --y. Choose from: {table.listing()}."
+                + (f" {empty[0]!r} is empty." if empty and not y else ""),
+                code="choose_columns",
+            )
+    found = Chosen(x, y, by, filters, noise_column, noise_level)
+    if len(set(found.columns())) < len(found.columns()):
+        raise InvalidError("The flags name the same column twice. Give each once.")
+    if len(found.columns()) > MOST_COLUMNS_READ:
+        raise InvalidError(f"Choose at most {MOST_COLUMNS_READ:,} columns.")
+    return found

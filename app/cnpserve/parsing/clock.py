@@ -1,0 +1,141 @@
+"""What a file's x stands for, so that flags are read and answers written as the file has it."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, tzinfo
+from typing import Any
+
+import numpy as np
+
+from cnpserve.core.arrays import Floats
+from cnpserve.core.times import DAY
+from cnpserve.core.values import LARGEST
+from cnpserve.errors import InvalidError
+from cnpserve.parsing.numbered import Form
+from cnpserve.parsing.times import HOUR
+from cnpserve.parsing.zones import instants_of, offsets_at
+
+YEAR = 365.25 * DAY
+MONTH = YEAR / 12
+_UNITS = {
+    "ms": 1e-3,
+    "s|secs?|seconds?": 1.0,
+    "min|mins|minutes?": 60.0,
+    "h|hrs?|hours?": HOUR,
+    "d|days?": DAY,
+    "w|weeks?": 7 * DAY,
+    "mo|months?": MONTH,
+    "y|yrs?|years?": YEAR,
+}
+_UNIX_TIMES = (3e8, 4.2e9)
+"""From 1979 to 2103."""
+_YEARS = (1000, 2500)
+_WRITABLE = (-62_135_510_400, 253_402_214_400)
+"""The years 1 to 9999."""
+
+
+@dataclass(frozen=True)
+class Clock:
+    """The default is for plain numbers."""
+
+    timed: bool = False
+    """The file has times, and x is their Unix seconds."""
+    zone: tzinfo | None = None
+    """None where the times have no offset. They are then counted as if in UTC."""
+    named: bool = False
+    """The zone is the one that --timezone named, and not one that merely fits the offsets."""
+    dates: bool = False
+    """The times are all at midnight, and are written as dates."""
+    form: Form | None = None
+    """How the file writes a date as one number."""
+    unit: float | None = None
+    """Seconds in one unit of x: 1 for times, and also known for years and for Unix times."""
+    fiscal: str | None = None
+    """One of the file's own years, such as `2023-24`, where x is the first year of each."""
+
+    @classmethod
+    def of_numbers(cls, x: Floats) -> "Clock":
+        """Numbers stay as they are. If they could be years or Unix times, `2h` has a meaning."""
+        low, high = np.quantile(x, [0.01, 0.99]) if len(x) else (0, 0)
+        if _YEARS[0] <= low and high <= _YEARS[1]:
+            return cls(unit=YEAR)
+        for unit in (1, 1e-3, 1e-6, 1e-9):
+            if _UNIX_TIMES[0] <= low * unit and high * unit <= _UNIX_TIMES[1]:
+                return cls(unit=unit)
+        return cls()
+
+    @property
+    def has_calendar(self) -> bool:
+        return self.unit is not None and self.unit <= 1
+
+    def wall(self, x: Floats) -> Floats:
+        """What the file's clock reads at x, as Unix seconds. It needs a calendar."""
+        seconds = x / round(1 / (self.unit or 1))
+        if len(x) and not _WRITABLE[0] < seconds.min() <= seconds.max() < _WRITABLE[1]:
+            raise InvalidError("Times must lie between the years 1 and 9999.")
+        return seconds + offsets_at(seconds, self.zone)
+
+    def from_wall(self, wall: Floats) -> Floats:
+        return instants_of(wall, self.zone)[0] * round(1 / (self.unit or 1))
+
+    def length(self, text: str, flag: str) -> float:
+        """A stretch of x: a number in its own units or, where x is a time, `36h` or `2 years`."""
+        found = re.fullmatch(r"(\d*\.?\d+(?:e[-+]?\d+)?) ?([a-z]*)", text.strip().lower())
+        if found and 0 < float(found[1]) < LARGEST:
+            sizes = [size for names, size in _UNITS.items() if re.fullmatch(names, found[2])]
+            if sizes and self.unit:
+                return float(f"{float(found[1]) * sizes[0] / self.unit:.15g}")
+            if not found[2] and not self.timed:
+                return float(found[1])
+        if self.unit:
+            raise InvalidError(f"{flag} {text} needs a unit: s, min, h, d, w, mo or y, as in 30d.")
+        raise InvalidError(
+            f"{flag} {text} must be a positive number in x's units, as x is no time."
+        )
+
+    def spoken(self, length: float) -> str:
+        """A stretch of x, as `length` reads it."""
+        if not self.has_calendar:
+            return f"{length:.6g}"
+        seconds = length * (self.unit or 1)
+        for names, size in reversed(_UNITS.items()):
+            if seconds >= size and abs(seconds / size - round(seconds / size)) < 1e-9:
+                return f"{round(seconds / size)}{names.partition('|')[0]}"
+        return f"{seconds:.6g}s"
+
+    def drawn(self, x: Floats) -> Any:
+        """Values for the axis of a plot."""
+        return (self.wall(x) * 1e3).astype("datetime64[ms]") if self.timed else x
+
+    def written(self, x: Floats) -> list[str]:
+        if self.timed and len(x):
+            return self._written_times(x)
+        if self.fiscal and not (x % 1).any():
+            return [_like(self.fiscal, int(year)) for year in x]
+        return [f"{v:.0f}" if 1e15 <= abs(v) < 1e19 else f"{v + 0:.15g}" for v in x.tolist()]
+
+    def _written_times(self, x: Floats) -> list[str]:
+        x = x.round(6 if np.ptp(x) < DAY else 3)
+        wall = self.wall(x)
+        moments = np.round(wall * 1e6).astype("datetime64[us]")
+        if self.dates and not (wall % DAY).any():
+            return list(np.datetime_as_string(moments, "D").tolist())
+        texts = [text.removesuffix(".000000") for text in np.datetime_as_string(moments).tolist()]
+        if self.zone is None:
+            return texts
+        minutes = np.round((wall - x) / 60).astype(int).tolist()
+        suffixes = {
+            m: f"{'-' if m < 0 else '+'}{abs(m) // 60:02}:{abs(m) % 60:02}" for m in set(minutes)
+        }
+        if self.zone is UTC or str(self.zone) == "UTC":
+            suffixes[0] = "Z"
+        return [text + suffixes[offset] for text, offset in zip(texts, minutes, strict=True)]
+
+
+def _like(example: str, year: int) -> str:
+    """`2030-31` for the example `2023-24` and the year 2030."""
+    prefix, first, mark, last = [*re.split(r"(\d+)", example), ""][:4]
+    if not last:
+        return f"{prefix}{year}"
+    end = year + (int(last) - int(first) if len(last) == 4 else 1)
+    return f"{prefix}{year}{mark}{str(end)[-len(last) :]}"

@@ -1,0 +1,139 @@
+"""Signs that numbers which were read correctly do not mean what a model would take them to."""
+
+import re
+
+import numpy as np
+
+from cnpserve.core.arrays import Floats, Ints
+from cnpserve.parsing.questions import Doubt, counted, lines_named
+
+_USUAL_MARKERS = {
+    -9999,
+    -999.9,
+    -999,
+    -99.99,
+    -99.9,
+    -9999.9,
+    999.9,
+    9999,
+    9999.9,
+    99999,
+    -99999,
+    -32768,
+}
+_FEWEST_POINTS = 12
+_WILD = 3
+"""A wild value lies this many times the range of the others beyond them."""
+_NAMES_AN_ANGLE = re.compile(
+    r"dir(?:$|[^a-z]|ection)|heading|bearing|azimuth|aspect|richtung|^wd(?:$|[^a-z])", re.IGNORECASE
+)
+_LATITUDE = re.compile(r"(?:^|[^a-z])lat(?:itude)?(?:$|[^a-z])|latitude|breite", re.IGNORECASE)
+_LONGITUDE = re.compile(r"(?:^|[^a-z])(?:lon|long|lng)(?:$|[^a-z])|longitude", re.IGNORECASE)
+_SPREADSHEET_DAYS = (20_000, 80_000)
+
+
+def _marker(name: str, y: Floats) -> Doubt | None:
+    """A value that seems to stand for "missing"."""
+    distinct, counts = np.unique(y, return_counts=True)
+    if len(distinct) < 5:
+        return None
+    for end, rest in ((0, distinct[1:]), (-1, distinct[-2::-1])):
+        value, gap = distinct[end], abs(distinct[end] - rest[0])
+        others = y[y != value]
+        far = gap > 3 * np.ptp(np.quantile(others, [0.25, 0.75])) or value < 0 <= others.min()
+        apart = gap > 4 * abs(rest[0] - rest[1]) or gap > np.ptp(others)
+        # Zeros among amounts are days on which the shop was shut.
+        closed = value == 0 and counts[end] > len(y) / 10
+        if far and apart and not closed and (counts[end] > 1 or value in _USUAL_MARKERS):
+            return Doubt(
+                "likely_marker",
+                f"{value:.12g} stands {counted(counts[end], 'time')} in {name!r}, far from "
+                f"its other values. If it means that there is no value, give "
+                f"--missing={value:.12g}.",
+                [{"missing": f"{value:.12g}"}],
+            )
+    return None
+
+
+def _wild(name: str, y: Floats, lines: Ints) -> Doubt | None:
+    few = max(1, min(len(y) // 50, 20))
+    ordered = np.sort(y)
+    low, high = ordered[few], ordered[-1 - few]
+    reach = _WILD * (high - low)
+    wild = np.flatnonzero((y < low - reach) | (y > high + reach))
+    if not len(wild) or not reach:
+        return None
+    return Doubt(
+        "wild_values",
+        f"{name!r} has {y[wild[0]]:.12g} on line {lines[wild[0]]}, far from its other values"
+        + (f", and more such on {lines_named(lines[wild[1:]])}" if len(wild) > 1 else "")
+        + ". If that is a fault, correct it, or leave it out with --missing.",
+        [{"missing": f"{y[wild[0]]:.12g}"}],
+    )
+
+
+def _angle(name: str, y: Floats) -> Doubt | None:
+    """y, in the order of x, is an angle if it is named so or jumps from one end to the other."""
+    for low, turn in ((0, 360), (-180, 360), (0, 2 * np.pi), (-np.pi, 2 * np.pi)):
+        share = (y - low) / turn
+        if share.min() < -0.001 or share.max() > 1.001 or np.ptp(share) < 0.75:
+            continue
+        steps = np.abs(np.diff(share))
+        wraps = (steps > 0.8).sum() >= 2 and (steps > 0.8).sum() > 2 * (
+            np.abs(steps - 0.5) < 0.2
+        ).sum()
+        if _NAMES_AN_ANGLE.search(name) or (
+            wraps and np.ptp(share) > 0.85 and (turn == 360 or (y % 1).any())
+        ):
+            return Doubt(
+                "angle",
+                f"{name!r} looks like an angle, and angles are not supported: between 359 and 1 "
+                "degrees, the answer would be 180. Predict its sine and cosine instead.",
+            )
+    return None
+
+
+def about_y(name: str, x: Floats, y: Floats, lines: Ints) -> list[Doubt]:
+    """x is [points, axes]; y and `lines` are [points]."""
+    if marker := _marker(name, y):
+        return [marker]
+    if len(y) < _FEWEST_POINTS:
+        return []
+    found = [_wild(name, y, lines), _angle(name, y[x[:, 0].argsort(kind="stable")])]
+    return [doubt for doubt in found if doubt]
+
+
+def about_x(name: str, x: Floats) -> list[Doubt]:
+    """x is [points], and was read as plain numbers."""
+    if "date" in name.lower() and _SPREADSHEET_DAYS[0] < x.min() <= x.max() < _SPREADSHEET_DAYS[1]:
+        cure = "If they are a spreadsheet's days, format them as dates."
+    elif _is_clock(x):
+        cure = (
+            "If they are hours and minutes, as 930 for 09:30, write them with a date and a colon."
+        )
+    elif (
+        re.search(r"date|week|month|period", name, re.IGNORECASE)
+        and x.min() > 10_000
+        and x.max() < 3e8
+    ):
+        cure = "If they are dates, give --date-format."
+    else:
+        return []
+    return [Doubt("numbers_as_dates", f"{name!r} was read as numbers. {cure}")]
+
+
+def _is_clock(x: Floats) -> bool:
+    if x.min() < 0 or x.max() > 2400 or (x % 1).any() or (x % 100 >= 60).any():
+        return False
+    return len(np.unique(x // 100)) > 3 and len(np.unique(x % 100)) > 1 and len(np.unique(x)) > 12
+
+
+def about_coordinates(names: list[str]) -> list[Doubt]:
+    """`names` are of the columns that were given as longitude and latitude."""
+    if len(names) != 2 or not (_LATITUDE.search(names[0]) or _LONGITUDE.search(names[1])):
+        return []
+    message = (
+        f"The first --x is named {names[0]!r} and the second {names[1]!r}, but --coordinates "
+        "lonlat takes longitude first. If they are swapped, exchange the two --x."
+    )
+    return [Doubt("swapped_axes", message)]

@@ -1,0 +1,148 @@
+"""Notice a table that holds several series, such as a row for each sensor at each time.
+
+Read as one, their average would come back as a confident answer that is true of none of them.
+"""
+
+import re
+import shlex
+from collections import Counter
+
+import numpy as np
+import pandas
+
+from cnpserve.core.arrays import Floats, Ints
+from cnpserve.parsing.cells import is_blank
+from cnpserve.parsing.choosing import Chosen
+from cnpserve.parsing.columns import Labels
+from cnpserve.parsing.questions import Doubt, QuestionError, listing
+from cnpserve.parsing.table import Table
+
+_MOST_CANDIDATES = 6
+_MOST_ROWS = 100_000
+"""Of a longer table, the rows with the lowest x are examined."""
+_REPEATS = 0.2
+"""The share of rows whose x has come before, from which repeats are a pattern."""
+_ROUGHER = 2.0
+"""Series differ if y jumps this many times as far between them as it does within each."""
+_NAMES_A_SERIES = re.compile(
+    r"(?:^|[^a-z])id$|sensor|station|device|entity|site|meter|channel|node|series|symbol|ticker"
+    r"|host|store|sku|probe|logger|well|variable|parameter|analyte|metric|field|tag|location|room",
+    re.IGNORECASE,
+)
+_NAMES_A_TIME = re.compile(r"day|dow|week|month|hour|season|quarter|shift", re.IGNORECASE)
+
+
+def candidates(table: Table, chosen: Chosen) -> list[int]:
+    """The unused columns that might tell series apart, the likeliest first."""
+    found = []
+    unused = sorted(set(range(len(table.names))) - set(chosen.columns()))
+    for column in unused[:200]:
+        cells = Counter(cell for cell in table.sample(column) if not is_blank(cell))
+        named = bool(_NAMES_A_SERIES.search(table.names[column]))
+        few = len(cells) <= cells.total() / 2
+        if len(cells) > 1 and (few or named) and len(chosen.filters.get(column, "..")) > 1:
+            found.append((not named, column in table.valued, column))
+    return [column for _, _, column in sorted(found)[:_MOST_CANDIDATES]]
+
+
+def combined(first: Ints, second: Ints) -> Ints:
+    """A number for each distinct pair, in the order in which they first come."""
+    codes: Ints = pandas.factorize(first * (second.max(initial=0) + 1) + second)[0]
+    return codes
+
+
+def _repeated(places: Ints, series: Ints) -> float:
+    """The share of rows whose series has had their x before."""
+    return float(1 - (combined(series, places).max() + 1) / len(places))
+
+
+def _jumps(x: Floats, y: Floats, series: Ints) -> float:
+    """The mean change in y between neighbours in x within a series. x is [rows, axes]."""
+    order = np.lexsort([*x.T[::-1], series])
+    within = np.diff(series[order]) == 0
+    return float(np.abs(np.diff(y[order]))[within].mean()) if within.any() else np.inf
+
+
+def _smoother(x: Floats, y: Floats, series: Ints, groups: Ints) -> bool:
+    return _jumps(x, y, groups) > _ROUGHER * _jumps(x, y, series)
+
+
+def _levels_differ(y: Floats, places: Ints, series: Ints) -> bool:
+    """Whether the series, and not chance, sets rows apart from the others at their x.
+
+    This is the share of variance that a one-way analysis puts down to the series.
+    """
+    residual = y - (np.bincount(places, y) / np.bincount(places).clip(1))[places]
+    means = np.bincount(series, residual) / np.bincount(series).clip(1)
+    return bool(means[series].var() > residual.var() / 2 > 0)
+
+
+def _interleaved(x: Floats, series: Ints, name: str) -> bool:
+    """Whether series with times of their own run side by side, and not one after another."""
+    order = x[:, 0].argsort(kind="stable")
+    count = len(np.unique(series))
+    if x.shape[1] > 1 or np.count_nonzero(np.diff(series[order])) < max(4 * count, 8):
+        return False
+    stacked = np.count_nonzero(np.diff(series)) < 2 * count
+    steps = np.diff(x[order, 0])
+    one_rhythm = np.mean(np.abs(steps - np.median(steps)) <= 0.12 * np.median(steps)) > 0.7
+    if stacked or _NAMES_A_SERIES.search(name):
+        return True
+    return not one_rhythm and not _NAMES_A_TIME.search(name)
+
+
+def _splitting(
+    x: Floats, y: Floats, places: Ints, groups: Ints, labels: dict[str, Ints]
+) -> tuple[list[str], Ints]:
+    """The columns that split the rows further than `groups` do, and the series that they make."""
+    names: list[str] = []
+    series = groups
+    while (repeated := _repeated(places, series)) > _REPEATS and len(names) < len(labels):
+        left = {
+            n: _repeated(places, combined(series, c)) for n, c in labels.items() if n not in names
+        }
+        name = min(left, key=lambda name: round(left[name], 2))
+        if left[name] > repeated - 0.01:
+            break
+        names.append(name)
+        series = combined(series, labels[name])
+    # Any column of measurements takes the repeats away too, but it leaves series of a row or two.
+    if names and repeated <= _REPEATS and len(x) >= 3 * (series.max() + 1):
+        return names, series
+    for name, codes in labels.items():
+        series = combined(groups, codes)
+        splits = groups.max() < series.max() < len(x) / 3
+        if splits and _interleaved(x, series, name) and _smoother(x, y, series, groups):
+            return [name], series
+    return [], groups
+
+
+def several_series(
+    x: Floats, y: Floats, groups: Ints, labels: dict[str, Labels], numeric: set[str]
+) -> Doubt | None:
+    """Refuse rows that a column splits into unlike series, and doubt them if the series are alike.
+
+    x is [rows, axes]; y, `groups` (from --by) and each of `labels` are [rows]. `numeric` names the
+    labels that are numbers, and so might be measurements.
+    """
+    rows = np.sort(np.lexsort([x[:, 0], groups])[:_MOST_ROWS])
+    x, y, groups = x[rows], y[rows], pandas.factorize(groups[rows])[0]
+    places = groups
+    for axis in x.T:
+        places = combined(places, pandas.factorize(axis)[0])
+    names, series = _splitting(x, y, places, groups, {n: c.codes[rows] for n, c in labels.items()})
+    if not names:
+        return None
+    first = names[0]
+    values = [labels[first].names[code] for code in pandas.unique(labels[first].codes)]
+    by = " ".join(f"--by {shlex.quote(name)}" for name in names)
+    message = (
+        f"{' and '.join(map(repr, names))} {'splits' if len(names) == 1 else 'split'} the rows "
+        f"into several series ({listing(values, 4)}). Give {by} for an answer from each, --where "
+        f"{shlex.quote(f'{first}={values[0]}')} for one of them, or --pool to take them as one."
+    )
+    choices = [{"where": f"{first}={value}"} for value in values[:100]] + [{"pool": "true"}]
+    differ = _levels_differ(y, places, series) or _smoother(x, y, series, groups)
+    if differ and (first not in numeric or _NAMES_A_SERIES.search(first)):
+        raise QuestionError(message, choices, "several_series")
+    return Doubt("several_series", message, choices)

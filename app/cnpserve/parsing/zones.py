@@ -1,0 +1,140 @@
+"""Offsets from UTC as files write them, and the clock that a column of times keeps."""
+
+import re
+from collections import Counter
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo, available_timezones
+
+import numpy as np
+import pandas
+
+from cnpserve.core.arrays import Floats, Ints
+from cnpserve.core.times import DAY
+from cnpserve.errors import InvalidError
+from cnpserve.parsing.columns import Column
+from cnpserve.parsing.dialect import Dialect
+
+SUFFIX = re.compile(
+    r" ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<name>[a-z]{1,5})?"
+    r"(?: ?(?P<sign>[-+])(?P<hours>[01]?\d|2[0-4])(?::?(?P<minutes>[0-5]\d))?)?"
+    r"(?: [a-z]{3,5}| ?\([a-z /]{1,60}\)|\[[a-z_/]{1,60}\])?",
+    re.IGNORECASE,
+)
+"""What may follow a time of day: `PM`, `Z`, `CEST`, `+01:00`, `GMT+0200 (EET)`."""
+
+_NAMES_BY_HOURS_EAST = {
+    -10: "HST",
+    -9: "AKST",
+    -8: "PST AKDT",
+    -7: "MST PDT",
+    -6: "MDT",
+    -5: "EST CDT",
+    -4: "EDT",
+    0: "Z UT UTC GMT WET",
+    1: "CET MEZ WEST",
+    2: "CEST MESZ EET SAST",
+    3: "EEST MSK",
+    8: "SGT HKT AWST",
+    9: "JST KST",
+    9.5: "ACST",
+    10: "AEST",
+    10.5: "ACDT",
+    11: "AEDT",
+    12: "NZST",
+    13: "NZDT",
+}
+"""Not CST, IST, BST or AST, each of which is in wide use for several clocks."""
+_HOURS_EAST = {
+    name: hours for hours, names in _NAMES_BY_HOURS_EAST.items() for name in names.split()
+}
+_CHECKED_ROWS = 60
+
+
+def offset_of(suffix: re.Match[str], column: str, dialect: Dialect) -> float:
+    """Seconds east of UTC, or NaN if the suffix names no offset. GMT+2 is east, as people mean."""
+    if suffix["sign"]:
+        seconds = 3600 * int(suffix["hours"]) + 60 * int(suffix["minutes"] or 0)
+        return seconds if suffix["sign"] == "+" else -seconds
+    name = (suffix["name"] or "").upper()
+    if name in _HOURS_EAST:
+        return 3600 * _HOURS_EAST[name]
+    if name and not dialect.timezone:
+        raise InvalidError(
+            f"{column!r} has times in {name}, which names no one clock. Give --timezone, as in "
+            "--timezone America/Chicago."
+        )
+    return np.nan
+
+
+def _index(seconds: Floats) -> pandas.DatetimeIndex:
+    return pandas.DatetimeIndex(np.floor(seconds).astype("datetime64[s]"))
+
+
+def offsets_at(instants: Floats, zone: tzinfo | None) -> Floats:
+    """Seconds east of UTC at each of these Unix times."""
+    if zone is None or isinstance(zone, timezone):
+        return np.full(len(instants), zone.utcoffset(None).total_seconds() if zone else 0.0)
+    index = _index(instants)
+    wall = index.tz_localize(UTC).tz_convert(zone).tz_localize(None)
+    found: Floats = (wall.as_unit("s").asi8 - index.asi8).astype(float)
+    return found
+
+
+def instants_of(wall: Floats, zone: tzinfo | None) -> tuple[Floats, Floats]:
+    """The first and last Unix time at which the zone's clocks read `wall`.
+
+    They differ in the hour that comes twice. In the hour that is skipped, first is after last.
+    """
+    before, after = (offsets_at(wall + shift, zone) for shift in (-DAY, DAY))
+    first, last = wall - before, wall - after
+    first_fits, last_fits = offsets_at(first, zone) == before, offsets_at(last, zone) == after
+    return (
+        np.where(last_fits & ~first_fits, last, first),
+        np.where(first_fits & ~last_fits, first, last),
+    )
+
+
+def localised(wall: Floats, zone: tzinfo, column: Column, rows: Ints, series: Ints) -> Floats:
+    """Unix times for these `rows` of the column. `series` tells apart rows of several sensors."""
+    first, last = instants_of(wall, zone)
+    # A date alone means the start of its day, even where the clocks skip midnight.
+    if (skipped := (first > last) & (wall % DAY != 0)).any():
+        raise InvalidError(
+            f"{column.first(np.isin(np.arange(len(column)), rows[skipped]))}, a time that clocks "
+            f"in {zone} skip. If the file keeps one offset all year, give --timezone a fixed zone "
+            "such as Etc/GMT-1, which is UTC+01:00."
+        )
+    # In the hour that comes twice, a series is in the second once its clock has stepped back.
+    direction = -1 if np.sign(np.diff(wall)).sum() < 0 else 1
+    latest: dict[tuple[int, float], float] = {}
+    for row in np.flatnonzero(first < last)[::direction].tolist():
+        night = (series[row], wall[row] // DAY)
+        if wall[row] <= latest.get(night, -np.inf):
+            first[row], latest[night] = last[row], np.inf
+        else:
+            latest[night] = wall[row]
+    return first
+
+
+def zone_with(instants: Floats, offsets: Floats) -> tzinfo:
+    """A clock that has these offsets at these times. Failing that, the latest offset for ever."""
+    order = instants.argsort()
+    instants, offsets = instants[order], offsets[order]
+    fixed = timezone(timedelta(seconds=float(offsets[-1]))) if offsets[-1] else UTC
+    changes = np.flatnonzero(np.diff(offsets))
+    if not len(changes):
+        return fixed
+    rows = np.concatenate([changes[-_CHECKED_ROWS:], changes[-_CHECKED_ROWS:] + 1, [0, -1]])
+    facts = list(zip(instants[rows].tolist(), offsets[rows].tolist(), strict=True))
+
+    def offset(zone: ZoneInfo, instant: float) -> float:
+        moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=instant)
+        return (moment.astimezone(zone).utcoffset() or timedelta()).total_seconds()
+
+    zones = map(ZoneInfo, sorted(available_timezones()))
+    fitting = [zone for zone in zones if all(offset(zone, at) == east for at, east in facts)]
+    # Places that agree so far may part later. Follow the rule that most of them keep.
+    weeks = (instants[-1] + 7 * DAY * np.arange(1, 105)).tolist()
+    futures = {zone: tuple(offset(zone, at) for at in weeks) for zone in fitting}
+    votes = Counter(futures.values())
+    return max(fitting, key=lambda zone: votes[futures[zone]], default=fixed)
