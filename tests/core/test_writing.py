@@ -120,6 +120,12 @@ def test_a_stretch_inside_merged_cells_is_refused_with_ends_that_work(model):
     assert session.delete_context(low, high).deleted == int(np.ceil(float(high)) - float(low))
 
 
+def test_points_outside_a_pooled_models_range_are_flagged_when_they_are_sent():
+    session = Session("gp-fixed")
+    assert not session.observe([0, 1], [0, 1]).warnings
+    assert "first at index 1" in session.observe([0, 9], [0, 1]).warnings[0].message
+
+
 def test_the_representation_is_the_mean_of_the_points_codes():
     sessions = [Session("gp-fixed") for _ in range(3)]
     for session, x in zip(sessions, ([0.5], [-1], [0.5, -1]), strict=True):

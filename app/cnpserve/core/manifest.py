@@ -19,7 +19,9 @@ class Space(BaseModel):
         "drawings, pixels along a side."
     )
     range: list[tuple[float, float]] | None = Field(
-        None, description="What the model was trained on, by axis; null if it takes any units."
+        None,
+        description="What the model was trained on, by axis; null if it takes any units. "
+        "For a model trained on log y, that of y is in those terms.",
     )
     names: list[str] | None = None
 

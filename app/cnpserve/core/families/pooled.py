@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from cnpserve.core.arrays import Floats, Ints
+from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.context import Context
-from cnpserve.core.families.base import REGRESSION, VALUES, Family
+from cnpserve.core.families.base import REGRESSION, VALUES, Family, Metadata
 from cnpserve.core.families.cells import FixedCells
 from cnpserve.core.families.posterior import Posterior
-from cnpserve.core.families.trained_range import RangedPosterior
+from cnpserve.core.families.trained_range import RangedPosterior, TrainedRange
 from cnpserve.core.manifest import Manifest
+from cnpserve.core.replies import Notice, notice
 from cnpserve.core.summary import Summary
 
 
@@ -24,6 +25,22 @@ class Pooled(FixedCells):
 
     def _codes(self, context: Context) -> Floats:
         return self.model.encoder(context.x, context.y)[0]
+
+    def _outside(self, context: Context) -> Mask:
+        outside: Mask = (TrainedRange(self.manifest).inside(context.x) != context.x).any(1)
+        return outside
+
+    def admits(self, metadata: Metadata, context: Context) -> bool:
+        return not self._outside(context).any()
+
+    def write_warnings(self, after: Summary, context: Context) -> list[Notice]:
+        if not (outside := self._outside(context)).any():
+            return []
+        message = (
+            f"{outside.sum():,} of {len(outside):,} points lie outside the model's trained range, "
+            f"the first at index {outside.argmax()}. It cannot read them rightly; retract them."
+        )
+        return [notice("extrapolation", message)]
 
     def condition(self, summary: Summary) -> Posterior:
         return PooledPosterior(self, summary)
