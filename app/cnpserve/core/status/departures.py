@@ -147,9 +147,7 @@ class Judge:
     def _is_return(self, onset: int, before: float) -> bool:
         """Whether the jump at `onset` ends a fault whose start was no jump, or is long past."""
         level, after = self.baseline.level, self.residuals[onset]
-        if abs(after - level.centre) > abs(before - level.centre) / 2:
-            return False
-        if abs(before - level.centre) > level.reach:
+        if abs(before - level.centre) > max(level.reach, 2 * abs(after - level.centre)):
             return True
         moves = level.moves(self.residuals[:onset])[0][:, -1]
         against = -np.sign(after - before) * moves / self.move_limits[:, onset - 1]
@@ -177,9 +175,8 @@ class Judge:
         """By what factor the last reading beats the largest innovation, or the range, before it."""
         sizes, noise = np.abs(self.raw_innovations), self.baseline.noise
         record = max(sizes[:-1].max(), self.baseline.largest_innovation, noise.typical)
-        low, high = (
-            each[-1] for each in self.extremes or _extremes(self.detrended, self.baseline.range)
-        )
+        lows, highs = self.extremes or _extremes(self.detrended, self.baseline.range)
+        low, high = lows[-1], highs[-1]
         reach = max((high - low) / 2, noise.typical)
         return float(max(sizes[-1] / record, abs(self.detrended[-1] - (low + high) / 2) / reach))
 
