@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import typer
@@ -24,7 +25,7 @@ _NEAR_ZERO = np.linspace(-2, 2, 100).round(4).tolist()
 _SIZES = {"thousand": 1000, "million": 1_000_000}
 
 
-def stream(count: int) -> dict[str, list[float]]:
+def stream(count: int) -> dict[str, Any]:
     rng = np.random.default_rng(count)
     x = rng.uniform(0, 30, count)
     return {
@@ -104,7 +105,7 @@ def _ratios(cost: dict[str, float], rivals: list[str]) -> dict[str, float]:
     }
 
 
-def _summary(header: str, rounds: list[dict[str, float]], style: str, scale: float = 1) -> str:
+def summary(header: str, rounds: list[dict[str, float]], style: str, scale: float = 1) -> str:
     rows = []
     for name in rounds[0]:
         figures = np.percentile([scale * each[name] for each in rounds], [50, 25, 75])
@@ -155,8 +156,8 @@ def main(
                 lasting = seconds * (4 if name == "batch" else 1)
                 found = drive(server, calls, lasting, at_once, [redis] * (name not in rivals))
                 cost[name] = found.cpu_seconds / found.requests
-        print(_summary("CPU per request, µs", costs, ",.0f", 1e6), end="\n\n")
-        print(_summary("ratio within a round", [_ratios(cost, rivals) for cost in costs], ".2f"))
+        print(summary("CPU per request, µs", costs, ",.0f", 1e6), end="\n\n")
+        print(summary("ratio within a round", [_ratios(cost, rivals) for cost in costs], ".2f"))
         if stalls:
             print("\n" + _stalls(service, jobs["add thousand"][1], 10 * seconds))
 

@@ -4,8 +4,10 @@ import re
 from pathlib import Path
 
 from platformdirs import user_data_path
-from pydantic import Field, PositiveInt, SecretStr, field_validator
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from cnpserve.errors import TooLargeError
 
 
 def _default_store() -> SecretStr:
@@ -27,16 +29,36 @@ class Settings(BaseSettings):
     models: Path | None = None
     api_keys: SecretStr = SecretStr("")
     cors_origins: str = ""
+    root_path: str = ""
     access_log: bool = True
-    cache_megabytes: PositiveInt = 32
+    cache_megabytes: PositiveInt = 256
+    stall_seconds: PositiveFloat = 15
+    max_queue: PositiveInt = 256
+    max_sessions: PositiveInt | None = None
     max_body_bytes: PositiveInt = 40 * 2**20
     max_points: PositiveInt = 200_000
     max_targets: PositiveInt = 200_000
+    max_quantile_values: PositiveInt = 2_000_000
     max_grid: PositiveInt = 200_000
     max_samples: PositiveInt = 500
     max_sample_values: PositiveInt = 200_000
     max_suggestions: PositiveInt = 256
     max_batch: PositiveInt = 10_000
+
+    def require_at_most(self, limit: str, found: int, what: str) -> None:
+        """Refuse a request with more than the setting named `limit` allows."""
+        if found > (most := getattr(self, limit)):
+            raise TooLargeError(
+                f"The request has {min(found, 10**18):,} {what}, and the limit is {most:,} "
+                f"(CNP_{limit.upper()}). Send it in parts."
+            )
+
+    @field_validator("root_path")
+    @classmethod
+    def _a_prefix(cls, path: str) -> str:
+        if not re.fullmatch(r"(/[\w~-][\w.~-]*)*/?", path, re.ASCII):
+            raise ValueError("it must be a path such as /cnp, of letters, digits and ._~-")
+        return path.rstrip("/")
 
     @field_validator("api_keys")
     @classmethod

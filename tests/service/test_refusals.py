@@ -98,7 +98,9 @@ def test_unknown_routes_are_problems_too(http):
 
 def test_the_docs_list_every_error_code():
     source = "".join(path.read_text("utf-8") for path in (ROOT / "app").rglob("*.py"))
-    found = re.findall(r'\bcode = "(\w+)"|(?:[.?]"|detail),\s+"([a-z_]+)",?\s*\)', source)
+    found = re.findall(
+        r'\bcode = "(\w+)"|(?:\S[.?]"(?<!"\.")|detail),\s+"([a-z_]+)",?\s*\)', source
+    )
     page = (ROOT / "docs" / "api.md").read_text("utf-8")
     assert len(found) > 20
     assert [code for code in map("".join, found) if f"`{code}`" not in page] == []

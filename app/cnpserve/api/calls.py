@@ -1,57 +1,65 @@
-"""Read a request within its limits, and write a reply."""
+"""Read a request within its limits."""
 
 import re
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack
+from functools import cache
+from typing import Any, get_origin
 from urllib.parse import parse_qs
 
-import orjson
 from fastapi import Request, Response
-from pydantic import ValidationError
 
 from cnpserve.api.auth import Keys
-from cnpserve.core.options import ID_PATTERN, Schema, refusal, validated
-from cnpserve.core.values import MOST_DRAWINGS
-from cnpserve.errors import CnpError, InvalidError, TooLargeError, error_for
+from cnpserve.api.bodies import Room, arriving, inflated
+from cnpserve.api.decoding import decoded, parsed_size
+from cnpserve.api.replies import encoded, json_reply
+from cnpserve.core.options import ID_PATTERN, Schema, validated
+from cnpserve.errors import InvalidError, TooLargeError, error_for
 from cnpserve.sessions.loader import missing
 from cnpserve.sessions.service import Sessions
 from cnpserve.settings import Settings
 from cnpserve.stores.base import Address
 
 LONGEST_KEY = 255
-_PARSED_INLINE = 100_000
+_SMALL_BYTES = 64 * 1024
+"""A body up to this size needs no room, and is parsed without being looked over first."""
+_PARSED_BYTES_PER_MS = 30_000
 _MOST_PARAMETERS = 20_000
+_MEANT_AS_PLUS = re.compile(r"(?<=[\deE])(?<!\d{4}-\d\d-\d\d)\+(?=\d)")
+"""After a bare date, a plus is the space before a time of day, as forms and URL libraries mean."""
 _is_id = re.compile(ID_PATTERN).fullmatch
 
 
-@dataclass(frozen=True)
 class Service:
-    settings: Settings
-    keys: Keys
-    sessions: Sessions
+    """What the requests to one worker share."""
+
+    def __init__(self, settings: Settings, sessions: Sessions) -> None:
+        self.settings, self.sessions = settings, sessions
+        self.keys = Keys(settings.api_keys.get_secret_value())
+        # Two of the largest uploads leave room for ordinary ones beside them.
+        self.room_for_bytes = Room(settings.max_body_bytes * 5 // 2)
+        self.room_for_values = Room(settings.max_body_bytes * 5)
 
 
-def encoded(content: Any) -> bytes:
-    return orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
-
-
-def json_reply(body: bytes, status: int = 200) -> Response:
-    return Response(body, status, media_type="application/json")
-
-
-def problem_reply(error: CnpError) -> Response:
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(error.status)
-    return Response(encoded(error.problem()), error.status, headers, "application/problem+json")
+@cache
+def _repeatable(schema: type[Schema]) -> dict[str, bool]:
+    """For each parameter of a query, whether it may stand more than once."""
+    fields = schema.model_fields.items()
+    return {field.alias or name: get_origin(field.annotation) is list for name, field in fields}
 
 
 class Call:
     """One request from an owner who has been recognised."""
 
     def __init__(self, request: Request) -> None:
-        service: Service = request.scope["state"]["service"]
-        self.request, self.settings, self.sessions = request, service.settings, service.sessions
+        self._service: Service = request.scope["state"]["service"]
+        self.request = request
+        self.settings: Settings = self._service.settings
+        self.sessions: Sessions = self._service.sessions
         self._headers: dict[bytes, bytes] = dict(request.scope["headers"])
-        self.owner = service.keys.owner(self._header(b"authorization"))
+        self.owner = self._service.keys.owner(self._header(b"authorization"))
+        self.held = ExitStack()
+        """Closed when the request has been answered."""
 
     def _header(self, name: bytes) -> str:
         return self._headers.get(name, b"").decode("latin-1")
@@ -73,53 +81,77 @@ class Call:
             raise InvalidError(f"Idempotency-Key must have 1 to {LONGEST_KEY} characters.")
         return key
 
-    def require_at_most(self, setting: str, found: int, what: str) -> None:
-        if found > (most := getattr(self.settings, setting)):
-            raise TooLargeError(
-                f"The request has {min(found, 10**18):,} {what}, and the limit is {most:,} "
-                f"(CNP_{setting.upper()}). Send it in parts."
-            )
-
-    def query(self, schema: type[Schema]) -> Schema:
-        # A plus is meant as a plus in `1e+3` and `+01:00`, and does no harm where it meant a space.
-        text = self.request.scope["query_string"].decode("latin-1").replace("+", "%2B")
+    def query(self, schema: type[Schema], plus_is_space: bool = False) -> Schema:
+        """A plus is a space, but unless `plus_is_space` it is kept in `1e+3` and `10:00+01:00`."""
+        text = self.request.scope["query_string"].decode("latin-1")
+        if not plus_is_space and "+" in text:
+            text = _MEANT_AS_PLUS.sub("%2B", text)
         if text.count("&") >= _MOST_PARAMETERS:
             raise TooLargeError(f"The query has over {_MOST_PARAMETERS:,} parameters. Use POST.")
-        given: dict[str, Any] = parse_qs(text, keep_blank_values=True) if text else {}
-        for name, values in given.items():
-            if name in schema.model_fields and schema.model_fields[name].annotation != list[str]:
-                if len(values) > 1:
-                    raise InvalidError(
-                        f"{name} stands {len(values)} times in the query. Give it once."
-                    )
-                given[name] = values[0]
+        repeatable, given = _repeatable(schema), dict[str, Any]()
+        for name, values in parse_qs(text, keep_blank_values=True).items() if text else ():
+            if name not in repeatable:
+                raise InvalidError(
+                    f"{name[:60]} is not a known field or parameter. Leave it out.", "unknown_field"
+                )
+            if len(values) > 1 and not repeatable[name]:
+                raise InvalidError(f"{name} stands {len(values)} times in the query. Give it once.")
+            given[name] = values if repeatable[name] else values[0]
         return validated(schema, given)
 
-    async def body(self, schema: type[Schema]) -> Schema:
+    async def content(self, most_bytes: int | None = None) -> bytes:
+        """The body, without its Content-Encoding. `most_bytes` is a route's own, lower limit."""
+        most = min(most_bytes or self.settings.max_body_bytes, self.settings.max_body_bytes)
+        expected = most
         if (declared := self._header(b"content-length")).isdecimal():
-            self.require_at_most("max_body_bytes", int(declared), "bytes")
-        chunks, size = [], 0
-        async for chunk in self.request.stream():
-            chunks.append(chunk)
-            self.require_at_most("max_body_bytes", size := size + len(chunk), "bytes or more")
+            expected = int(declared)
+            self._require_short(expected, most, "bytes")
+        chunks = arriving(self.request.receive, self.settings.stall_seconds)
+        encoding = self._header(b"content-encoding").strip().lower()
+        if encoding in ("gzip", "x-gzip"):
+            chunks, expected = inflated(self._limited(chunks, most)), most
+        elif encoding not in ("", "identity"):
+            detail = "Content-Encoding must be gzip, or be left out."
+            raise error_for(415, detail, "unsupported_media_type")
+        kept, size = [], 0
+        async for chunk in chunks:
+            if size <= _SMALL_BYTES < size + len(chunk):
+                await self._service.room_for_bytes.take(self.owner, expected, self.held)
+            self._require_short(size := size + len(chunk), most, "bytes or more")
+            kept.append(chunk)
+        return b"".join(kept)
+
+    async def _limited(self, chunks: AsyncIterator[bytes], most: int) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in chunks:
+            self._require_short(size := size + len(chunk), most, "bytes or more")
+            yield chunk
+
+    def _require_short(self, size: int, most: int, what: str) -> None:
+        if size > most:
+            self.settings.require_at_most("max_body_bytes", size, what)
+            raise TooLargeError(f"The request has {size:,} {what}, and this route takes {most:,}.")
+
+    async def body(self, schema: type[Schema]) -> Schema:
+        body = await self.content()
         media = self._header(b"content-type").partition(";")[0].strip().lower()
-        if size and media != "application/json":
+        if body and media != "application/json":
             detail = "The body must be JSON. Send the header `Content-Type: application/json`."
             raise error_for(415, detail, "unsupported_media_type")
-        return await self.sessions.work.run(size > _PARSED_INLINE, self._parsed, schema, chunks)
+        if len(body) <= _SMALL_BYTES:
+            return decoded(schema, body)
+        work, cost = self.sessions.work, len(body) / _PARSED_BYTES_PER_MS
+        size = await work.run(cost / 10, parsed_size, body, self.settings)
+        # Once parsed, the body counts against the other room.
+        with self.held.pop_all():
+            await self._service.room_for_values.take(self.owner, size, self.held)
+            return await work.run(cost, decoded, schema, body)
 
-    def _parsed(self, schema: type[Schema], chunks: list[bytes]) -> Schema:
-        body = b"".join(chunks)
-        if len(body) > _PARSED_INLINE:
-            # Parsed, a body of small values takes many times its size in memory.
-            settings = self.settings
-            most = max(6 * settings.max_points + 2 * settings.max_targets, MOST_DRAWINGS * 800)
-            if body.count(b",") > most or body.count(b"[") + body.count(b"{") > most:
-                raise TooLargeError(
-                    f"The body has over {most:,} values, which is more than the limits on points "
-                    f"({settings.max_points:,}) and targets allow. Send it in parts."
-                )
-        try:
-            return schema.model_validate_json(body or b"{}")
-        except ValidationError as error:
-            raise refusal(error) from None
+    async def answer(self, cost_ms: float, reply: Callable[[], Any]) -> Response:
+        """Work out a reply and encode it, in this owner's turn."""
+        return json_reply(await self.sessions.work.run(cost_ms, lambda: encoded(reply())))
+
+    async def until_gone(self) -> None:
+        """Returns when the client has gone, or has been answered. The body must have been read."""
+        while (await self.request.receive())["type"] != "http.disconnect":
+            pass

@@ -1,25 +1,31 @@
 """The /v1 routes. Each parses, calls once and returns. The busiest come first, to match sooner."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from fastapi import APIRouter, Response
 
 from cnpserve.api import routing, schemas
-from cnpserve.api.calls import Call, encoded, json_reply
-from cnpserve.api.targets import predict_query, target_count
+from cnpserve.api.calls import Call
+from cnpserve.api.replies import encoded, json_reply
+from cnpserve.api.targets import Grid, as_request
+from cnpserve.core.arrays import Floats
 from cnpserve.core.engine import Engine
 from cnpserve.core.families import card
 from cnpserve.core.manifest import Card
-from cnpserve.core.options import SessionOptions
-from cnpserve.core.replies import PredictionReply
-from cnpserve.core.requests import PredictionRequest, SamplesRequest, SuggestionsRequest
+from cnpserve.core.options import OptionChanges, SessionOptions
+from cnpserve.core.requests import (
+    PredictionRequest,
+    SamplesRequest,
+    Stretch,
+    SuggestionsRequest,
+    Targeted,
+)
 from cnpserve.core.state import State
 from cnpserve.core.values import listed
-from cnpserve.sessions.batch import Context, run_batch
-from cnpserve.sessions.work import large_context, large_prediction
-from cnpserve.sessions.writer import Change
+from cnpserve.sessions import costs
+from cnpserve.sessions.batch import Batch
+from cnpserve.sessions.changes import Change, Points
+from cnpserve.sessions.limits import Allowance
 
 router = APIRouter()
 route = partial(routing.route, router)
@@ -28,41 +34,46 @@ _SESSION = "/v1/sessions/{id}"
 _POINTS = {"x": [0, 1, 2, 3, 4], "y": [0.1, 0.8, 0.9, 0.2, -0.7]}
 
 
-def _points(call: Call, context: Context) -> int:
-    count = max(len(listed(context.x)), len(listed(context.y)))
-    call.require_at_most("max_points", count, "points")
-    return count
-
-
-def _targets(call: Call, x: Any) -> int:
-    call.require_at_most("max_targets", count := len(listed(x)), "targets")
-    return count
-
-
 async def _state(call: Call) -> State:
-    return (await call.sessions.loader.snapshot(call.address())).state
+    return (await call.sessions.loader.snapshot(call.address(), predicting=True)).state
 
 
-async def _answer(call: Call, large: bool, answer: Callable[[], object]) -> Response:
-    return json_reply(await call.sessions.work.run(large, lambda: encoded(answer())))
+async def _write(call: Call, change: Change) -> Response:
+    call.settings.require_at_most("max_points", change.size(), "points")
+    return json_reply(encoded((await call.sessions.writer.apply(call.address(), change)).reply))
+
+
+def _counted(request: Targeted, state: State) -> tuple[int, Floats | None]:
+    """How many targets there are and, if they had to be made to count them, the targets."""
+    if request.x is not None:
+        return len(listed(request.x)), None
+    x = request.targets(state)
+    return len(x), x
+
+
+async def _prediction(call: Call, request: PredictionRequest, state: State) -> Response:
+    (count, x), levels = _counted(request, state), len(request.quantiles or ())
+    Allowance(call.settings).take(count, levels)
+    cost = costs.predicting(state, count, levels)
+    return await call.answer(cost, partial(request.answer, state, x))
+
+
+async def _described(call: Call, status: int = 200) -> Response:
+    return json_reply(encoded(await call.sessions.describe(call.address())), status)
 
 
 @route(
     f"POST {_SESSION}/context",
     schemas.Written,
     query=schemas.ContextQuery,
-    body=Context,
+    body=Points,
     example=_POINTS,
     idempotent=True,
 )
 async def add_context(call: Call) -> Response:
     """Add points. The cost does not depend on how many came before."""
-    query, body = call.query(schemas.ContextQuery), await call.body(Context)
-    _points(call, body)
-    change = Change(
-        "add", body.x, body.y, call.key(), query.score, query.allow_leap, noise=body.noise
-    )
-    return json_reply(encoded(await call.sessions.writer.apply(call.address(), change)))
+    query, points = call.query(schemas.ContextQuery), await call.body(Points)
+    return await _write(call, Change("add", call.key(), points, query.score, query.allow_leap))
 
 
 @route(
@@ -72,35 +83,34 @@ async def add_context(call: Call) -> Response:
     example={"x": [2.5, 5], "interval": 0.9},
 )
 async def predict(call: Call) -> Response:
-    """The mean and variance of a new observation at each x."""
-    body = await call.body(PredictionRequest)
-    count, state = _targets(call, body.x), await _state(call)
-    large = large_prediction(state.engine, count)
-    return await _answer(call, large, partial(body.answer, state))
+    """The distribution of a new observation at each x, or at each step `ahead`."""
+    request = await call.body(PredictionRequest)
+    return await _prediction(call, request, await _state(call))
 
 
 @route(f"GET {_SESSION}/predictions", schemas.Prediction, query=schemas.PredictionQuery)
 async def predict_from_query(call: Call) -> Response:
     """The same for targets in the query, or for a grid."""
-    query = call.query(schemas.PredictionQuery)
-    count, state = target_count(call, query), await _state(call)
-    return await _answer(
-        call, large_prediction(state.engine, count), partial(predict_query, state, query)
-    )
+    query, state = call.query(schemas.PredictionQuery), await _state(call)
+    request = as_request(query, state.engine)
+    if not query.grid:
+        return await _prediction(call, request, state)
+    grid, levels = Grid(query.grid, state.engine), len(query.quantiles)
+    Allowance(call.settings).take(grid.size, levels, "max_grid")
+    cost = costs.predicting(state, grid.size, levels)
+    return await call.answer(cost, partial(grid.answer, state, request))
 
 
 @route(
     f"POST {_SESSION}/retractions",
     schemas.Written,
-    body=Context,
+    body=Points,
     example={"x": [4], "y": [-0.7]},
     idempotent=True,
 )
 async def retract(call: Call) -> Response:
     """Take back points that were sent earlier."""
-    _points(call, body := await call.body(Context))
-    change = Change("retract", body.x, body.y, call.key(), noise=body.noise)
-    return json_reply(encoded(await call.sessions.writer.apply(call.address(), change)))
+    return await _write(call, Change("retract", call.key(), await call.body(Points)))
 
 
 @route(
@@ -111,11 +121,13 @@ async def retract(call: Call) -> Response:
 )
 async def sample(call: Call) -> Response:
     """Joint draws of new observations at all of x."""
-    body = await call.body(SamplesRequest)
-    call.require_at_most("max_samples", body.count, "samples")
-    call.require_at_most("max_sample_values", body.count * _targets(call, body.x), "values to draw")
-    state = await _state(call)
-    return await _answer(call, True, partial(body.answer, state))
+    request = await call.body(SamplesRequest)
+    call.settings.require_at_most("max_samples", request.count, "samples")
+    count, x = _counted(request, state := await _state(call))
+    call.settings.require_at_most("max_targets", count, "targets")
+    call.settings.require_at_most("max_sample_values", request.count * count, "values to draw")
+    cost = state.family.cost(targets=count, draws=request.count)
+    return await call.answer(cost, partial(request.answer, state, x))
 
 
 @route(
@@ -126,11 +138,12 @@ async def sample(call: Call) -> Response:
 )
 async def suggest(call: Call) -> Response:
     """Where to measure next."""
-    body = await call.body(SuggestionsRequest)
-    call.require_at_most("max_suggestions", body.count, "suggestions to make")
-    _targets(call, body.candidates)
-    state = await _state(call)
-    return await _answer(call, True, partial(body.answer, state))
+    request = await call.body(SuggestionsRequest)
+    candidates = 0 if request.candidates is None else len(listed(request.candidates))
+    call.settings.require_at_most("max_suggestions", request.count, "suggestions to make")
+    call.settings.require_at_most("max_targets", candidates, "targets")
+    cost = costs.suggesting(state := await _state(call), candidates, request.count)
+    return await call.answer(cost, partial(request.answer, state))
 
 
 @route(
@@ -141,18 +154,9 @@ async def suggest(call: Call) -> Response:
     idempotent=True,
 )
 async def batch(call: Call) -> Response:
-    """Write to many sessions and predict from them. Each operation stands or falls alone."""
+    """Make, write to and ask many sessions. Each operation stands or falls alone."""
     operations = (await call.body(schemas.BatchRequest)).operations
-    call.require_at_most("max_batch", len(operations), "operations")
-    objects = [operation for operation in operations if isinstance(operation, dict)]
-    contexts = [each["context"] for each in objects if isinstance(each.get("context"), dict)]
-    call.require_at_most(
-        "max_points", sum(len(listed(each.get("x"))) for each in contexts), "points"
-    )
-    call.require_at_most(
-        "max_targets", sum(len(listed(each.get("x", []))) for each in objects), "targets"
-    )
-    results = await run_batch(call.sessions, call.owner, operations, call.key())
+    results = await Batch(call.sessions, call.owner, call.key()).run(operations)
     return json_reply(encoded({"results": results}))
 
 
@@ -166,9 +170,9 @@ async def batch(call: Call) -> Response:
 )
 async def create_session(call: Call) -> Response:
     """Make a session under a new id."""
-    session = await call.sessions.create(call.owner, await call.body(SessionOptions), call.key())
-    reply = json_reply(encoded(session), 201)
-    reply.headers["Location"] = _SESSION.format(id=session["id"])
+    at = await call.sessions.create(call.owner, await call.body(SessionOptions), call.key())
+    reply = json_reply(encoded(await call.sessions.describe(at)), 201)
+    reply.headers["Location"] = call.settings.root_path + _SESSION.format(id=at.id)
     return reply
 
 
@@ -178,8 +182,17 @@ async def create_session(call: Call) -> Response:
 async def ensure_session(call: Call) -> Response:
     """Make a session under your own id, unless it exists. It is never reset."""
     options = await call.body(SessionOptions)
-    session, new = await call.sessions.ensure(call.address(creating=True), options)
-    return json_reply(encoded(session), 201 if new else 200)
+    _, new = await call.sessions.ensure(call.address(creating=True), options)
+    return await _described(call, 201 if new else 200)
+
+
+@route(
+    f"PATCH {_SESSION}", schemas.Session, body=OptionChanges, example={"tags": {"site": "north"}}
+)
+async def update_session(call: Call) -> Response:
+    """Change options without touching the points. Those left out stay; null restores a default."""
+    await call.sessions.update(call.address(), await call.body(OptionChanges))
+    return await _described(call)
 
 
 @route("GET /v1/sessions", schemas.SessionPage, query=schemas.PageQuery)
@@ -191,18 +204,28 @@ async def list_sessions(call: Call) -> Response:
 
 @route(f"GET {_SESSION}", schemas.Session)
 async def describe_session(call: Call) -> Response:
-    """A session's options and size."""
-    return json_reply(encoded(await call.sessions.describe(call.address())))
+    """A session's options, size and extent."""
+    return await _described(call)
 
 
-@route(f"DELETE {_SESSION}/context", schemas.Session, idempotent=True)
+@route(f"GET {_SESSION}/context", schemas.Stretch, query=schemas.StretchQuery)
+async def read_context(call: Call) -> Response:
+    """What a curve holds from one x to another."""
+    query = call.query(schemas.StretchQuery)
+    state = (await call.sessions.loader.snapshot(call.address())).state
+    answer = partial(Stretch(query.start, query.end).answer, state)
+    return await call.answer(costs.reading(state), answer)
+
+
+@route(f"DELETE {_SESSION}/context", schemas.Session, query=schemas.StretchQuery, idempotent=True)
 async def clear_context(call: Call) -> Response:
-    """Forget all points, and keep the session."""
-    written = await call.sessions.writer.apply(call.address(), Change("clear", key=call.key()))
-    session = await call.sessions.describe(call.address())
-    return json_reply(
-        encoded(session | {"count": written["count"], "revision": written["revision"]})
-    )
+    """Remove a stretch of a curve or, given neither end, all points. The session stays."""
+    query = call.query(schemas.StretchQuery)
+    change = Change("clear", call.key())
+    if query.model_fields_set:
+        change = Change("delete", call.key(), stretch=Stretch(query.start, query.end))
+    written = (await call.sessions.writer.apply(call.address(), change)).reply
+    return json_reply(encoded({**await call.sessions.describe(call.address()), **written}))
 
 
 @route(f"DELETE {_SESSION}", None, status=204)
@@ -235,14 +258,14 @@ async def describe_model(call: Call) -> Response:
 async def predict_stateless(call: Call) -> Response:
     """Predict from the context in the request. Nothing is stored."""
     model = call.sessions.catalog.find(call.request.path_params["name"])
-    body = await call.body(schemas.StatelessRequest)
-    engine = Engine(model, body).fitting(body.context.x)
-    points, targets = _points(call, body.context), _targets(call, body.x)
+    request = await call.body(schemas.StatelessRequest)
+    points = request.context
+    call.settings.require_at_most("max_points", points.size(), "points")
+    engine = Engine(model, request).fitting(points.x or request.x)
 
-    def answer() -> PredictionReply:
-        context = engine.context(body.context.x, body.context.y, body.context.noise, "context.")
-        return body.answer(State(engine, engine.family.encode(context)))
+    def state() -> State:
+        context = engine.context(points.x, points.y, points.noise, "context.")
+        return State(engine, engine.family.encode(context))
 
-    return await _answer(
-        call, large_context(engine, points) or large_prediction(engine, targets), answer
-    )
+    cost = engine.family.cost(points=points.size())
+    return await _prediction(call, request, await call.sessions.work.run(cost, state))

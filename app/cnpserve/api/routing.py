@@ -4,11 +4,15 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
 from pydantic import BaseModel
+from starlette.types import Receive, Scope, Send
 
 from cnpserve.api.calls import LONGEST_KEY, Call
 from cnpserve.api.schemas import Problem, Query
 from cnpserve.core.options import ID_PATTERN
+from cnpserve.core.requests import Targeted
+from cnpserve.sessions.scheduler import CALLER, Caller
 from cnpserve.stores.base import REMEMBERED_WRITES
 
 Handler = Callable[[Call], Awaitable[Response]]
@@ -25,14 +29,33 @@ _IDEMPOTENCY = {
 }
 
 
+class _PlainRoute(APIRoute):
+    """Calls its endpoint with the request alone. FastAPI's injection would double its overhead."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.app = self._answer
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        reply = await self.endpoint(Request(scope, receive))
+        await reply(scope, receive, send)
+
+
 def _inlined(schema: type[BaseModel]) -> dict[str, Any]:
     """A JSON schema that stands alone, with any nested model written out in its place."""
     document = schema.model_json_schema()
     nested = document.pop("$defs", {})
-    for name, field in document["properties"].items():
-        if "$ref" in field:
-            document["properties"][name] = nested[field["$ref"].rpartition("/")[2]]
-    return document
+
+    def written_out(node: Any) -> Any:
+        if isinstance(node, list):
+            return list(map(written_out, node))
+        if not isinstance(node, dict):
+            return node
+        if "$ref" in node:
+            return written_out(nested[node["$ref"].rpartition("/")[2]])
+        return {name: written_out(value) for name, value in node.items()}
+
+    return dict(written_out(document))
 
 
 def route(
@@ -44,9 +67,13 @@ def route(
     query: type[Query] | None = None,
     body: type[BaseModel] | None = None,
     example: dict[str, Any] | None = None,
+    upload: bool = False,
     idempotent: bool = False,
 ) -> Callable[[Handler], Handler]:
-    """Add the route `line`, as in "GET /v1/models". The handler's docstring describes it."""
+    """Add the route `line`, as in "GET /v1/models". The handler's docstring describes it.
+
+    With `upload`, the body is a file's bytes in place of JSON.
+    """
     method, path = line.split()
     parameters: list[dict[str, Any]] = [
         {"name": name, "in": "path", "required": True, **fields}
@@ -56,13 +83,17 @@ def route(
     for name, field in _inlined(query or Query)["properties"].items():
         described = {"description": field.pop("description", ""), "schema": field}
         parameters.append({"name": name, "in": "query", **described})
-    extra: dict[str, Any] = {
-        "parameters": parameters + [_IDEMPOTENCY] * idempotent,
-        "security": [{}, {"key": []}],
-    }
+    if idempotent:
+        parameters.append(_IDEMPOTENCY)
+    extra: dict[str, Any] = {"parameters": parameters, "security": [{}, {"key": []}]}
+    if upload:
+        file = {"schema": {"type": "string", "format": "binary"}}
+        extra["requestBody"] = {"required": True, "content": {"application/octet-stream": file}}
     if body:
         content = {"application/json": {"schema": _inlined(body), "example": example}}
-        extra["requestBody"] = {"required": "required" in _inlined(body), "content": content}
+        # A question needs x or ahead, though neither is required by itself.
+        required = "required" in _inlined(body) or issubclass(body, Targeted)
+        extra["requestBody"] = {"required": required, "content": content}
     problem = {
         "description": "A problem",
         "content": {"application/problem+json": {"schema": _inlined(Problem)}},
@@ -76,7 +107,12 @@ def route(
             call = Call(request)
             if query is None and request.scope["query_string"]:
                 call.query(Query)
-            return await handler(call)
+            token = CALLER.set(Caller(call.owner, call.until_gone))
+            try:
+                return await handler(call)
+            finally:
+                call.held.close()
+                CALLER.reset(token)
 
         router.add_api_route(
             path,
@@ -89,6 +125,7 @@ def route(
             response_model=reply,
             responses=responses,
             openapi_extra=extra,
+            route_class_override=_PlainRoute,
         )
         return handler
 

@@ -6,8 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from cnpserve.core.manifest import Card
 from cnpserve.core.options import DataOptions, SessionOptions, Strict
-from cnpserve.core.requests import Interval, PredictionRequest
-from cnpserve.sessions.batch import Context
+from cnpserve.core.requests import MOST_QUANTILES, Above, Interval, Latent, PredictionRequest
+from cnpserve.sessions.changes import Points
 
 Values = list[float] | list[list[float]]
 
@@ -31,15 +31,30 @@ class PredictionQuery(Query):
         [], description="Once for each target; a field's as `1,2`.", examples=[["2.5"]]
     )
     grid: list[str] = Field([], description="START,STOP,COUNT, once for each axis.")
+    ahead: str | None = Field(None, description="This far past a curve's last x, as in `24h`.")
+    step: str | None = Field(None, description="The step of `ahead`. Default: the usual one.")
     interval: Interval = None
+    quantiles: list[float] = Field(
+        [], max_length=MOST_QUANTILES, description="Once for each level, rising."
+    )
+    above: Above = None
+    latent: Latent = False
+
+
+class StretchQuery(Query):
+    start: str | None = Field(None, alias="from", description="A number or a time. Included.")
+    end: str | None = Field(None, alias="to", description="A number or a time. Included.")
 
 
 class StatelessRequest(PredictionRequest, DataOptions):
-    context: Context = Context(x=[], y=[])
+    context: Points = Points(x=[], y=[])
 
 
 class BatchRequest(Strict):
-    operations: list[Any] = Field(description="Each is `{session, context?, x?}`.")
+    operations: list[Any] = Field(
+        description="Each has a `session`, and any of `create`, `context` (with `score` and "
+        "`allow_leap`), the fields of a prediction, and `status` (with `now`)."
+    )
 
 
 class Notice(BaseModel):
@@ -69,6 +84,10 @@ class Session(SessionOptions):
     count: int
     revision: int
     state_bytes: int
+    extent: list[list[float]] | None = Field(
+        description="For each axis, the least and the greatest x that the session holds."
+    )
+    deleted: int | None = Field(None, description="After deleting a stretch: how many points.")
 
 
 class UnreadableSession(BaseModel):
@@ -88,6 +107,14 @@ class Written(BaseModel):
     z: Values | list[None] | None = None
 
 
+class Stretch(BaseModel):
+    """For each cell: the mean x and mean y of its points, and how many they are."""
+
+    x: list[float] | list[str]
+    y: list[float]
+    count: list[int]
+
+
 class ModelVersion(BaseModel):
     name: str
     version: str
@@ -100,6 +127,8 @@ class Prediction(BaseModel):
     variance: Values | None = None
     lower: Values | None = None
     upper: Values | None = None
+    quantiles: list[Values] | None = Field(None, description="A row for each target.")
+    above: Values | None = None
     x: Values | list[str] | None = None
     labels: list[str] | None = None
     probabilities: list[list[float]] | None = None
@@ -112,6 +141,7 @@ class Prediction(BaseModel):
 
 class Samples(BaseModel):
     samples: list[Values]
+    x: list[float] | list[str] | None = None
     warnings: list[Notice]
 
 

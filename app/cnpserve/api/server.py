@@ -63,10 +63,19 @@ def exposure_warning(settings: Settings) -> str | None:
     )
 
 
+async def _check_store(settings: Settings) -> None:
+    store = open_store(settings.store.get_secret_value())
+    try:
+        await store.check()
+    finally:
+        await store.close()
+
+
 def serve(settings: Settings) -> None:
+    logging.config.dictConfig(_LOGGING)
     # A wrong folder or URL is reported once, and a new SQLite file is made before workers race.
     Catalog(settings.models)
-    asyncio.run(open_store(settings.store.get_secret_value()).close())
+    asyncio.run(_check_store(settings))
     for name, value in settings:
         if value is not None:
             text = value.get_secret_value() if isinstance(value, SecretStr) else str(value)
@@ -76,7 +85,6 @@ def serve(settings: Settings) -> None:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="cnpserve-metrics-"))
             # prometheus_client looks for this when it is imported, which the workers do afresh.
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        logging.config.dictConfig(_LOGGING)
         if warning := exposure_warning(settings):
             logging.getLogger("cnpserve").warning(warning)
         uvicorn.run(
@@ -88,6 +96,7 @@ def serve(settings: Settings) -> None:
             log_config=_LOGGING,
             access_log=False,
             server_header=False,
+            http="cnpserve.api.protocol:GuardedProtocol",
             ws="none",
             proxy_headers=False,
             timeout_keep_alive=75,

@@ -1,29 +1,56 @@
-"""The targets of a GET request: listed one by one, or as a grid."""
+"""A prediction asked for in a query: its targets one by one, as a grid, or `ahead`."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from cnpserve.api.calls import Call
 from cnpserve.api.schemas import PredictionQuery
 from cnpserve.core import values
 from cnpserve.core.arrays import Floats
 from cnpserve.core.engine import Engine
+from cnpserve.core.options import validated
 from cnpserve.core.replies import PredictionReply, as_sent
+from cnpserve.core.requests import PredictionRequest
 from cnpserve.core.state import State
 from cnpserve.errors import InvalidError
 
 
-def target_count(call: Call, query: PredictionQuery) -> int:
-    if bool(query.x) == bool(query.grid):
-        raise InvalidError("Say where to predict, with either x=1&x=2 or grid=START,STOP,COUNT.")
-    if query.x:
-        call.require_at_most("max_targets", len(query.x), "targets")
-        return len(query.x)
-    count = math.prod(_axis(text, index)[2] for index, text in enumerate(query.grid[:8]))
-    call.require_at_most("max_grid", count, "grid points")
-    return count
+def as_request(query: PredictionQuery, engine: Engine) -> PredictionRequest:
+    """What a POST would hold, but for a grid's targets."""
+    if [bool(query.x), bool(query.grid), query.ahead is not None].count(True) != 1:
+        raise InvalidError(
+            "Say where to predict, with one of x=1&x=2, grid=START,STOP,COUNT and ahead=24h."
+        )
+    if query.step is not None and query.ahead is None:
+        raise InvalidError("step goes with ahead. Leave it out when you give x or grid.")
+    fields = {name: getattr(query, name) for name in query.model_fields_set - {"grid"}}
+    if query.x and engine.manifest.inputs.kind == "drawings":
+        raise InvalidError("Drawings do not fit in a query. Send them with POST.", "unsupported")
+    if query.x and engine.family.axes > 1:
+        fields["x"] = [text.split(",") for text in query.x]
+    return validated(PredictionRequest, fields)
+
+
+class Grid:
+    def __init__(self, texts: list[str], engine: Engine) -> None:
+        engine.require("grid")
+        if len(texts) != (axes := engine.family.axes):
+            raise InvalidError(f"This model's x has {axes} axes. Give grid once for each.")
+        self._axes = [_axis(text, index) for index, text in enumerate(texts)]
+        self.size = math.prod(count for _, _, count in self._axes)
+
+    def answer(self, state: State, request: PredictionRequest) -> PredictionReply:
+        """With the grid's points, as times if an end is one."""
+        engine, spans = state.engine, list[Floats]()
+        for index, (*ends, count) in enumerate(self._axes):
+            start, stop = (engine.place(end, f"An end of grid[{index}]") for end in ends)
+            spans.append(np.linspace(start, stop, count))
+        x = values.lattice(spans)
+        engine.transforms.require_on_earth(x, "grid")
+        timed = any(map(values.is_time, self._axes[0][:2]))
+        reply = request.answer(state, x)
+        reply["x"] = engine.as_asked(x[:, 0], timed) if timed else as_sent(x)
+        return reply
 
 
 def _axis(text: str, index: int) -> tuple[str, str, int]:
@@ -34,32 +61,3 @@ def _axis(text: str, index: int) -> tuple[str, str, int]:
             "1 or more."
         )
     return ends[0], ends[1], int(float(count))
-
-
-def _grid(engine: Engine, texts: list[str]) -> tuple[Floats, Any]:
-    """The grid's points, and the same in the form that they were asked in."""
-    engine.require("grid")
-    size = engine.family.axes
-    if len(texts) != size:
-        raise InvalidError(f"This model's x has {size} axes. Give grid once for each.")
-    axes = [_axis(text, index) for index, text in enumerate(texts)]
-    spans: list[Floats] = []
-    for index, (*ends, count) in enumerate(axes):
-        start, stop = (engine.place(end, f"An end of grid[{index}]") for end in ends)
-        spans.append(np.linspace(start, stop, count))
-    x = values.lattice(spans)
-    engine.transforms.require_on_earth(x, "grid")
-    timed = any(map(values.is_time, axes[0][:2]))
-    return x, engine.as_asked(x[:, 0], timed) if timed else as_sent(x)
-
-
-def predict_query(state: State, query: PredictionQuery) -> PredictionReply:
-    engine = state.engine
-    if query.grid:
-        x, as_asked = _grid(engine, query.grid)
-        return {"x": as_asked, **state.prediction(x, query.interval)}
-    if engine.manifest.inputs.kind == "drawings":
-        raise InvalidError("Drawings do not fit in a query. Send them with POST.", "unsupported")
-    one_axis = engine.family.axes == 1
-    listed = query.x if one_axis else [text.split(",") for text in query.x]
-    return state.prediction(engine.targets(listed), query.interval)

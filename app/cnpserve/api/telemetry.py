@@ -9,15 +9,17 @@ from typing import Any
 
 import orjson
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
-from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from cnpserve.api.calls import problem_reply
+from cnpserve.api.replies import problem_reply
 from cnpserve.errors import CnpError
+from cnpserve.sessions.scheduler import AbandonedError
 
 METRICS_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
-_METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"}
+_METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
+_CLIENT_GONE = 499
+"""The status that logs give such a request, by nginx's custom."""
 _is_request_id = re.compile(rb"[\w.:-]{1,128}").fullmatch
 _log = logging.getLogger("cnpserve.request")
 
@@ -83,8 +85,8 @@ class Telemetry:
 
         try:
             await self.app(scope, receive, labelled)
-        except ClientDisconnect:
-            status = 499
+        except AbandonedError:
+            status = _CLIENT_GONE
         except Exception:
             _log.exception("request failed", extra={"fields": {"request_id": request_id.decode()}})
             if not status:

@@ -16,7 +16,10 @@ def serve(
     workers: Annotated[int | None, Option(help="Processes. Default: 1.")] = None,
     store: Annotated[
         str | None,
-        Option(help="sqlite:///PATH, redis://, rediss:// or redis+cluster://. Default: SQLite."),
+        Option(
+            help="sqlite:///PATH, redis://, rediss://, redis+cluster://, redis+sentinel:// or "
+            "unix://. Default: SQLite."
+        ),
     ] = None,
     models: Annotated[Path | None, Option(help="A folder of your own models.")] = None,
 ) -> None:

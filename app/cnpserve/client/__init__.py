@@ -1,1 +1,1 @@
-"""The Python client. `plans` says what to send; the two clients differ only in how they wait."""
+"""The Python client. Plans say what to send; the two clients differ only in how they wait."""

@@ -1,7 +1,7 @@
 """The client for asyncio."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal, Self
 
@@ -9,11 +9,13 @@ import httpx
 
 from cnpserve.client import plans
 from cnpserve.client.exchange import DEFAULT_URL, Outcome, connection, steps
-from cnpserve.client.plans import Plan, Result
+from cnpserve.client.requests import Plan, Result
+from cnpserve.client.session_plans import SessionPlans
 from cnpserve.core.manifest import Card
 from cnpserve.core.suggesting import Goal
 from cnpserve.errors import CnpError
-from cnpserve.results import Prediction, Samples, SessionInfo, Suggestions, Written
+from cnpserve.local import Length
+from cnpserve.results import Prediction, Samples, SessionInfo, Status, Stretch, Suggestions, Written
 
 
 class AsyncClient:
@@ -46,7 +48,7 @@ class AsyncClient:
                     await asyncio.sleep(step)
                 else:
                     outcome = await self._http.send(step)
-            except httpx.TransportError as error:
+            except httpx.RequestError as error:
                 outcome = error
 
     async def session(
@@ -54,28 +56,38 @@ class AsyncClient:
         model: str | None = None,
         *,
         id: str | None = None,
-        window: float | timedelta | None = None,
+        window: Length | None = None,
         transform: Literal["log"] | None = None,
         coordinates: Literal["lonlat"] | None = None,
+        y_min: float | None = None,
+        y_max: float | None = None,
+        timezone: str | None = None,
+        periods: Sequence[Length] | None = None,
+        inputs: int | None = None,
+        tags: Mapping[str, str] | None = None,
+        watch: bool | None = None,
         ttl_seconds: float | timedelta | None = None,
         source: str | None = None,
+        idempotency_key: str | None = None,
     ) -> "AsyncRemoteSession":
-        options = {
-            "model": model,
-            "window": window,
-            "transform": transform,
-            "coordinates": coordinates,
-            "ttl_seconds": ttl_seconds,
-            "source": source,
-        }
-        return AsyncRemoteSession(self, await self._run(plans.create(id, options)))
+        options: dict[str, Any] = {"model": model, "ttl_seconds": ttl_seconds, "source": source}
+        options |= {"window": window, "transform": transform, "coordinates": coordinates}
+        options |= {"y_min": y_min, "y_max": y_max, "timezone": timezone, "periods": periods}
+        options |= {"inputs": inputs, "tags": tags, "watch": watch}
+        return self._opened(await self._run(plans.create(id, options, idempotency_key)))
 
     async def open(self, id: str) -> "AsyncRemoteSession":
-        await self._run(plans.info(id))
-        return AsyncRemoteSession(self, id)
+        return self._opened(await self._run(plans.info(id)))
 
-    async def sessions(self) -> list[SessionInfo]:
-        return await self._run(plans.sessions())
+    def _opened(self, info: SessionInfo) -> "AsyncRemoteSession":
+        session = AsyncRemoteSession(self, str(info.id))
+        session._plans.note(info)
+        return session
+
+    async def sessions(
+        self, *, tags: Mapping[str, str] | None = None, state: str | None = None, now: Any = None
+    ) -> list[SessionInfo]:
+        return await self._run(plans.sessions(tags, state, now))
 
     async def models(self) -> list[Card]:
         return await self._run(plans.models())
@@ -84,16 +96,15 @@ class AsyncClient:
         return await self._run(plans.model(name))
 
     async def predict(
-        self, context_x: Any, context_y: Any, x: Any, *, model: str = "curve", **options: Any
+        self, context_x: Any, context_y: Any, x: Any = None, *, model: str = "curve", **options: Any
     ) -> Prediction:
-        return await self._run(
-            plans.predict_stateless(model, (context_x, context_y), x, self._chunk, options)
-        )
+        points = (context_x, context_y)
+        return await self._run(plans.predict_stateless(model, points, x, self._chunk, options))
 
     async def batch(
-        self, operations: Iterable[Mapping[str, Any]]
+        self, operations: Iterable[Mapping[str, Any]], *, idempotency_key: str | None = None
     ) -> list[Written | Prediction | CnpError]:
-        return await self._run(plans.batch(operations))
+        return await self._run(plans.batch(operations, idempotency_key))
 
     async def alive(self) -> bool:
         return await self._run(plans.is_up("/healthz"))
@@ -118,46 +129,92 @@ class AsyncRemoteSession:
     """`RemoteSession`, with every method awaited."""
 
     def __init__(self, client: AsyncClient, id: str) -> None:
-        self._run, self._chunk, self.id = client._run, client._chunk, id
+        self._run, self._plans, self.id = client._run, SessionPlans(id, client._chunk), id
 
     async def observe(
         self,
         x: Any,
         y: Any,
         *,
+        noise: Any = None,
         score: bool = False,
         allow_leap: bool = False,
         progress: Callable[[int], None] | None = None,
+        idempotency_key: str | None = None,
     ) -> Written:
-        flags = {"score": score, "allow_leap": allow_leap}
+        points, flags = (x, y, noise), {"score": score, "allow_leap": allow_leap}
         return await self._run(
-            plans.write(self.id, "context", (x, y), self._chunk, flags, progress)
+            self._plans.write("context", points, idempotency_key, progress, **flags)
         )
 
-    async def retract(self, x: Any, y: Any) -> Written:
-        return await self._run(plans.write(self.id, "retractions", (x, y), self._chunk))
+    async def retract(
+        self, x: Any, y: Any, *, noise: Any = None, idempotency_key: str | None = None
+    ) -> Written:
+        return await self._run(self._plans.write("retractions", (x, y, noise), idempotency_key))
 
-    async def predict(self, x: Any, *, interval: float | None = None) -> Prediction:
-        return await self._run(plans.predict_in_session(self.id, x, self._chunk, interval))
+    async def predict(
+        self,
+        x: Any = None,
+        *,
+        interval: float | None = None,
+        quantiles: Sequence[float] | None = None,
+        above: float | None = None,
+        ahead: Length | None = None,
+        step: Length | None = None,
+        latent: bool = False,
+    ) -> Prediction:
+        asked = {"interval": interval, "quantiles": quantiles, "above": above, "latent": latent}
+        return await self._run(self._plans.predict(x, ahead=ahead, step=step, **asked))
 
     async def predict_grid(
-        self, *axes: tuple[Any, Any, int], interval: float | None = None
+        self,
+        *axes: tuple[Any, Any, int],
+        interval: float | None = None,
+        quantiles: Sequence[float] | None = None,
+        above: float | None = None,
+        latent: bool = False,
     ) -> Prediction:
-        return await self._run(plans.predict_grid(self.id, axes, interval))
+        asked = {"interval": interval, "quantiles": quantiles, "above": above, "latent": latent}
+        return await self._run(self._plans.predict_grid(axes, **asked))
 
-    async def sample(self, x: Any, count: int = 1, *, seed: int | None = None) -> Samples:
-        return await self._run(plans.sample(self.id, x, count, seed))
+    async def sample(
+        self,
+        x: Any = None,
+        count: int = 1,
+        *,
+        seed: int | None = None,
+        ahead: Length | None = None,
+        step: Length | None = None,
+        latent: bool = False,
+    ) -> Samples:
+        asked = {"count": count, "seed": seed, "ahead": ahead, "step": step, "latent": latent}
+        return await self._run(self._plans.sample(x, **asked))
 
     async def suggest(
-        self, count: int = 1, *, candidates: Any = None, goal: Goal = "explore"
+        self, count: int = 1, *, candidates: Any = None, goal: Goal = "explore", bounds: Any = None
     ) -> Suggestions:
-        return await self._run(plans.suggest(self.id, count, candidates, goal))
+        asked = {"count": count, "candidates": candidates, "goal": goal, "bounds": bounds}
+        return await self._run(self._plans.suggest(**asked))
+
+    async def status(self, now: Any = None) -> Status:
+        return await self._run(self._plans.status(now))
+
+    async def context(self, start: Any = None, end: Any = None) -> Stretch:
+        return await self._run(self._plans.context(start, end))
+
+    async def delete_context(
+        self, start: Any, end: Any, *, idempotency_key: str | None = None
+    ) -> Written:
+        return await self._run(self._plans.delete_context(start, end, idempotency_key))
 
     async def info(self) -> SessionInfo:
-        return await self._run(plans.info(self.id))
+        return await self._run(self._plans.info())
 
-    async def clear(self) -> SessionInfo:
-        return await self._run(plans.clear(self.id))
+    async def update(self, **changes: Any) -> SessionInfo:
+        return await self._run(self._plans.update(changes))
+
+    async def clear(self, *, idempotency_key: str | None = None) -> SessionInfo:
+        return await self._run(self._plans.clear(idempotency_key))
 
     async def delete(self) -> None:
-        await self._run(plans.delete(self.id))
+        await self._run(self._plans.delete())

@@ -1,7 +1,7 @@
 """The client that blocks."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal, Self
 
@@ -9,15 +9,20 @@ import httpx
 
 from cnpserve.client import plans
 from cnpserve.client.exchange import DEFAULT_URL, Outcome, connection, steps
-from cnpserve.client.plans import Plan, Result
+from cnpserve.client.requests import Plan, Result
+from cnpserve.client.session_plans import SessionPlans
 from cnpserve.core.manifest import Card
 from cnpserve.core.suggesting import Goal
 from cnpserve.errors import CnpError
-from cnpserve.results import Prediction, Samples, SessionInfo, Suggestions, Written
+from cnpserve.local import Length
+from cnpserve.results import Prediction, Samples, SessionInfo, Status, Stretch, Suggestions, Written
 
 
 class Client:
-    """A connection to a service. A write that is retried is still applied only once."""
+    """A connection to a service. A write that is retried is still applied only once.
+
+    To repeat a write yourself, after an error or a restart, give it the same `idempotency_key`.
+    """
 
     def __init__(
         self,
@@ -47,7 +52,7 @@ class Client:
                     time.sleep(step)
                 else:
                     outcome = self._http.send(step)
-            except httpx.TransportError as error:
+            except httpx.RequestError as error:
                 outcome = error
 
     def session(
@@ -55,31 +60,41 @@ class Client:
         model: str | None = None,
         *,
         id: str | None = None,
-        window: float | timedelta | None = None,
+        window: Length | None = None,
         transform: Literal["log"] | None = None,
         coordinates: Literal["lonlat"] | None = None,
+        y_min: float | None = None,
+        y_max: float | None = None,
+        timezone: str | None = None,
+        periods: Sequence[Length] | None = None,
+        inputs: int | None = None,
+        tags: Mapping[str, str] | None = None,
+        watch: bool | None = None,
         ttl_seconds: float | timedelta | None = None,
         source: str | None = None,
+        idempotency_key: str | None = None,
     ) -> "RemoteSession":
         """A new session or, given an `id` that exists with these options, that one."""
-        options = {
-            "model": model,
-            "window": window,
-            "transform": transform,
-            "coordinates": coordinates,
-            "ttl_seconds": ttl_seconds,
-            "source": source,
-        }
-        return RemoteSession(self, self._run(plans.create(id, options)))
+        options: dict[str, Any] = {"model": model, "ttl_seconds": ttl_seconds, "source": source}
+        options |= {"window": window, "transform": transform, "coordinates": coordinates}
+        options |= {"y_min": y_min, "y_max": y_max, "timezone": timezone, "periods": periods}
+        options |= {"inputs": inputs, "tags": tags, "watch": watch}
+        return self._opened(self._run(plans.create(id, options, idempotency_key)))
 
     def open(self, id: str) -> "RemoteSession":
         """A session that exists, whatever its options."""
-        self._run(plans.info(id))
-        return RemoteSession(self, id)
+        return self._opened(self._run(plans.info(id)))
 
-    def sessions(self) -> list[SessionInfo]:
-        """All of your sessions that can be read."""
-        return self._run(plans.sessions())
+    def _opened(self, info: SessionInfo) -> "RemoteSession":
+        session = RemoteSession(self, str(info.id))
+        session._plans.note(info)
+        return session
+
+    def sessions(
+        self, *, tags: Mapping[str, str] | None = None, state: str | None = None, now: Any = None
+    ) -> list[SessionInfo]:
+        """Your sessions that can be read: all, or those with these tags and this state."""
+        return self._run(plans.sessions(tags, state, now))
 
     def models(self) -> list[Card]:
         return self._run(plans.models())
@@ -88,18 +103,17 @@ class Client:
         return self._run(plans.model(name))
 
     def predict(
-        self, context_x: Any, context_y: Any, x: Any, *, model: str = "curve", **options: Any
+        self, context_x: Any, context_y: Any, x: Any = None, *, model: str = "curve", **options: Any
     ) -> Prediction:
-        """Predict and store nothing. Options: `interval`, `window`, `transform`, `coordinates`."""
-        return self._run(
-            plans.predict_stateless(model, (context_x, context_y), x, self._chunk, options)
-        )
+        """Predict and store nothing. Options are a session's, a prediction's, and `noise`."""
+        points = (context_x, context_y)
+        return self._run(plans.predict_stateless(model, points, x, self._chunk, options))
 
     def batch(
-        self, operations: Iterable[Mapping[str, Any]]
+        self, operations: Iterable[Mapping[str, Any]], *, idempotency_key: str | None = None
     ) -> list[Written | Prediction | CnpError]:
-        """Each operation is `{session, context?, x?}`. Its error is returned, not raised."""
-        return self._run(plans.batch(operations))
+        """Each operation is a dict, as in the HTTP API. Its error is returned, not raised."""
+        return self._run(plans.batch(operations, idempotency_key))
 
     def alive(self) -> bool:
         return self._run(plans.is_up("/healthz"))
@@ -124,46 +138,93 @@ class RemoteSession:
     """A session in a service. Its methods are those of `cnpserve.Session`."""
 
     def __init__(self, client: Client, id: str) -> None:
-        self._run, self._chunk, self.id = client._run, client._chunk, id
+        self._run, self._plans, self.id = client._run, SessionPlans(id, client._chunk), id
 
     def observe(
         self,
         x: Any,
         y: Any,
         *,
+        noise: Any = None,
         score: bool = False,
         allow_leap: bool = False,
         progress: Callable[[int], None] | None = None,
+        idempotency_key: str | None = None,
     ) -> Written:
         """`progress` is told how many points each request added."""
-        flags = {"score": score, "allow_leap": allow_leap}
-        return self._run(plans.write(self.id, "context", (x, y), self._chunk, flags, progress))
+        points, flags = (x, y, noise), {"score": score, "allow_leap": allow_leap}
+        return self._run(self._plans.write("context", points, idempotency_key, progress, **flags))
 
-    def retract(self, x: Any, y: Any) -> Written:
-        return self._run(plans.write(self.id, "retractions", (x, y), self._chunk))
+    def retract(
+        self, x: Any, y: Any, *, noise: Any = None, idempotency_key: str | None = None
+    ) -> Written:
+        return self._run(self._plans.write("retractions", (x, y, noise), idempotency_key))
 
-    def predict(self, x: Any, *, interval: float | None = None) -> Prediction:
-        return self._run(plans.predict_in_session(self.id, x, self._chunk, interval))
+    def predict(
+        self,
+        x: Any = None,
+        *,
+        interval: float | None = None,
+        quantiles: Sequence[float] | None = None,
+        above: float | None = None,
+        ahead: Length | None = None,
+        step: Length | None = None,
+        latent: bool = False,
+    ) -> Prediction:
+        asked = {"interval": interval, "quantiles": quantiles, "above": above, "latent": latent}
+        return self._run(self._plans.predict(x, ahead=ahead, step=step, **asked))
 
     def predict_grid(
-        self, *axes: tuple[Any, Any, int], interval: float | None = None
+        self,
+        *axes: tuple[Any, Any, int],
+        interval: float | None = None,
+        quantiles: Sequence[float] | None = None,
+        above: float | None = None,
+        latent: bool = False,
     ) -> Prediction:
         """Each axis is (start, stop, count)."""
-        return self._run(plans.predict_grid(self.id, axes, interval))
+        asked = {"interval": interval, "quantiles": quantiles, "above": above, "latent": latent}
+        return self._run(self._plans.predict_grid(axes, **asked))
 
-    def sample(self, x: Any, count: int = 1, *, seed: int | None = None) -> Samples:
-        return self._run(plans.sample(self.id, x, count, seed))
+    def sample(
+        self,
+        x: Any = None,
+        count: int = 1,
+        *,
+        seed: int | None = None,
+        ahead: Length | None = None,
+        step: Length | None = None,
+        latent: bool = False,
+    ) -> Samples:
+        asked = {"count": count, "seed": seed, "ahead": ahead, "step": step, "latent": latent}
+        return self._run(self._plans.sample(x, **asked))
 
     def suggest(
-        self, count: int = 1, *, candidates: Any = None, goal: Goal = "explore"
+        self, count: int = 1, *, candidates: Any = None, goal: Goal = "explore", bounds: Any = None
     ) -> Suggestions:
-        return self._run(plans.suggest(self.id, count, candidates, goal))
+        asked = {"count": count, "candidates": candidates, "goal": goal, "bounds": bounds}
+        return self._run(self._plans.suggest(**asked))
+
+    def status(self, now: Any = None) -> Status:
+        return self._run(self._plans.status(now))
+
+    def context(self, start: Any = None, end: Any = None) -> Stretch:
+        return self._run(self._plans.context(start, end))
+
+    def delete_context(
+        self, start: Any, end: Any, *, idempotency_key: str | None = None
+    ) -> Written:
+        return self._run(self._plans.delete_context(start, end, idempotency_key))
 
     def info(self) -> SessionInfo:
-        return self._run(plans.info(self.id))
+        return self._run(self._plans.info())
 
-    def clear(self) -> SessionInfo:
-        return self._run(plans.clear(self.id))
+    def update(self, **changes: Any) -> SessionInfo:
+        """Change `tags`, `watch`, `ttl_seconds`, `timezone` or `periods`."""
+        return self._run(self._plans.update(changes))
+
+    def clear(self, *, idempotency_key: str | None = None) -> SessionInfo:
+        return self._run(self._plans.clear(idempotency_key))
 
     def delete(self) -> None:
-        self._run(plans.delete(self.id))
+        self._run(self._plans.delete())

@@ -1,83 +1,232 @@
-"""Many sessions' writes and predictions in one call."""
+"""Many sessions' writes, predictions and statuses in one call."""
 
 import asyncio
-from collections.abc import Mapping
-from typing import Any
+from collections import defaultdict
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
+from cnpserve.core import values
+from cnpserve.core.arrays import Floats
+from cnpserve.core.cancelling import checkpoint
 from cnpserve.core.engine import Engine
-from cnpserve.core.options import ID_PATTERN, Strict, validated
+from cnpserve.core.options import ID_PATTERN, SessionOptions, validated
+from cnpserve.core.replies import Notice, PredictionReply, notice
+from cnpserve.core.requests import PredictionRequest
+from cnpserve.core.state import State
 from cnpserve.errors import CnpError, InvalidError, UnavailableError
+from cnpserve.sessions import costs
+from cnpserve.sessions.changes import Change, Points, operation_id
+from cnpserve.sessions.limits import SHORTEST_PNG, Allowance, require_few_pixels
+from cnpserve.sessions.loader import Snapshot
+from cnpserve.sessions.scheduler import CALLER
 from cnpserve.sessions.service import Sessions
-from cnpserve.sessions.writer import Change
-from cnpserve.stores.base import Address
+from cnpserve.stores.base import Address, InBatch
 
-Reply = Mapping[str, Any]
+Result = dict[str, Any]
+"""A problem, or else whichever fields of a write, a prediction and a status were asked for."""
 
 _AT_ONCE = 125
-"""Sessions worked on together. Between such groups, other requests get their turn."""
+"""Sessions worked on together, so that they share trips to the store."""
+_PARSE_MS = 0.02
+_LOOK_MS_PER_VALUE = 0.0002
+_PNG_HEADER_MS = 0.1
 
 
-class Context(Strict):
-    x: Any = Field(description="One entry for each point: a number, a time, a list or a drawing.")
-    y: Any = Field(description="One entry for each point: a number, a list or a label.")
-    noise: Any = Field(None, description="Each point's own sd, or one for all. 0 means exact.")
+class Operation(PredictionRequest):
+    """Its steps come in this order: create, add the context, predict, give the status."""
 
-
-class Operation(Strict):
     session: str = Field(pattern=ID_PATTERN)
-    context: Context | None = Field(None, description="Points to add.")
-    x: Any = Field(None, description="Where to predict, after adding them.")
+    create: SessionOptions | None = Field(None, description="Make the session, as PUT does.")
+    context: Points | None = Field(None, description="Points to add.")
+    score: bool = Field(False, description="Also give each added point's z.")
+    allow_leap: bool = Field(False, description="Accept an x very far from all earlier ones.")
+    status: bool = Field(False, description="Also give the session's status.")
+    now: float | str | None = Field(None, description="The x at which to judge the status.")
+
+    @property
+    def predicts(self) -> bool:
+        return self.x is not None or self.ahead is not None
+
+    def require_coherent(self) -> None:
+        if not (self.context or self.predicts or self.status or self.create):
+            raise InvalidError(
+                "The operation has no create, context, x, ahead or status. Give one or more."
+            )
+        if not self.context and (self.score or self.allow_leap):
+            raise InvalidError("score and allow_leap go with context. Give it, or leave them out.")
+        if not self.status and self.now is not None:
+            raise InvalidError("now goes with status. Set that to true, or leave now out.")
+        if self.x is not None and self.ahead is not None:
+            raise InvalidError("Say where to answer, with either x or ahead.")
+        if self.ahead is None and self.step is not None:
+            raise InvalidError("step goes with ahead. Give that, or leave step out.")
+        if not self.predicts and (asked := self._extras()):
+            raise InvalidError(f"{asked[0]} goes with x or ahead. Give one, or leave it out.")
+
+    def _extras(self) -> list[str]:
+        """The capabilities that the prediction needs."""
+        given = {"interval": self.interval, "quantiles": self.quantiles, "above": self.above}
+        given_too = {"ahead": self.ahead, "latent": self.latent or None}
+        return [name for name, value in {**given, **given_too}.items() if value is not None]
+
+    def checked_targets(self, engine: Engine) -> Floats | None:
+        """Refuse whatever can be refused without the state. Gives x, if there is one."""
+        for capability in self._extras():
+            engine.require(capability)
+        for name, length in (("ahead", self.ahead), ("step", self.step)):
+            if length is not None:
+                values.length(length, name)
+        if self.status:
+            engine.require("status")
+        if self.now is not None:
+            engine.place(self.now, "now")
+        return None if self.x is None else engine.targets(self.x)
 
 
-async def _result(sessions: Sessions, owner: str, operation: Operation, key: str | None) -> Reply:
-    at, context, work = Address(owner, operation.session), operation.context, sessions.work
-    if operation.x is not None:
-        # Targets are checked first, so that an operation that fails has changed nothing.
-        engine = (await sessions.loader.fresh_head(at)).engine
-        await work.run(True, Engine.targets, engine, operation.x)
-    elif context is None:
-        raise InvalidError("The operation has neither context nor x. Give one or both.")
-    if context is not None:
-        change = Change("add", context.x, context.y, key, prefix="context.", noise=context.noise)
-        written = await sessions.writer.apply(at, change)
-        if operation.x is None:
-            return written
-    state = (await sessions.loader.snapshot(at)).state
-    return await work.run(True, lambda: state.prediction(state.engine.targets(operation.x)))
+class _Plan(NamedTuple):
+    refused: dict[int, Result]
+    by_session: dict[str, list[tuple[int, Operation]]]
+    """Each operation with its index in the batch."""
 
 
-async def run_batch(
-    sessions: Sessions, owner: str, sent: list[Any], key: str | None
-) -> list[Reply]:
-    """A result or a problem for each operation. One session's operations run in order."""
-    results: list[Reply] = [{}] * len(sent)
-    by_session: dict[str, list[tuple[int, Operation]]] = {}
+def _planned(sent: list[Any]) -> _Plan:
+    plan = _Plan({}, defaultdict(list))
     for index, fields in enumerate(sent):
+        checkpoint()
         try:
             operation = validated(Operation, fields, f"operations[{index}]")
-            by_session.setdefault(operation.session, []).append((index, operation))
+            operation.require_coherent()
+            plan.by_session[operation.session].append((index, operation))
         except InvalidError as error:
-            results[index] = error.problem()
-    down: list[Reply] = []
+            plan.refused[index] = error.problem()
+    return plan
 
-    async def run(operations: list[tuple[int, Operation]]) -> None:
-        for index, operation in operations:
+
+def _without_repeats(warnings: list[Notice]) -> list[Notice]:
+    return list({warning["message"]: warning for warning in warnings}.values())
+
+
+class Batch:
+    def __init__(self, sessions: Sessions, owner: str, key: str | None) -> None:
+        self._sessions, self._loader, self._work = sessions, sessions.loader, sessions.work
+        self._owner, self._key = owner, key
+        self._id = operation_id(key) if key else None
+        self._allowance = Allowance(sessions.settings)
+        self._results: dict[int, Result] = {}
+        self._store_down: CnpError | None = None
+
+    async def run(self, sent: list[Any]) -> list[Result]:
+        """A result or a problem for each operation. One session's operations run in order."""
+        self._sessions.settings.require_at_most("max_batch", len(sent), "operations")
+        self._results, by_session = await self._work.run(len(sent) * _PARSE_MS, _planned, sent)
+        groups = list(by_session.values())
+        await self._require_within_limits([each for group in groups for _, each in group])
+        for start in range(0, len(groups), _AT_ONCE):
+            await asyncio.gather(*map(self._run_in_order, groups[start : start + _AT_ONCE]))
+        results = [self._results[index] for index in range(len(sent))]
+        if self._store_down and all(r.get("code") == self._store_down.code for r in results):
+            raise self._store_down
+        return results
+
+    async def _require_within_limits(self, operations: list[Operation]) -> None:
+        lists, points, targets = [], 0, 0
+        for operation in operations:
+            if operation.context:
+                lists.append(values.listed(operation.context.x))
+                points += operation.context.size()
+            if operation.x is not None:
+                lists.append(x := values.listed(operation.x))
+                targets += len(x)
+        self._sessions.settings.require_at_most("max_points", points, "points")
+        self._sessions.settings.require_at_most("max_targets", targets, "targets")
+
+        def long_texts() -> list[str]:
+            return [v for x in lists for v in x if type(v) is str and len(v) >= SHORTEST_PNG]
+
+        if texts := await self._work.run((points + targets) * _LOOK_MS_PER_VALUE, long_texts):
+            await self._work.run(len(texts) * _PNG_HEADER_MS, require_few_pixels, texts)
+
+    async def _run_in_order(self, operations: list[tuple[int, Operation]]) -> None:
+        caller = CALLER.get()
+        for step, (index, operation) in enumerate(operations):
+            caller.require_present()
+            if self._store_down:
+                self._results[index] = self._store_down.problem()
+                continue
+            change = None
+            if operation.context:
+                change = Change("add", None, operation.context, operation.score, prefix="context.")
+                change.allow_leap = operation.allow_leap
+                if self._id:
+                    # A line break cannot come in a header, so these keys meet no caller's.
+                    change.key = f"{self._key}\n{index}"
+                    change.batch = InBatch(self._id, step, len(operations))
             try:
-                # A line break cannot come in a header, so these keys meet no caller's.
-                own_key = key and f"{key}\n{index}"
-                results[index] = (
-                    down[0] if down else await _result(sessions, owner, operation, own_key)
-                )
+                self._results[index] = await self._result(operation, change)
             except CnpError as error:
-                results[index] = error.problem()
+                self._results[index] = error.problem()
                 if error.code == UnavailableError.code:
-                    down.append(results[index])
+                    self._store_down = error
 
-    groups = list(by_session.values())
-    for start in range(0, len(groups), _AT_ONCE):
-        await asyncio.gather(*map(run, groups[start : start + _AT_ONCE]))
-    if down and all(result.get("code") == UnavailableError.code for result in results):
-        raise UnavailableError(down[0]["detail"])
-    return results
+    async def _result(self, operation: Operation, change: Change | None) -> Result:
+        at, result, snapshot = Address(self._owner, operation.session), Result(), None
+        if operation.create:
+            head, _ = await self._sessions.ensure(at, operation.create)
+            result = {"count": head.points, "revision": head.revision, "warnings": []}
+        if not (operation.predicts or operation.status):
+            return dict((await self._sessions.writer.apply(at, change)).reply) if change else result
+        # The question is checked first, so that an operation that fails has added nothing.
+        cached, x = await self._loader.parsed(at, lambda engine: self._checked(operation, engine))
+        if change:
+            reply, snapshot = await self._sessions.writer.apply(at, change)
+            result = dict(reply)
+        try:
+            snapshot = snapshot or await self._loader.snapshot(at, predicting=operation.predicts)
+            await self._answer(at, operation, snapshot, x, cached.engine, result)
+        except CnpError as error:
+            if not change or isinstance(error, UnavailableError):
+                raise
+            # A problem here would invite the caller to send the points again.
+            message = f"The points were added, but: {error.detail}"
+            result["warnings"] = [*result["warnings"], notice("not_answered", message)]
+        return result
+
+    async def _checked(self, operation: Operation, engine: Engine) -> Floats | None:
+        targets = 0 if operation.x is None else len(values.listed(operation.x))
+        cost = engine.family.cost(points=targets)
+        return await self._work.run(cost, operation.checked_targets, engine)
+
+    async def _answer(
+        self,
+        at: Address,
+        operation: Operation,
+        snapshot: Snapshot,
+        x: Floats | None,
+        parsed_by: Engine,
+        result: Result,
+    ) -> None:
+        """Add the status and the prediction to `result`."""
+        state = snapshot.state
+        result["count"], result["revision"] = state.summary.count, state.revision
+        warnings = result.setdefault("warnings", [])
+        if operation.status:
+            result["status"] = await self._work.run(
+                costs.status(state), state.status, operation.now
+            )
+        if operation.predicts:
+            self._loader.keep(at, snapshot, predicting=True)
+            result.update(await self._prediction(operation, state, x, parsed_by))
+            result["warnings"] = _without_repeats(warnings + result["warnings"])
+
+    async def _prediction(
+        self, operation: Operation, state: State, x: Floats | None, parsed_by: Engine
+    ) -> PredictionReply:
+        if operation.ahead is not None:
+            x = await self._work.run(0, operation.targets, state)
+        assert x is not None
+        levels = len(operation.quantiles or ())
+        self._allowance.take(len(x), levels)
+        cost = costs.predicting(state, len(x), levels)
+        still_valid = operation.ahead is not None or state.engine is parsed_by
+        return await self._work.run(cost, operation.answer, state, x if still_valid else None)

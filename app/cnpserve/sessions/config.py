@@ -1,4 +1,4 @@
-"""What is stored about a session when it is made, and never changes."""
+"""What is stored about a session besides its points."""
 
 import orjson
 from pydantic import BaseModel, ValidationError
@@ -29,6 +29,9 @@ class Config(BaseModel):
             return cls.model_validate_json(data)
         except (orjson.JSONDecodeError, ValidationError, KeyError, TypeError):
             raise unreadable() from None
+
+    def with_options(self, options: SessionOptions) -> "Config":
+        return Config(encoder=self.encoder, options=options)
 
     def engine(self, catalog: Catalog) -> Engine:
         model, earlier = catalog.compatible(self.options.model, self.encoder)

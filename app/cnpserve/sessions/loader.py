@@ -1,8 +1,8 @@
 """Read sessions from the store, fetching and folding only what is new since the last time."""
 
-import asyncio
+from collections.abc import Awaitable, Callable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import orjson
 
@@ -10,16 +10,25 @@ from cnpserve.core.catalog import Catalog
 from cnpserve.core.engine import Engine
 from cnpserve.core.families.base import Metadata
 from cnpserve.core.state import State
+from cnpserve.core.status.baseline import Baseline
 from cnpserve.core.summary import Summary, unreadable
-from cnpserve.errors import ConflictError, NotFoundError
+from cnpserve.errors import ConflictError, InvalidError, NotFoundError
 from cnpserve.sessions.cache import Cache
 from cnpserve.sessions.config import Config
+from cnpserve.sessions.scheduler import Scheduler
 from cnpserve.stores.base import NOWHERE, Address, Head, Log, Store
 
-_HEAD_BYTES = 800
-_VIEW_BYTES = 120_000
-"""With four times the summary's size, an upper estimate of the memory that a view takes."""
-_FOLDED_INLINE = 200_000
+Result = TypeVar("Result")
+
+_HEAD_BYTES = 1000
+_SNAPSHOT_BYTES = 4000
+_POSTERIOR_BYTES = 120_000
+"""With three times the summary's size, an upper estimate of the memory that a posterior takes."""
+_FOLD_MS_PER_ENTRY = 0.05
+_FOLDED_BYTES_PER_MS = 50_000
+_REMEMBERED_CONFIGS = 16_384
+_NOT_THE_ENGINES: dict[str, object] = {"tags": {}, "ttl_seconds": None, "source": None}
+"""Sessions that differ only in these options share an engine."""
 
 
 def missing(at: Address) -> NotFoundError:
@@ -32,9 +41,9 @@ def missing(at: Address) -> NotFoundError:
 class CachedHead(NamedTuple):
     """Enough to prepare a write. It may be out of date, which the store sees from the token."""
 
+    head: Head
+    config: Config
     engine: Engine
-    incarnation: bytes
-    token: bytes
     metadata: Metadata
 
 
@@ -46,32 +55,46 @@ class Snapshot(NamedTuple):
 
 
 class Loader:
-    def __init__(self, catalog: Catalog, store: Store, cache_bytes: int) -> None:
-        self.store = store
-        self.heads: Cache[Address, CachedHead] = Cache(cache_bytes // 4)
-        self._snapshots: Cache[Address, Snapshot] = Cache(cache_bytes - cache_bytes // 4)
+    def __init__(self, catalog: Catalog, store: Store, work: Scheduler, cache_bytes: int) -> None:
+        self.store, self.work = store, work
+        self.heads: Cache[Address, CachedHead] = Cache(cache_bytes // 8)
+        self.snapshots: Cache[Address, Snapshot] = Cache(cache_bytes - cache_bytes // 8)
         self.damaged: Cache[Address, bool] = Cache(10_000)
         """Sessions whose last read failed. A write to one reads it first."""
 
         @lru_cache(1024)
+        def engine(stored: bytes) -> Engine:
+            return Config.from_bytes(stored).engine(catalog)
+
+        @lru_cache(_REMEMBERED_CONFIGS)
         def opened(stored: bytes) -> tuple[Config, Engine]:
             config = Config.from_bytes(stored)
-            return config, config.engine(catalog)
+            shared = config.with_options(config.options.model_copy(update=_NOT_THE_ENGINES))
+            return config, engine(shared.to_bytes())
 
         self.opened = opened
 
     def forget(self, at: Address) -> None:
         self.heads.drop(at)
-        self._snapshots.drop(at)
+        self.snapshots.drop(at)
 
     def remember(self, at: Address, head: Head) -> CachedHead:
-        engine = self.opened(head.config)[1]
         try:
-            cached = CachedHead(engine, head.incarnation, head.token, orjson.loads(head.metadata))
+            cached = CachedHead(head, *self.opened(head.config), orjson.loads(head.metadata))
         except orjson.JSONDecodeError:
             raise unreadable() from None
-        self.heads.put(at, cached, _HEAD_BYTES + 4 * len(head.metadata))
+        self.heads.put(at, cached, _HEAD_BYTES + 4 * (len(head.metadata) + len(head.config)))
         return cached
+
+    def keep(self, at: Address, snapshot: Snapshot, predicting: bool = False) -> None:
+        """Cache it. A state takes several times the memory once it has been predicted from."""
+        summary = snapshot.state.summary
+        size = summary.keys.nbytes + summary.sums.nbytes
+        if predicting or snapshot.state.conditioned:
+            size += _POSTERIOR_BYTES + 3 * size
+        if snapshot.state.baseline:
+            size += snapshot.state.baseline.nbytes
+        self.snapshots.put(at, snapshot, _SNAPSHOT_BYTES + size)
 
     async def fresh_head(self, at: Address) -> CachedHead:
         if not (head := await self.store.head(at)):
@@ -79,32 +102,47 @@ class Loader:
             raise missing(at)
         return self.remember(at, head)
 
-    async def snapshot(self, at: Address, keep: bool = True) -> Snapshot:
-        """The session as it is now. `keep` caches it."""
-        known = self._snapshots.get(at)
+    async def parsed(
+        self, at: Address, parse: Callable[[Engine], Awaitable[Result]]
+    ) -> tuple[CachedHead, Result]:
+        """Parse by the session's cached options, but refuse only by those that it has now."""
+        if cached := self.heads.get(at):
+            try:
+                return cached, await parse(cached.engine)
+            except InvalidError:
+                if (fresh := await self.fresh_head(at)).engine is cached.engine:
+                    raise
+        else:
+            fresh = await self.fresh_head(at)
+        return fresh, await parse(fresh.engine)
+
+    async def snapshot(self, at: Address, keep: bool = True, predicting: bool = False) -> Snapshot:
+        """The session as it is now. `keep` caches it, with room for a posterior if `predicting`."""
+        known = self.snapshots.get(at)
         if not (log := await self.store.read(at, known.log.end if known else NOWHERE)):
             self.forget(at)
             raise missing(at)
         config, engine = self.opened(log.head.config)
         start = [known.state.summary] if known and not log.whole else []
-        try:
-            if known and start and not log.summaries:
-                state = known.state
-            elif len(log.summaries) > 32 or sum(map(len, log.summaries)) > _FOLDED_INLINE:
-                state = await asyncio.to_thread(_folded, engine, start, log)
-            else:
-                state = _folded(engine, start, log)
-        except ConflictError:
-            self.damaged.put(at, True, 1)
-            raise
+        if known and start and not log.summaries and known.state.engine is engine:
+            state = known.state
+        else:
+            cost = len(log.summaries) * _FOLD_MS_PER_ENTRY
+            cost += sum(map(len, log.summaries)) / _FOLDED_BYTES_PER_MS
+            baseline = known.state.baseline if known else None
+            try:
+                state = await self.work.run(cost, _folded, engine, start, log, baseline)
+            except ConflictError:
+                self.damaged.put(at, True, 1)
+                raise
         self.damaged.drop(at)
         snapshot = Snapshot(Log(log.head, log.end, True, []), config, state)
         if keep or known:
-            self._snapshots.put(at, snapshot, _VIEW_BYTES + 4 * state.summary.sums.nbytes)
+            self.keep(at, snapshot, predicting)
         return snapshot
 
 
-def _folded(engine: Engine, start: list[Summary], log: Log) -> State:
+def _folded(engine: Engine, start: list[Summary], log: Log, baseline: Baseline | None) -> State:
     parts = [*start, *map(Summary.from_bytes, log.summaries)]
     try:
         summary = engine.fold(parts)
@@ -112,4 +150,4 @@ def _folded(engine: Engine, start: list[Summary], log: Log) -> State:
         raise unreadable() from None
     if summary.count != log.head.points or not parts:
         raise unreadable()
-    return State(engine, summary, log.head.revision)
+    return State(engine, summary, log.head.revision, baseline)

@@ -1,4 +1,4 @@
-"""Make, describe, list and delete sessions."""
+"""Make, describe, change and delete sessions."""
 
 import asyncio
 import hashlib
@@ -9,19 +9,23 @@ from typing import Any
 import orjson
 
 from cnpserve.core.catalog import Catalog
-from cnpserve.core.engine import Engine
-from cnpserve.core.options import Options, SessionOptions
+from cnpserve.core.options import OptionChanges, Options, SessionOptions
 from cnpserve.core.summary import EMPTY
 from cnpserve.errors import ConflictError, NotFoundError
+from cnpserve.sessions.changes import key_reused
 from cnpserve.sessions.config import Config
 from cnpserve.sessions.loader import Loader, missing
-from cnpserve.sessions.work import Work
-from cnpserve.sessions.writer import Writer, key_reused
+from cnpserve.sessions.scheduler import Scheduler
+from cnpserve.sessions.writer import Writer
+from cnpserve.settings import Settings
 from cnpserve.stores.base import NONCE_BYTES, Address, Head, Store
 
-Reply = dict[str, Any]
+Description = dict[str, Any]
+"""A session's id, the fields of its `SessionOptions`, and those of a `StateReply`."""
 
 _LISTED_AT_ONCE = 32
+_LABELS = {"tags", "watch"}
+"""These do not change what points mean, so a PUT that leaves them out takes them as they are."""
 
 
 def _differing(asked: SessionOptions, held: SessionOptions, names: set[str]) -> str:
@@ -34,42 +38,45 @@ def _differing(asked: SessionOptions, held: SessionOptions, names: set[str]) -> 
 
 def _given(options: SessionOptions) -> set[str]:
     """A copy takes from its source whatever is left out; any other session takes the default."""
-    return options.model_fields_set if options.source else set(SessionOptions.model_fields)
+    if options.source:
+        return options.model_fields_set
+    return options.model_fields_set | (SessionOptions.model_fields.keys() - _LABELS)
 
 
 class Sessions:
-    def __init__(self, catalog: Catalog, store: Store, cache_bytes: int) -> None:
-        self.catalog, self.store, self.work = catalog, store, Work()
-        self.loader = Loader(catalog, store, cache_bytes)
-        self.writer = Writer(self.loader, self.work)
+    def __init__(self, catalog: Catalog, store: Store, settings: Settings) -> None:
+        self.catalog, self.store, self.settings = catalog, store, settings
+        self.work = Scheduler(settings.max_queue)
+        self.loader = Loader(catalog, store, self.work, settings.cache_megabytes * 2**20)
+        self.writer = Writer(self.loader)
 
-    async def create(self, owner: str, options: SessionOptions, key: str | None) -> Reply:
+    async def create(self, owner: str, options: SessionOptions, key: str | None) -> Address:
         """Make a session under a new id. The same owner and key always give the same id."""
-        if key is None:
-            return (await self.ensure(Address(owner, secrets.token_hex(16)), options))[0]
-        id = hashlib.sha256(f"{owner}\n{key}".encode()).hexdigest()[:32]
+        at = Address(owner, secrets.token_hex(16))
+        if key is not None:
+            at = Address(owner, hashlib.sha256(f"{owner}\n{key}".encode()).hexdigest()[:32])
         try:
-            return (await self.ensure(Address(owner, id), options))[0]
+            await self.ensure(at, options)
         except ConflictError as error:
             raise (key_reused() if error.code == "session_exists" else error) from None
+        return at
 
-    async def ensure(self, at: Address, options: SessionOptions) -> tuple[Reply, bool]:
-        """The session, made if need be, and whether it is new."""
+    async def ensure(self, at: Address, options: SessionOptions) -> tuple[Head, bool]:
+        """The session's head, made if need be, and whether it is new."""
         incarnation = os.urandom(NONCE_BYTES)
         head = await self.store.head(at) or await self._make(at, options, incarnation)
-        held = self.loader.opened(head.config)[0].options
+        held = self.loader.remember(at, head).config.options
         if differing := _differing(options, held, _given(options)):
             raise ConflictError(
-                f"The session exists, and its {differing}. Send those options, or delete it first.",
+                f"The session exists, and its {differing}. Send those options, change them with "
+                "PATCH, or delete it first.",
                 "session_exists",
             )
-        self.loader.remember(at, head)
-        return await self.describe(at), head.incarnation == incarnation
+        return head, head.incarnation == incarnation
 
     async def _make(self, at: Address, options: SessionOptions, incarnation: bytes) -> Head:
         if options.source is None:
-            engine, summary = Engine(self.catalog.find(options.model), options), EMPTY
-            engine.require_inputs()
+            manifest, summary = self.catalog.find(options.model).manifest, EMPTY
         else:
             _, source, state = await self.loader.snapshot(Address(at.owner, options.source))
             fixed = options.model_fields_set & Options.model_fields.keys()
@@ -79,18 +86,36 @@ class Sessions:
                     "options_conflict",
                 )
             options = source.options.model_copy(update=options.model_dump(exclude_unset=True))
-            engine, summary = state.engine, state.summary
-        config = Config(encoder=engine.manifest.encoder, options=options).to_bytes()
+            manifest, summary = state.engine.manifest, state.summary
+        config = Config(encoder=manifest.encoder, options=options).to_bytes()
+        engine = self.loader.opened(config)[1]
+        engine.require_inputs()
         metadata = orjson.dumps(engine.family.metadata(summary))
         head = Head(config, incarnation, incarnation, metadata, summary.count, revision=0)
-        return await self.store.create(at, head, summary.to_bytes(), options.ttl_seconds)
+        ttl, quota = options.ttl_seconds, self.settings.max_sessions
+        return await self.store.create(at, head, summary.to_bytes(), ttl, quota)
 
-    async def describe(self, at: Address) -> Reply:
+    async def update(self, at: Address, changes: OptionChanges) -> None:
+        """Change options, and start the session's lifetime again."""
+        head, token = await self.store.head(at), os.urandom(NONCE_BYTES)
+        # Where another change comes between, this one is made again on top of it.
+        while head:
+            config = self.loader.opened(head.config)[0]
+            options = changes.applied(config.options)
+            stored = config.with_options(options).to_bytes()
+            self.loader.opened(stored)  # Refuses options that the model does not support.
+            head = await self.store.reconfigure(at, head, stored, options.ttl_seconds, token)
+            if head and head.config == stored:
+                self.loader.remember(at, head)
+                return
+        raise missing(at)
+
+    async def describe(self, at: Address) -> Description:
         _, config, state = await self.loader.snapshot(at, keep=False)
         return {"id": at.id, **config.options.model_dump(), **state.description()}
 
-    async def page(self, owner: str, cursor: str, limit: int) -> Reply:
-        async def listed(id: str) -> Reply | None:
+    async def page(self, owner: str, cursor: str, limit: int) -> dict[str, Any]:
+        async def listed(id: str) -> Description | None:
             try:
                 return await self.describe(Address(owner, id))
             except NotFoundError:

@@ -1,178 +1,167 @@
 """Writes. The common one is a single round trip; those that depend on the state read it first."""
 
 import asyncio
-import hashlib
-import os
 import random
 import time
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from itertools import count
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import orjson
 
-from cnpserve.core.context import Context
 from cnpserve.core.engine import Engine
 from cnpserve.core.replies import WrittenReply
-from cnpserve.core.state import State, written
-from cnpserve.core.summary import EMPTY, Summary
-from cnpserve.core.values import listed
-from cnpserve.errors import CnpError, InvalidError, UnavailableError
-from cnpserve.sessions.loader import Loader, missing
-from cnpserve.sessions.work import Work, large_context, large_prediction
-from cnpserve.stores.base import NONCE_BYTES, OPERATION_BYTES, Address, Receipt, Write
+from cnpserve.core.state import Outcome, State, written
+from cnpserve.errors import CnpError, UnavailableError
+from cnpserve.sessions import costs
+from cnpserve.sessions.changes import Change, Prepared, deleted_by, key_reused, prepare
+from cnpserve.sessions.loader import CachedHead, Loader, Snapshot, missing
+from cnpserve.stores.base import Address, Log, Position, Receipt, Write
 
 TAIL_ENTRIES = 128
 TAIL_BYTES = 64_000
 """A log is folded when its tail passes either of these."""
 _PATIENCE_SECONDS = 10
-_NO_TOKEN = bytes(NONCE_BYTES)
+_ATTEMPTS_WITH_STATUS = 2
+"""After these, a write that is racing others goes in without a status, which a listing mends."""
 
 
-def key_reused() -> InvalidError:
-    return InvalidError(
-        "This Idempotency-Key came before with another request, so nothing was done. Use a new "
-        "key for each new request.",
-        "idempotency_key_reused",
-    )
+class Applied(NamedTuple):
+    reply: WrittenReply
+    snapshot: Snapshot | None
+    """The session just after the write, where that is known without reading it."""
 
 
-@dataclass(slots=True)
-class Change:
-    """A write as it was asked for."""
-
-    kind: Literal["add", "retract", "clear"]
-    x: Any = None
-    y: Any = None
-    key: str | None = None
-    score: bool = False
-    allow_leap: bool = False
-    prefix: str = ""
-    """Where x and y stand in the request, for errors."""
-    noise: Any = None
+class _Attempt(NamedTuple):
+    prepared: Prepared
+    receipt: Receipt
+    reply: WrittenReply | None = None
+    snapshot: Snapshot | None = None
 
 
-class Prepared(NamedTuple):
-    engine: Engine
-    points: Context
-    summary: Summary
-    write: Write
-
-
-def _prepared(engine: Engine, change: Change, token: bytes) -> Prepared:
-    points, summary = Context(EMPTY.sums, EMPTY.sums), EMPTY
-    if change.kind != "clear":
-        points = engine.nonempty_context(change.x, change.y, change.noise, change.prefix)
-        family = engine.family
-        summary = family.encode(points) if change.kind == "add" else family.retraction(points)
-    if change.score:
-        engine.require("score")
-    marks = os.urandom(OPERATION_BYTES + NONCE_BYTES)
-    operation, nonce = marks[:OPERATION_BYTES], marks[OPERATION_BYTES:]
-    fingerprint = nonce
-    if change.key is not None:
-        operation = hashlib.blake2b(change.key.encode(), digest_size=OPERATION_BYTES).digest()
-        named = orjson.dumps([change.kind, points.labels])
-        content = b"".join([named, points.x.tobytes(), points.y.tobytes()])
-        if points.noise is not None:
-            content += points.noise.tobytes()
-        fingerprint = hashlib.sha256(content).digest()[:NONCE_BYTES]
-    write = Write(operation, fingerprint, nonce, token, summary.to_bytes(), summary.count)
-    return Prepared(engine, points, summary, write)
-
-
-def _checked(state: State, change: Change, prepared: Prepared) -> tuple[Write, WrittenReply]:
-    """The write, once the state allows it, and the state's own reply."""
-    _, points, summary, write = prepared
-    if change.kind == "add":
-        outcome = state.add(points, summary, change.score, change.allow_leap)
-    else:
-        outcome = state.retract(summary) if change.kind == "retract" else state.clear()
-    write = write._replace(
-        new_token=write.nonce if outcome.outdates_metadata else b"",
-        new_metadata=orjson.dumps(state.family.metadata(outcome.state.summary)),
-        replaces=change.kind == "clear",
-    )
-    return write, outcome.reply
+def _judged(state: State, prepared: Prepared, with_status: bool) -> tuple[Write, Outcome]:
+    write, outcome = prepared.judged(state)
+    return write, outcome
 
 
 class Writer:
-    def __init__(self, loader: Loader, work: Work) -> None:
-        self.loader, self.store, self.work = loader, loader.store, work
+    def __init__(self, loader: Loader) -> None:
+        self.loader, self.store, self.work = loader, loader.store, loader.work
         self._turns: WeakValueDictionary[Address, asyncio.Lock] = WeakValueDictionary()
         self._compacting: set[Address] = set()
 
-    async def apply(self, at: Address, change: Change) -> WrittenReply:
-        cached = self.loader.heads.get(at) or await self.loader.fresh_head(at)
-        try:
-            prepared = await self._prepare(cached.engine, change, cached.token)
-        except CnpError:
-            # The session may be gone, or have been made again with a model that takes this.
-            fresh = await self.loader.fresh_head(at)
-            if fresh.incarnation == cached.incarnation:
-                raise
-            return await self.apply(at, change)
-        engine, receipt = cached.engine, None
-        reply: WrittenReply | None = None
-        if (
-            change.kind == "add"
-            and not change.score
-            and not self.loader.damaged.get(at)
-            and engine.family.admits(cached.metadata, prepared.points)
-        ):
-            receipt = await self.store.append(at, prepared.write)
-        if not receipt or receipt.outcome == "stale":
+    async def apply(self, at: Address, change: Change) -> Applied:
+        cached, prepared = await self.loader.parsed(at, lambda e: self._prepare(e, change))
+        attempt = await self._without_state(at, cached, prepared)
+        if not attempt:
             async with self._turns.setdefault(at, asyncio.Lock()):
-                prepared, receipt, reply = await self._read_and_append(at, change, prepared)
+                attempt = await self._with_state(at, prepared)
+        prepared, receipt, reply, snapshot = attempt
         if receipt.outcome == "missing":
             self.loader.forget(at)
             raise missing(at)
-        if receipt.outcome == "repeat" and receipt.fingerprint != prepared.write.fingerprint:
+        if receipt.outcome == "repeat" and not prepared.repeats(receipt.fingerprint):
             raise key_reused()
         if receipt.tail_entries >= TAIL_ENTRIES or receipt.tail_bytes >= TAIL_BYTES:
             await self._compact(at)
-        if not reply or receipt.outcome == "repeat":
+        if not reply:
             reply = written(prepared.engine, receipt.points, receipt.revision)
             if change.score:
-                reply["z"] = [None] * len(prepared.points.x)
+                reply["z"] = [None] * len(prepared.context.x)
+            if change.kind == "delete":
+                reply["deleted"] = deleted_by(receipt.fingerprint)
         # Other writers may have added points since the state was read.
         reply["count"], reply["revision"] = receipt.points, receipt.revision
-        return reply
+        return Applied(reply, snapshot)
 
-    async def _prepare(self, engine: Engine, change: Change, token: bytes) -> Prepared:
-        large = large_context(engine, max(len(listed(change.x)), len(listed(change.y))))
-        return await self.work.run(large, _prepared, engine, change, token)
+    async def _prepare(self, engine: Engine, change: Change) -> Prepared:
+        cost = engine.family.cost(points=change.size())
+        return await self.work.run(cost, prepare, engine, change)
 
-    async def _read_and_append(
-        self, at: Address, change: Change, prepared: Prepared
-    ) -> tuple[Prepared, Receipt, WrittenReply | None]:
-        deadline, incarnation = time.monotonic() + _PATIENCE_SECONDS, None
-        while time.monotonic() < deadline:
-            log, _, state = await self.loader.snapshot(at)
-            head = log.head
-            if head.incarnation != (incarnation := incarnation or head.incarnation):
-                return prepared, Receipt("missing"), None
-            if state.engine is not prepared.engine:
-                prepared = await self._prepare(state.engine, change, head.token)
-            large = change.score and large_prediction(state.engine, len(prepared.points.x))
+    async def _without_state(
+        self, at: Address, cached: CachedHead, prepared: Prepared
+    ) -> _Attempt | None:
+        """Append points that the session's metadata is enough to admit."""
+        change, engine = prepared.change, prepared.engine
+        if change.kind != "add" or change.score or self.loader.damaged.get(at):
+            return None
+        for last_try in (False, True):
+            if cached.config.options.watch or cached.engine is not engine:
+                break
+            if not engine.family.admits(cached.metadata, prepared.context):
+                break
+            head = cached.head
+            write = prepared.write._replace(token=head.token, seen_metadata=head.metadata)
+            if (receipt := await self.store.append(at, write)).outcome != "stale":
+                return _Attempt(prepared, receipt)
+            if not last_try:
+                cached = await self.loader.fresh_head(at)
+        return None
+
+    async def _with_state(self, at: Address, prepared: Prepared) -> _Attempt:
+        """Judge the write by the state, and append it unless that has changed meanwhile."""
+        change, incarnation = prepared.change, None
+        # A watched session's cached state is tried unread: the store says if it is out of date.
+        known = self.loader.snapshots.get(at)
+        if known and known.config.options.watch and known.state.engine is prepared.engine:
             try:
-                write, reply = await self.work.run(large, _checked, state, change, prepared)
+                if attempt := await self._attempt(at, known, prepared, with_status=True):
+                    return attempt
+            except UnavailableError:
+                raise
             except CnpError:
-                # A repeat of a retraction looks wrong just because the first one worked.
-                receipt = await self.store.append(at, prepared.write._replace(token=_NO_TOKEN))
-                if receipt.outcome != "repeat":
+                pass  # Only the state as it is now may refuse a write.
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        for attempts in count():
+            snapshot = await self.loader.snapshot(at, predicting=change.score)
+            incarnation = incarnation or snapshot.log.head.incarnation
+            if snapshot.log.head.incarnation != incarnation:
+                return _Attempt(prepared, Receipt("missing"))
+            if snapshot.state.engine is not prepared.engine:
+                prepared = await self._prepare(snapshot.state.engine, change)
+            with_status = snapshot.config.options.watch and attempts < _ATTEMPTS_WITH_STATUS
+            try:
+                if attempt := await self._attempt(at, snapshot, prepared, with_status):
+                    return attempt
+            except UnavailableError:
+                raise
+            except CnpError:
+                # A repeat of a retraction looks wrong just because the first one worked. With a
+                # token that matches nothing, the store only says whether this is a repeat.
+                if (receipt := await self.store.append(at, prepared.write)).outcome != "repeat":
                     raise
-                return prepared, receipt, None
-            receipt = await self.store.append(at, write._replace(token=head.token))
-            if receipt.outcome == "applied":
-                head = head._replace(
-                    token=write.new_token or head.token, metadata=write.new_metadata
-                )
-            if receipt.outcome != "stale":
-                self.loader.remember(at, head)
-                return prepared, receipt, reply
+                return _Attempt(prepared, receipt)
+            if time.monotonic() > deadline and attempts >= _ATTEMPTS_WITH_STATUS:
+                break
             await asyncio.sleep(random.random() * 0.005)
         raise UnavailableError("Too many writers are changing this session. Try again.", "busy")
+
+    async def _attempt(
+        self, at: Address, before: Snapshot, prepared: Prepared, with_status: bool
+    ) -> _Attempt | None:
+        """None if the session has moved on from `before` in a way that matters to this write."""
+        log, config, state = before
+        change = prepared.change
+        cost = costs.writing(state, change.size(), change.score)
+        write, outcome = await self.work.run(cost, _judged, state, prepared, with_status)
+        # A status, or what is left after a delete, holds only if nothing at all came between.
+        after = log.end if with_status or change.kind == "delete" else None
+        receipt = await self.store.append(at, write._replace(token=log.head.token, after=after))
+        if receipt.outcome != "applied":
+            return None if receipt.outcome == "stale" else _Attempt(prepared, receipt)
+        head = log.head._replace(
+            token=write.new_token or log.head.token,
+            metadata=write.new_metadata,
+            points=receipt.points,
+            revision=receipt.revision,
+        )
+        self.loader.remember(at, head)
+        snapshot = None
+        if after:
+            end = Position(receipt.revision, write.nonce)
+            snapshot = Snapshot(Log(head, end, True, []), config, outcome.state)
+            self.loader.keep(at, snapshot)
+        return _Attempt(prepared, receipt, outcome.reply, snapshot)
 
     async def _compact(self, at: Address) -> None:
         if at in self._compacting:

@@ -1,0 +1,92 @@
+"""Take in a request's body within bounds on its size, its pace and the memory that bodies hold."""
+
+import asyncio
+import zlib
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import ExitStack
+
+from starlette.types import Receive
+
+from cnpserve.errors import InvalidError, UnavailableError, error_for
+from cnpserve.sessions.scheduler import AbandonedError
+
+_ROOM_WAIT_SECONDS = 10
+_LEAST_PROGRESS_BYTES = 4096
+"""An upload has stalled if less than this arrives in `stall_seconds`."""
+_INFLATED_AT_ONCE = 2**18
+_GZIP_FORMAT = zlib.MAX_WBITS + 16
+
+
+class Room:
+    """A number of bytes that each owner's requests may hold at once."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._taken: Counter[str] = Counter()
+        self._freed = asyncio.Event()
+
+    async def take(self, owner: str, size: int, until: ExitStack) -> None:
+        """Wait for room, and hold it until `until` is closed. One request alone always fits."""
+        size = min(size, self._capacity)
+        try:
+            async with asyncio.timeout(_ROOM_WAIT_SECONDS):
+                while self._taken[owner] + size > self._capacity:
+                    self._freed.clear()
+                    await self._freed.wait()
+        except TimeoutError:
+            raise UnavailableError(
+                "Your other large requests fill the memory that is set aside for them. Try again "
+                "when some have been answered.",
+                "busy",
+            ) from None
+        self._taken[owner] += size
+        until.callback(self._free, owner, size)
+
+    def _free(self, owner: str, size: int) -> None:
+        self._taken[owner] -= size
+        self._freed.set()
+
+
+async def arriving(receive: Receive, stall_seconds: float) -> AsyncIterator[bytes]:
+    """The body's chunks, for as long as they keep coming."""
+    clock, more = asyncio.get_running_loop().time, True
+    patience, progress = stall_seconds, 0
+    while more:
+        started = clock()
+        try:
+            async with asyncio.timeout(patience):
+                message = await receive()
+        except TimeoutError:
+            detail = (
+                f"The body stalled for {stall_seconds:g} s (CNP_STALL_SECONDS), so nothing was "
+                "done. Send it again."
+            )
+            raise error_for(408, detail, "request_timeout") from None
+        if message["type"] == "http.disconnect":
+            raise AbandonedError
+        chunk, more = message.get("body", b""), message.get("more_body", False)
+        patience, progress = patience - (clock() - started), progress + len(chunk)
+        if progress >= _LEAST_PROGRESS_BYTES:
+            patience, progress = stall_seconds, 0
+        yield chunk
+
+
+async def inflated(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """A gzip stream's content, in pieces, so that a limit is met before much has been inflated."""
+    inflater = zlib.decompressobj(_GZIP_FORMAT)
+    try:
+        async for chunk in chunks:
+            yield inflater.decompress(chunk, _INFLATED_AT_ONCE)
+            while inflater.unconsumed_tail and not inflater.eof:
+                await asyncio.sleep(0)
+                yield inflater.decompress(inflater.unconsumed_tail, _INFLATED_AT_ONCE)
+            if inflater.unused_data:
+                raise zlib.error("more follows its end")
+        if not inflater.eof:
+            raise zlib.error("it is cut short")
+    except zlib.error as error:
+        raise InvalidError(
+            f"The body is not one gzip stream, as Content-Encoding says it is: {error}.",
+            "invalid_encoding",
+        ) from None

@@ -1,0 +1,156 @@
+"""What to send for each of a session's methods."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from cnpserve.client import plans
+from cnpserve.client.plans import fields
+from cnpserve.client.requests import (
+    Plan,
+    Request,
+    joined,
+    key_of_part,
+    parts,
+    repeatable,
+    require_finite,
+    require_present,
+    reworded,
+)
+from cnpserve.core.values import LARGEST, is_time
+from cnpserve.errors import CnpError, InvalidError, NotFoundError
+from cnpserve.plain import plain, plain_list, require_one_y_each
+from cnpserve.results import (
+    Prediction,
+    Samples,
+    SessionInfo,
+    Status,
+    Stretch,
+    Suggestions,
+    Written,
+    built,
+)
+
+_MOST_PARTS = 1000
+"""A session recognises a repeat only among its last this many writes."""
+
+
+class SessionPlans:
+    def __init__(self, id: str, chunk_size: int) -> None:
+        self._id, self._path, self._size = id, plans.session_path(id), chunk_size
+        self._timezone: str | None = None
+        self._timed = False
+
+    def note(self, info: SessionInfo) -> SessionInfo:
+        """Learn the session's clock, on which results give their times."""
+        self._timezone, self._timed = info.timezone, self._timed or info.watch
+        return info
+
+    @property
+    def _clock(self) -> str | None:
+        """The zone of x, if x is known to be a time."""
+        return self._timezone or ("UTC" if self._timed else None)
+
+    def write(
+        self,
+        route: str,
+        points: tuple[Any, Any, Any],
+        key: str | None,
+        progress: Callable[[int], None] | None = None,
+        **flags: bool,
+    ) -> Plan[Written]:
+        """`points` are x, y and noise."""
+        lists, for_all = _columns(*points)
+        x, replies = lists["x"], []
+        # A repeat starts from the first part, which the session must then still remember.
+        slices = parts(x, max(self._size, len(x) // _MOST_PARTS + 1))
+        with repeatable(key) as key:
+            for part in slices:
+                body = {name: values[part] for name, values in lists.items()} | for_all
+                path, part_key = f"{self._path}/{route}", key_of_part(key, part)
+                try:
+                    replies.append((yield Request("POST", path, body, fields(**flags), part_key)))
+                except CnpError as error:
+                    if not replies:
+                        raise
+                    done = f"The first {part.start:,} points went through"
+                    raise reworded(error, f"{done}, and indices count from there.") from None
+                if progress:
+                    progress(len(body["x"]))
+        self._timed |= is_time(x[0])
+        if scores := [z for reply in replies for z in reply.pop("z", [])]:
+            wide = next((z for z in scores if z is not None), 0)
+            replies[-1]["z"] = [np.full(np.shape(wide), np.nan) if z is None else z for z in scores]
+        return built(Written, joined(replies, []))
+
+    def predict(self, x: Any, **asked: Any) -> Plan[Prediction]:
+        return plans.predict(self._path, x, self._size, fields(**asked), self._timezone)
+
+    def predict_grid(self, axes: Sequence[tuple[Any, Any, int]], **asked: Any) -> Plan[Prediction]:
+        query = fields(grid=[",".join(map(str, plain(axis))) for axis in axes], **asked)
+        reply = yield Request("GET", f"{self._path}/predictions", query=query)
+        return built(Prediction, reply, levels=query.get("quantiles", []), timezone=self._timezone)
+
+    def sample(self, x: Any, **asked: Any) -> Plan[Samples]:
+        body = fields(x=None if x is None else plain_list(x), **asked)
+        reply = yield Request("POST", f"{self._path}/samples", body, may_be_slow=True)
+        return built(Samples, reply, x=body.get("x"), timezone=self._timezone)
+
+    def suggest(self, **asked: Any) -> Plan[Suggestions]:
+        path = f"{self._path}/suggestions"
+        reply = yield Request("POST", path, fields(**asked), may_be_slow=True)
+        return built(Suggestions, reply, timezone=self._clock)
+
+    def status(self, now: Any) -> Plan[Status]:
+        return built(Status, (yield Request("GET", f"{self._path}/status", query=fields(now=now))))
+
+    def context(self, start: Any, end: Any) -> Plan[Stretch]:
+        reply = yield Request("GET", f"{self._path}/context", query=_ends(start, end))
+        return built(Stretch, reply, timezone=self._clock)
+
+    def delete_context(self, start: Any, end: Any, key: str | None) -> Plan[Written]:
+        # With neither end, the route would clear any model, and not count what went.
+        query = _ends(start, end) or {"from": -LARGEST}
+        with repeatable(key) as key:
+            reply = yield Request("DELETE", f"{self._path}/context", query=query, key=key)
+        return built(Written, reply)
+
+    def info(self) -> Plan[SessionInfo]:
+        return self.note((yield from plans.info(self._id)))
+
+    def update(self, changes: dict[str, Any]) -> Plan[SessionInfo]:
+        body = require_finite({name: plain(value) for name, value in changes.items()})
+        return self.note(built(SessionInfo, (yield Request("PATCH", self._path, body))))
+
+    def clear(self, key: str | None) -> Plan[SessionInfo]:
+        with repeatable(key) as key:
+            return built(SessionInfo, (yield Request("DELETE", f"{self._path}/context", key=key)))
+
+    def delete(self) -> Plan[None]:
+        try:
+            yield Request("DELETE", self._path)
+        except NotFoundError:
+            # Gone already, perhaps through an attempt whose reply was lost.
+            return
+
+
+def _ends(start: Any, end: Any) -> dict[str, Any]:
+    given = {"from": start, "to": end}
+    return {name: plain(value) for name, value in given.items() if value is not None}
+
+
+def _columns(x: Any, y: Any, noise: Any) -> tuple[dict[str, list[Any]], dict[str, Any]]:
+    """A write's fields that have an entry for each point, and those that hold for all points."""
+    lists, for_all = {"x": plain_list(x), "y": plain_list(y)}, fields(noise=noise)
+    require_one_y_each(lists["x"], lists["y"])
+    if isinstance(for_all.get("noise"), list):
+        lists["noise"] = for_all.pop("noise")
+        if len(lists["noise"]) != len(lists["x"]):
+            raise InvalidError(
+                f"noise has {len(lists['noise'])} values for {len(lists['x'])} points. Give one "
+                "for each point, or one number for all."
+            )
+    for name, values in lists.items():
+        require_present(values, name)
+    return lists, for_all

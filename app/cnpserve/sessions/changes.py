@@ -1,0 +1,137 @@
+"""A write: as it was asked for, as the store takes it, and as a state judges it."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import orjson
+from pydantic import Field
+
+from cnpserve.core.context import Context
+from cnpserve.core.engine import Engine
+from cnpserve.core.options import Strict
+from cnpserve.core.requests import Stretch
+from cnpserve.core.state import Outcome, State
+from cnpserve.core.summary import EMPTY, Summary
+from cnpserve.core.values import listed
+from cnpserve.errors import InvalidError
+from cnpserve.stores.base import NONCE_BYTES, OPERATION_BYTES, InBatch, Write
+
+_DELETED_BYTES = 4
+"""A delete's fingerprint ends with how many points it took, so that a repeat can say so too."""
+_NO_POINTS = Context(EMPTY.sums, EMPTY.sums)
+
+
+def key_reused() -> InvalidError:
+    return InvalidError(
+        "This Idempotency-Key came before with another request, so nothing was done. Use a new "
+        "key for each new request.",
+        "idempotency_key_reused",
+    )
+
+
+def operation_id(key: str) -> bytes:
+    return hashlib.blake2b(key.encode(), digest_size=OPERATION_BYTES).digest()
+
+
+class Points(Strict):
+    x: Any = Field(description="One entry for each point: a number, a time, a list or a drawing.")
+    y: Any = Field(description="One entry for each point: a number, a list or a label.")
+    noise: Any = Field(None, description="Each point's own sd, or one for all. 0 means exact.")
+
+    def size(self) -> int:
+        return max(len(listed(self.x)), len(listed(self.y)), len(listed(self.noise)))
+
+
+@dataclass(slots=True)
+class Change:
+    kind: Literal["add", "retract", "clear", "delete"]
+    key: str | None
+    points: Points | None = None
+    score: bool = False
+    allow_leap: bool = False
+    stretch: Stretch = Stretch()  # noqa: RUF009
+    """What to delete."""
+    batch: InBatch | None = None
+    prefix: str = ""
+    """Where the points stand in the request, for errors."""
+
+    def size(self) -> int:
+        return self.points.size() if self.points else 0
+
+
+class Prepared(NamedTuple):
+    """A change, parsed and encoded by a session's engine. That needs no state."""
+
+    change: Change
+    engine: Engine
+    context: Context
+    summary: Summary
+    write: Write
+    """Its token matches no session's, until the writer sets one."""
+
+    def judged(self, state: State) -> tuple[Write, Outcome]:
+        """The write, if the state allows it, and what comes of it."""
+        change, write = self.change, self.write
+        if change.kind == "add":
+            outcome = state.add(self.context, self.summary, change.score, change.allow_leap)
+        elif change.kind == "retract":
+            outcome = state.retract(self.summary)
+        elif change.kind == "clear":
+            outcome, write = state.clear(), write._replace(replaces=True)
+        else:
+            outcome = state.delete(*change.stretch.ends(self.engine))
+            left = outcome.state.summary
+            deleted = min(outcome.reply["deleted"], 256**_DELETED_BYTES - 1)
+            fingerprint = write.fingerprint[:-_DELETED_BYTES] + deleted.to_bytes(_DELETED_BYTES)
+            write = write._replace(
+                replaces=True, summary=left.to_bytes(), points=left.count, fingerprint=fingerprint
+            )
+        write = write._replace(
+            new_token=write.nonce if outcome.outdates_metadata else b"",
+            new_metadata=orjson.dumps(state.family.metadata(outcome.state.summary)),
+        )
+        return write, outcome
+
+    def repeats(self, fingerprint: bytes) -> bool:
+        """Whether an earlier write with the same key asked for the same."""
+        compared = NONCE_BYTES - _DELETED_BYTES if self.change.kind == "delete" else NONCE_BYTES
+        return fingerprint[:compared] == self.write.fingerprint[:compared]
+
+
+def deleted_by(fingerprint: bytes) -> int:
+    return int.from_bytes(fingerprint[-_DELETED_BYTES:])
+
+
+def prepare(engine: Engine, change: Change) -> Prepared:
+    context, summary, family = _NO_POINTS, EMPTY, engine.family
+    if change.score:
+        engine.require("score")
+    if points := change.points:
+        context = engine.nonempty_context(points.x, points.y, points.noise, change.prefix)
+        summary = family.encode(context) if change.kind == "add" else family.retraction(context)
+    random = os.urandom(OPERATION_BYTES + NONCE_BYTES)
+    operation, nonce = random[:OPERATION_BYTES], random[OPERATION_BYTES:]
+    fingerprint = nonce
+    if change.key is not None:
+        operation, fingerprint = operation_id(change.key), _fingerprint(engine, change, context)
+    write = Write(
+        operation,
+        fingerprint,
+        nonce,
+        token=bytes(NONCE_BYTES),
+        summary=summary.to_bytes(),
+        points=summary.count,
+        batch=change.batch,
+    )
+    return Prepared(change, engine, context, summary, write)
+
+
+def _fingerprint(engine: Engine, change: Change, context: Context) -> bytes:
+    parts = [orjson.dumps([change.kind, context.labels]), context.x.tobytes(), context.y.tobytes()]
+    if context.noise is not None:
+        parts.append(context.noise.tobytes())
+    if change.kind == "delete":
+        parts.append(orjson.dumps(change.stretch.ends(engine)))
+    return hashlib.sha256(b"".join(parts)).digest()[:NONCE_BYTES]
