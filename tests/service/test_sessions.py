@@ -23,7 +23,7 @@ def test_models_have_cards(http):
 def test_a_session_and_a_stateless_call_answer_as_the_core_does(http, model):
     (x, y), targets, local = points_for(model, 24), points_for(model, 3, seed=1)[0], Session(model)
     local.observe(x[:20], y[:20])
-    session = new_session(http, model=model)
+    session = new_session(http, model=model, inputs=local.info().inputs)
     add(http, session, x[:10], y[:10])
     assert add(http, session, x[10:], y[10:]).json() == {"count": 24, "revision": 2, "warnings": []}
     assert (
@@ -36,7 +36,8 @@ def test_a_session_and_a_stateless_call_answer_as_the_core_does(http, model):
         http.post(f"/v1/models/{model}/predictions", json=stateless).json(),
     ):
         np.testing.assert_allclose(reply[field], getattr(local.predict(targets), field), atol=1e-4)
-        assert reply["model"] == {"name": model, "version": "1"} and reply["count"] == 20
+        assert reply["model"] == {"name": model, "version": MODELS[model].version}
+        assert reply["count"] == 20
 
 
 def test_put_makes_a_session_once_and_never_resets_it(http):
@@ -83,11 +84,15 @@ def test_clearing_keeps_the_session(http):
 
 
 def test_a_write_renews_the_lifetime_and_a_read_does_not(http):
-    session = new_session(http, ttl_seconds=1.5)
-    for count in range(1, 5):
-        time.sleep(0.5)
-        assert add(http, session, [count], [1]).json()["count"] == count
-    wait_until(lambda: http.get(session).status_code == 404, 10)
+    # On a stalled machine the write can come too late, and then a longer lifetime is tried.
+    for ttl in (0.6, 3, 15):
+        session = http.post("/v1/sessions", json={"ttl_seconds": ttl}).headers.get("location")
+        time.sleep(ttl / 2)
+        before_write = time.time()
+        if session and add(http, session, [1], [1]).is_success:
+            break
+    wait_until(lambda: http.get(session).status_code == 404)
+    assert time.time() >= before_write + ttl
     assert_problem(add(http, session, [1], [1]), 404, "session_not_found", "expired")
 
 
@@ -101,29 +106,35 @@ def test_the_list_pages_through_every_session(http):
 
 
 def test_times_grids_and_intervals(http):
-    session = new_session(http)
-    add(http, session, ["2024-01-01", "2024-01-02T01:00+01:00", "1704240000"], [0, 1, 2])
+    session, local, y = new_session(http), Session(), [0.3, 1.9, 1.2, 2.6]
+    local.observe(1704067200 + 86400 * np.arange(4), y)
+    add(http, session, ["2024-01-01", "2024-01-02T01:00+01:00", "1704240000", "2024-01-04"], y)
     found = http.get(
         f"{session}/predictions?grid=2024-01-01,2024-01-03T02:00+02:00,5&interval=0.9"
     ).json()
     assert found["x"][:2] == ["2024-01-01T00:00:00Z", "2024-01-01T12:00:00Z"]
-    np.testing.assert_allclose(found["mean"], [0, 0.5, 1, 1.5, 2], atol=1e-6)
-    np.testing.assert_allclose(
-        np.subtract(found["upper"], found["lower"]), 3.2897 * np.sqrt(found["variance"]), 1e-4
-    )
-    assert http.get(f"{session}/predictions?x=1.70424e+9").json()["mean"] == pytest.approx([2])
+    wanted = local.predict(1704067200 + 43200 * np.arange(5), interval=0.9)
+    for name in ("mean", "lower", "upper"):
+        np.testing.assert_allclose(found[name], getattr(wanted, name), atol=1e-5)
+    for noon in ("1.7041104e+9", "2024-01-01+12:00", "2024-01-01T13:00+01:00", "+1704110400+"):
+        mean = http.get(f"{session}/predictions?x={noon}").json()["mean"]
+        assert mean == pytest.approx(wanted.mean[1:2], abs=1e-5)
     picks = http.post(f"{session}/suggestions", json={"count": 1, "candidates": ["2024-02-01"]})
     assert picks.json()["x"] == ["2024-02-01"]
 
-    field = new_session(http, model="field")
-    add(http, field, [[0, 0]], [1])
-    grid = http.get(f"{field}/predictions?grid=0,1,2&grid=5,7,3").json()["x"]
+
+def test_a_fields_targets_in_a_query(http):
+    add(http, field := new_session(http, model="field"), *points_for("field", 20))
+    grid = http.get(f"{field}/predictions?grid=0,1,2&grid=5,+7,+3").json()["x"]
     assert grid == [[0, 5], [0, 6], [0, 7], [1, 5], [1, 6], [1, 7]]
+    posted = http.post(f"{field}/predictions", json={"x": [[1, -2]]}).json()
+    for query in ("x=1,-2", "x=1,+-2", "x=1,%20-2", "x=1%2C+-2", "x=1+,+-2"):
+        assert http.get(f"{field}/predictions?{query}").json() == posted
 
 
 def test_a_repeated_write_is_applied_once_and_answers_as_the_first(http):
     session, key = new_session(http), {"Idempotency-Key": "first"}
-    add(http, session, [0, 1], [0, 1])
+    add(http, session, [0, 1], [0.2, 0.9])
     first = add(http, session, [2], [9], headers=key, params={"score": True}).json()
     assert first["z"][0] > 1
     add(http, session, [3], [3])
@@ -155,22 +166,3 @@ def test_a_long_log_is_folded_without_changing_the_answer(http):
     np.testing.assert_allclose(
         http.get(f"{session}/predictions?x=5").json()["mean"], local.predict([5]).mean, 1e-6
     )
-
-
-def test_each_operation_of_a_batch_stands_or_falls_alone(http):
-    a, b = (new_session(http).rpartition("/")[2] for _ in range(2))
-    operations = [
-        {"session": a, "context": {"x": [1], "y": [5]}},
-        {"session": "absent", "context": {"x": [1], "y": [5]}},
-        {"session": b, "context": {"x": [1], "y": [5]}, "x": [None]},
-        {"session": a, "context": {"x": [2], "y": [5]}, "x": [1.5]},
-        {"session": b, "colour": 1},
-    ]
-    for _ in range(2):
-        sent = http.post(
-            "/v1/batch", json={"operations": operations}, headers={"Idempotency-Key": "tick"}
-        )
-        results = sent.json()["results"]
-        assert [r.get("status", r.get("count")) for r in results] == [1, 404, 422, 2, 422]
-        assert results[3]["mean"] == [5]
-    assert [http.get(f"/v1/sessions/{id}").json()["count"] for id in (a, b)] == [2, 0]

@@ -195,13 +195,6 @@ async def update_session(call: Call) -> Response:
     return await _described(call)
 
 
-@route("GET /v1/sessions", schemas.SessionPage, query=schemas.PageQuery)
-async def list_sessions(call: Call) -> Response:
-    """Your sessions, in order of id."""
-    query = call.query(schemas.PageQuery)
-    return json_reply(encoded(await call.sessions.page(call.owner, query.cursor, query.limit)))
-
-
 @route(f"GET {_SESSION}", schemas.Session)
 async def describe_session(call: Call) -> Response:
     """A session's options, size and extent."""

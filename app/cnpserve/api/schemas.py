@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from cnpserve.core.manifest import Card
 from cnpserve.core.options import DataOptions, SessionOptions, Strict
 from cnpserve.core.requests import MOST_QUANTILES, Above, Interval, Latent, PredictionRequest
+from cnpserve.core.status import Condition
 from cnpserve.sessions.changes import Points
 
 Values = list[float] | list[list[float]]
@@ -14,11 +15,6 @@ Values = list[float] | list[list[float]]
 
 class Query(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-
-class PageQuery(Query):
-    cursor: str = Field("", max_length=128, description="The `next_cursor` of the page before.")
-    limit: int = Field(100, ge=1, le=1000)
 
 
 class ContextQuery(Query):
@@ -76,6 +72,25 @@ class Cards(BaseModel):
     models: list[Card]
 
 
+class Reading(BaseModel):
+    x: float | str
+    y: float
+
+
+class Expected(BaseModel):
+    mean: float
+    lower: float
+    upper: float
+
+
+class Status(BaseModel):
+    state: Condition
+    score: float = Field(description="Grows with the evidence, and passes 1 as an alarm starts.")
+    since: float | str | None = Field(description="The x at which the state began.")
+    last: Reading | None
+    expected: Expected | None
+
+
 class Session(SessionOptions):
     model_config = ConfigDict(extra="ignore")
 
@@ -87,6 +102,7 @@ class Session(SessionOptions):
     extent: list[list[float]] | None = Field(
         description="For each axis, the least and the greatest x that the session holds."
     )
+    status: Status | None = Field(None, description="In a listing, if it is watched.")
     deleted: int | None = Field(None, description="After deleting a stretch: how many points.")
 
 
@@ -151,6 +167,8 @@ class Suggestions(BaseModel):
 
 
 class BatchResults(BaseModel):
+    """A result that is not a problem also has `z` and a `status` object, if they were asked for."""
+
     results: list[Prediction | Written | Problem]
 
 

@@ -1,9 +1,9 @@
 """Make, describe, change and delete sessions."""
 
-import asyncio
 import hashlib
 import os
 import secrets
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -11,9 +11,10 @@ import orjson
 from cnpserve.core.catalog import Catalog
 from cnpserve.core.options import OptionChanges, Options, SessionOptions
 from cnpserve.core.summary import EMPTY
-from cnpserve.errors import ConflictError, NotFoundError
+from cnpserve.errors import CnpError, ConflictError
 from cnpserve.sessions.changes import key_reused
 from cnpserve.sessions.config import Config
+from cnpserve.sessions.fleet import Fleet
 from cnpserve.sessions.loader import Loader, missing
 from cnpserve.sessions.scheduler import Scheduler
 from cnpserve.sessions.writer import Writer
@@ -23,7 +24,6 @@ from cnpserve.stores.base import NONCE_BYTES, Address, Head, Store
 Description = dict[str, Any]
 """A session's id, the fields of its `SessionOptions`, and those of a `StateReply`."""
 
-_LISTED_AT_ONCE = 32
 _LABELS = {"tags", "watch"}
 """These do not change what points mean, so a PUT that leaves them out takes them as they are."""
 
@@ -48,7 +48,7 @@ class Sessions:
         self.catalog, self.store, self.settings = catalog, store, settings
         self.work = Scheduler(settings.max_queue)
         self.loader = Loader(catalog, store, self.work, settings.cache_megabytes * 2**20)
-        self.writer = Writer(self.loader)
+        self.writer, self.fleet = Writer(self.loader), Fleet(self.loader)
 
     async def create(self, owner: str, options: SessionOptions, key: str | None) -> Address:
         """Make a session under a new id. The same owner and key always give the same id."""
@@ -93,7 +93,15 @@ class Sessions:
         metadata = orjson.dumps(engine.family.metadata(summary))
         head = Head(config, incarnation, incarnation, metadata, summary.count, revision=0)
         ttl, quota = options.ttl_seconds, self.settings.max_sessions
-        return await self.store.create(at, head, summary.to_bytes(), ttl, quota)
+        head = await self.store.create(at, head, summary.to_bytes(), ttl, quota)
+        await self._record_status(at, options)
+        return head
+
+    async def _record_status(self, at: Address, options: SessionOptions) -> None:
+        """Spare a later listing from reading the state, which it does if this fails."""
+        if options.watch:
+            with suppress(CnpError):
+                await self.fleet.repair(at)
 
     async def update(self, at: Address, changes: OptionChanges) -> None:
         """Change options, and start the session's lifetime again."""
@@ -107,27 +115,13 @@ class Sessions:
             head = await self.store.reconfigure(at, head, stored, options.ttl_seconds, token)
             if head and head.config == stored:
                 self.loader.remember(at, head)
+                await self._record_status(at, options)
                 return
         raise missing(at)
 
     async def describe(self, at: Address) -> Description:
         _, config, state = await self.loader.snapshot(at, keep=False)
         return {"id": at.id, **config.options.model_dump(), **state.description()}
-
-    async def page(self, owner: str, cursor: str, limit: int) -> dict[str, Any]:
-        async def listed(id: str) -> Description | None:
-            try:
-                return await self.describe(Address(owner, id))
-            except NotFoundError:
-                return None
-            except ConflictError as error:
-                return {"id": id, "problem": error.problem()}
-
-        ids = await self.store.ids(owner, cursor, limit + 1)
-        ids, more, found = ids[:limit], len(ids) > limit, []
-        for start in range(0, len(ids), _LISTED_AT_ONCE):
-            found += await asyncio.gather(*map(listed, ids[start : start + _LISTED_AT_ONCE]))
-        return {"sessions": list(filter(None, found)), "next_cursor": ids[-1] if more else None}
 
     async def delete(self, at: Address) -> None:
         try:

@@ -15,6 +15,7 @@ from cnpserve.core.state import Outcome, State, written
 from cnpserve.errors import CnpError, UnavailableError
 from cnpserve.sessions import costs
 from cnpserve.sessions.changes import Change, Prepared, deleted_by, key_reused, prepare
+from cnpserve.sessions.fleet_record import record_of
 from cnpserve.sessions.loader import CachedHead, Loader, Snapshot, missing
 from cnpserve.stores.base import Address, Log, Position, Receipt, Write
 
@@ -41,6 +42,8 @@ class _Attempt(NamedTuple):
 
 def _judged(state: State, prepared: Prepared, with_status: bool) -> tuple[Write, Outcome]:
     write, outcome = prepared.judged(state)
+    if with_status:
+        write = write._replace(status=record_of(outcome.state))
     return write, outcome
 
 
@@ -143,6 +146,7 @@ class Writer:
         log, config, state = before
         change = prepared.change
         cost = costs.writing(state, change.size(), change.score)
+        cost += costs.status(state) if with_status else 0
         write, outcome = await self.work.run(cost, _judged, state, prepared, with_status)
         # A status, or what is left after a delete, holds only if nothing at all came between.
         after = log.end if with_status or change.kind == "delete" else None
