@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from cnpserve.cli import check, models, predict, serve
+from cnpserve.cli import check, models, predict, scan, serve
 from cnpserve.cli.lists import WithLists
 from cnpserve.errors import CnpError
 
@@ -20,6 +20,7 @@ for command in (
     serve.serve,
     predict.predict,
     check.check,
+    scan.scan,
     models.train,
     models.export,
     models.evaluate,

@@ -6,6 +6,7 @@ measures.py     innovations and moves of level, the two ways in which a stream c
 departures.py   how far the latest readings are from the baseline: spike and shift
 pauses.py       values that stand still and readings that do not come: stuck and silent
 assessment.py   the state and the score that follow from them
+replaying.py    the alarms that a whole record would have raised
 reporting.py    the same in the terms of a session
 """
 

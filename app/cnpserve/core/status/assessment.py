@@ -23,7 +23,7 @@ FEWEST_READINGS = 50
 _RECORD_STEP = 1.25
 """An alarm's score gains 1 each time that its reading beats the stream's record by this factor."""
 _UTC = Calendar()
-_EXPLAINED = 0.9
+EXPLAINED = 0.9
 """The evidence that is left of an alarm which has a precedent."""
 
 
@@ -123,7 +123,7 @@ def _judged(x: Floats, y: Floats, calendar: Calendar, earlier: Baseline | None) 
         moments = (last[0], float(recent[max(start - SPANS[0].lag, 0)]))
         miss = abs(last[1] - departures.expected)
         if any(has_precedent(x, y, moments, period, miss) for period in baseline.unseen_periods):
-            state, evidence = "ok", _EXPLAINED
+            state, evidence = "ok", EXPLAINED
     since = float(max(recent[start], resumed))
     mean, half = departures.expected, departures.half_interval
     score = score_of(evidence, departures.novelty)

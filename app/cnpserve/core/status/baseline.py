@@ -14,16 +14,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from cnpserve.core.arrays import Floats
 from cnpserve.core.status.cycles import Calendar, Profile, find_cycles, on_clock
-from cnpserve.core.status.filters import quantile, winsorised
+from cnpserve.core.status.filters import quantile, tamed
 from cnpserve.core.status.measures import HOLD, LAGS, SPANS, Level, Noise
 from cnpserve.core.status.pauses import patience
 
-HISTORY = 3900
+HISTORY = 3800
 """Readings that a baseline is learned from. With those after it, they are all held unmerged."""
 RECENT = 640
 """Readings that are judged by it."""
-_RENEWAL = 32
-"""A baseline is learned again after this many steps, or up to twice as many."""
+_RENEWAL = 64
+"""A baseline is learned again after this many steps, or up to twice as many; sooner while young."""
 _PHASE_SHARE = 0.5
 """The share of the noise's scale that follows the time of day."""
 
@@ -34,6 +34,7 @@ _SPIKE_DEVIATIONS = 4.0
 _JUMP_DEVIATIONS = 5.5
 _MOVE_DEVIATIONS = 4.5
 _PAST_PEAK = 1.1
+_PAST_RECORD = 1.2
 _SPAN_MARGINS = (1.0, 1.3)
 """An alarm from the longer span lasts longer, and so needs more evidence."""
 _BLOCKS = 16
@@ -78,8 +79,8 @@ class Range(NamedTuple):
 
 def history_end(x: Floats) -> int:
     """How many of the readings x [n] lie before the latest round value of x."""
-    latest = x[-2 * _RENEWAL :]
-    steps = min(_RENEWAL, len(x) // _RENEWAL)
+    latest = x[-_RENEWAL:]
+    steps = min(_RENEWAL, len(x) // 16)
     interval = 2.0 ** math.ceil(math.log2(steps * quantile(latest[1:] - latest[:-1], 0.5)))
     end = int(x.searchsorted(x[-1] - x[-1] % interval))
     return min(max(end, len(x) - 4 * steps), len(x) - 1)
@@ -142,6 +143,13 @@ class Baseline:
         return np.concatenate([self.course, course]), np.concatenate([self.by_phase, by_phase])
 
 
+def _within_reason(y: Floats) -> Floats:
+    """With values such as 3.4e38 brought near enough not to drown the rest in a running sum."""
+    low, high = quantile(y, 0.1), quantile(y, 0.9)
+    reach = 1e4 * (high - low)
+    return y.clip(low - reach, high + reach) if reach else y
+
+
 def _slope(x: Floats, y: Floats) -> float:
     """The median slope over a quarter of the history, if it nearly always has the same sign."""
     lag = len(x) // 4
@@ -152,7 +160,7 @@ def _slope(x: Floats, y: Floats) -> float:
 
 def _filter(residuals: Floats) -> Floats:
     """An autoregression of the changes, by ridge regression that is reweighted against outliers."""
-    windows = sliding_window_view(winsorised(np.diff(residuals)), LAGS + 1)
+    windows = sliding_window_view(tamed(np.diff(residuals)), LAGS + 1)
     earlier, change = np.ascontiguousarray(windows[:, -2::-1].T), windows[:, -1]
     weights, weighted = np.zeros(LAGS), earlier
     for _ in range(2 if earlier.any() else 0):
@@ -178,12 +186,13 @@ def _move_limits(moves: Floats, least: float) -> Floats:
     for index, (span, margin) in enumerate(zip(SPANS, _SPAN_MARGINS, strict=True)):
         if moves.shape[1] > span.lag + 2 * span.width:
             peaks = Peaks.of(moves[index, span.lag :])
-            limit = max(_MOVE_DEVIATIONS * peaks.deviation, _PAST_PEAK * peaks.record)
+            limit = max(_MOVE_DEVIATIONS * peaks.deviation, _PAST_RECORD * peaks.record)
             limits[index] = margin * max(limit * _widening(moves.shape[1] / span.lag), least)
     return limits
 
 
 def _learned(x: Floats, y: Floats, fingerprint: tuple[int, int, int, Calendar]) -> Baseline:
+    y = _within_reason(y)
     gaps = np.diff(x, prepend=2 * x[0] - x[1])
     step, changes = quantile(gaps, 0.5), np.abs(np.diff(y))
     gaps /= step
@@ -198,7 +207,7 @@ def _learned(x: Floats, y: Floats, fingerprint: tuple[int, int, int, Calendar]) 
 
     noise = Noise(_filter(residuals), 0, 0)
     innovations = noise.innovations(residuals)
-    sizes = winsorised(np.abs(innovations), 0.995)
+    sizes = tamed(np.abs(innovations))
     noise = Noise(noise.filter, max(sizes[LAGS + 1 :].mean(), least), sizes.max())
     by_phase, noise_profile = np.full(len(x), noise.typical), None
     if cycles.main:
@@ -208,7 +217,7 @@ def _learned(x: Floats, y: Floats, fingerprint: tuple[int, int, int, Calendar]) 
 
     centre = quantile(residuals, 0.5)
     reach = 6 * quantile(np.abs(residuals - centre), 0.5)
-    bends = winsorised(np.abs(np.diff(residuals, 2)))
+    bends = tamed(np.abs(np.diff(residuals, 2)))
     level = Level(centre, max(reach, least), max(bends.mean(), least), bends.max())
 
     # Limits come from readings too old to be part of an alarm that is still going on.
@@ -236,7 +245,7 @@ def _learned(x: Floats, y: Floats, fingerprint: tuple[int, int, int, Calendar]) 
         range=_range((y - trend)[:settled], noise),
         resolution=resolution,
         spike_limit=spike_limit,
-        jump_limit=max(_JUMP_DEVIATIONS * deviation, jumps.record, spike_limit),
+        jump_limit=max(_JUMP_DEVIATIONS * deviation, _PAST_RECORD * jumps.record, spike_limit),
         move_limits=move_limits,
         wander=0.4 * move_limits[0, 0] if np.isfinite(move_limits[0, 0]) else least,
         largest_innovation=float(np.abs(innovations[:settled]).max()),

@@ -12,6 +12,7 @@ from cnpserve.core.status.measures import HOLD, LAGS, SPANS
 
 _ECHO = LAGS + 1
 """A jump disturbs the innovations of this many readings after it."""
+_FURTHEST = 1e9
 _FADED = 0.25
 """A jump is over once the level is back to within this share of it."""
 _RELEASE = 0.8
@@ -41,7 +42,9 @@ class Judge:
         """Each array is [n]. `course` and `by_phase` are the baseline's at these readings."""
         self.baseline, self.course, self.by_phase = baseline, course, by_phase
         self.gaps = (x - lagged(x, 1)) / baseline.step
-        self.residuals = y - course
+        # A logger's 3.4e38 must not drown the readings around it in rounding error.
+        centre, reach = baseline.level.centre, _FURTHEST * baseline.noise.typical
+        self.residuals = np.minimum(np.maximum(y - course, centre - reach), centre + reach)
         self.detrended = y - baseline.slope * (x - baseline.origin) if baseline.slope else y
         known = baseline.range
         within_range = known.low <= self.detrended.min() <= self.detrended.max() <= known.high
@@ -50,6 +53,8 @@ class Judge:
             self.residuals, self.gaps
         )
         self.sudden, self.lasting = np.zeros((2, len(x)))
+        self.ended: list[tuple[int, int]] = []
+        """The start and the end of each long fault that has been taken out."""
         self.level_before_jump: float | None = None
         """The residual that a jump left, if the jump is still an alarm at the last reading."""
         self._predict(0)
@@ -104,6 +109,7 @@ class Judge:
         if self._is_return(onset, before):
             residuals[:onset] = np.median(residuals[onset : onset + SPANS[-1].width])
             self.lasting[onset:], self.level_before_jump = 0, None
+            self.lasting[onset - 1] = max(self.lasting[onset - 1], _JUST_OVER)
             self._predict(onset)
             return onset + 1
         length, abrupt = _duration((residuals[onset:] - before) / size)
@@ -123,6 +129,7 @@ class Judge:
             size_back = min(max(-self.innovations[end], size - slack), size + slack)
             residuals[onset:end] -= np.linspace(size, size_back, length)
             self._predict(onset + 1)
+            self.ended.append((onset, end))
             return end
         return onset + 1
 
@@ -153,10 +160,19 @@ class Judge:
         against = -np.sign(after - before) * moves / self.move_limits[:, onset - 1]
         return bool(against.max() > _RELEASE)
 
+    def _bridged(self) -> Floats:
+        """The residuals, with a line in the place of each long fault, whose size is inexact."""
+        found, width = self.residuals.copy(), SPANS[0].width
+        for start, end in self.ended:
+            before = np.median(found[max(start - width, 0) : start])
+            change = (found[end : end + width] - before).sum() / width
+            found[start:end] = np.linspace(before, before + change, end - start)
+        return found
+
     def _moves(self) -> tuple[Floats, float]:
         """The evidence [n] that the level has moved, and by how much it has at the last reading."""
         limits, known = self.move_limits, self.baseline.range
-        moves, latest = self.baseline.level.moves(self.residuals)
+        moves, latest = self.baseline.level.moves(self._bridged())
         # A mean lags, so the latest readings must themselves be at least half as far out.
         by_span = np.minimum(np.abs(moves), 2 * np.sign(moves) * latest) / limits
         evidence = np.maximum(by_span.max(0), 0)

@@ -4,6 +4,8 @@ import numpy as np
 
 from cnpserve.core.arrays import Floats
 
+_TIMES_THE_BULK = 6
+
 
 def lagged(values: Floats, lag: int) -> Floats:
     """values[t - lag], with the first value standing in for those before it."""
@@ -47,4 +49,13 @@ def quantile(values: Floats, share: float) -> float:
 def winsorised(values: Floats, share: float = 0.99) -> Floats:
     """Values around zero, clipped to the size that `share` of them stay within."""
     size = quantile(np.abs(values), share)
+    return values.clip(-size, size)
+
+
+def tamed(values: Floats) -> Floats:
+    """Winsorised values, also held near the bulk, as one fault in a short series can pass 1%."""
+    sizes = np.abs(values)
+    ranks = [round(share * (len(values) - 1)) for share in (0.9, 0.995)]
+    bulk, rare = np.partition(sizes, ranks)[ranks]
+    size = min(rare, _TIMES_THE_BULK * bulk) or rare
     return values.clip(-size, size)

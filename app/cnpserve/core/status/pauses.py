@@ -79,12 +79,20 @@ def stuck_earlier(y: Floats) -> Mask | None:
 
 
 def patience(x: Floats) -> float | None:
-    """How long after a reading the next is long overdue, in a stream read at x [n]."""
+    """How long after a reading the next is long overdue, in a stream read at x [n].
+
+    Pauses that start at the same time as the day before are left to `overdue`.
+    """
     if len(gaps := np.diff(x)) < _FEWEST_GAPS:
         return None
+    least = _MISSED_STEPS * quantile(gaps, 0.5)
+    if len(pauses := (gaps > least).nonzero()[0]) and least < DAY / 2:
+        starts = x[pauses]
+        day_before = starts[starts.searchsorted(starts - DAY - least / 2)]
+        gaps[pauses[day_before < starts - DAY + least / 2]] = 0
     # Rounding the rank down keeps a single outage out of it, however few the readings.
     rare = np.partition(gaps, rank := int(0.99 * (len(gaps) - 1)))[rank]
-    return float(max(_MISSED_STEPS * quantile(gaps, 0.5), _RARE_GAPS * rare))
+    return float(max(least, _RARE_GAPS * rare))
 
 
 def overdue(x: Floats, wait: float) -> float:
@@ -93,10 +101,20 @@ def overdue(x: Floats, wait: float) -> float:
     A stream that paused at this time on two of the last three days, or weeks, may pause for as long
     again: it may close at night or at weekends.
     """
-    last = float(x[-1])
-    due, pause = last + wait, 0.0
+    due, longest = float(x[-1]) + wait, 0.0
     for period in (DAY, WEEK):
-        earlier = [then for cycles in (1, 2, 3) if x[0] <= (then := due - cycles * period) < last]
-        if len(earlier) > 1:
-            pause = max(pause, sorted((x[x.searchsorted(earlier)] - earlier).tolist())[-2])
-    return due + pause + wait if pause > wait / 2 else due
+        rests = sorted(_rest_of_pause(x, due - cycles * period) for cycles in (1, 2, 3))
+        longest = max(longest, rests[1])
+    return due + longest + wait if longest else due
+
+
+def _rest_of_pause(x: Floats, moment: float) -> float:
+    """How long after `moment` readings resumed, if it fell in a pause, and otherwise 0.
+
+    A pause is long beside the gap after it, as the space between old, merged cells is not.
+    """
+    following = int(x.searchsorted(moment))
+    if not 0 < following < len(x) - 1:
+        return 0.0
+    before, resumed, after = x[following - 1 : following + 2].tolist()
+    return float(resumed - moment) if resumed - before > _MISSED_STEPS * (after - resumed) else 0.0
