@@ -18,6 +18,7 @@ _HEADER = struct.Struct("<BIBHIqI")
 
 The CRC starts from the format less one, so that it covers the format too."""
 _CHECKED_FROM = 5
+_NO_EXTRA = np.zeros(0)
 
 
 def unreadable(found_format: Any = FORMAT) -> ConflictError:
@@ -46,22 +47,26 @@ class Summary:
     """What the family needs to know to make sense of the keys."""
     format: int = 1
     """Families that release 0.1.0 lacks write 2, so that it refuses their sums."""
+    extra: Floats = field(default_factory=lambda: _NO_EXTRA)
+    """[values]: further sums that only some cells have. They are stored last."""
 
     def negated(self) -> "Summary":
         """The summary that retracts these points."""
-        return replace(self, sums=-self.sums, count=-self.count)
+        return replace(self, sums=-self.sums, count=-self.count, extra=-self.extra)
 
     @property
     def size(self) -> int:
         """The length of `to_bytes`."""
-        return _HEADER.size + len(orjson.dumps(self.frame)) + 8 * (self.keys.size + self.sums.size)
+        numbers = self.keys.size + self.sums.size + self.extra.size
+        return _HEADER.size + len(orjson.dumps(self.frame)) + 8 * numbers
 
     def to_bytes(self) -> bytes:
         frame = orjson.dumps(self.frame)
         cells, axes = self.keys.shape
         header = _HEADER.pack(0, 0, axes, self.sums.shape[1], cells, self.count, len(frame))
         keys, sums = self.keys.astype("<i8", copy=False), self.sums.astype("<f8", copy=False)
-        checked = b"".join([header[_CHECKED_FROM:], frame, keys.tobytes(), sums.tobytes()])
+        tables = keys.tobytes(), sums.tobytes(), self.extra.astype("<f8", copy=False).tobytes()
+        checked = b"".join([header[_CHECKED_FROM:], frame, *tables])
         return struct.pack("<BI", self.format, zlib.crc32(checked, self.format - 1)) + checked
 
     @classmethod
@@ -76,7 +81,10 @@ class Summary:
         keys = np.frombuffer(data, "<i8", cells * axes, start).reshape(cells, axes)
         sums = np.frombuffer(data, "<f8", cells * channels, start + keys.nbytes)
         frame = orjson.loads(data[_HEADER.size : start])
-        return cls(keys.copy(), sums.reshape(cells, channels).copy(), count, frame, version)
+        extra = _NO_EXTRA
+        if (end := start + keys.nbytes + sums.nbytes) < len(data):
+            extra = np.frombuffer(data, "<f8", offset=end).copy()
+        return cls(keys.copy(), sums.reshape(cells, channels).copy(), count, frame, version, extra)
 
 
 EMPTY = Summary(np.zeros((0, 0), np.int64), np.zeros((0, 0)), 0)
