@@ -1,4 +1,4 @@
-# Any base with Python 3.11 or later, and its venv module, will do.
+# Any base with glibc, Python 3.11 to 3.14 and its venv module will do.
 ARG BASE=docker.io/library/python:3.11-slim-bookworm
 
 FROM ${BASE} AS build
@@ -23,5 +23,5 @@ ENV PATH=/opt/cnpserve/bin:/usr/local/bin:/usr/bin:/bin \
 USER 10001
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=20s \
-    CMD ["python3", "-c", "import http.client, os; c = http.client.HTTPConnection('127.0.0.1', int(os.environ['CNP_PORT'])); c.request('GET', '/readyz'); raise SystemExit(c.getresponse().status != 200)"]
+    CMD ["python3", "-c", "import http.client, os; c = http.client.HTTPConnection('127.0.0.1', int(os.environ['CNP_PORT'])); c.request('GET', '/readyz?allow_full=true'); raise SystemExit(c.getresponse().status != 200)"]
 CMD ["cnp", "serve"]

@@ -111,7 +111,8 @@ class _NodeLink:
     """One cluster node's connection. A node that hangs holds up only its own commands."""
 
     def __init__(self, node: ClusterNode) -> None:
-        self.connection = node.connection_class(**node.connection_kwargs | {"socket_timeout": None})
+        options: dict[str, Any] = node.connection_kwargs | {"socket_timeout": None}
+        self.connection = node.connection_class(**options)
         self.commands: Coalescer[Command] = Coalescer(self._pipelined)
         self.answers = True
 
