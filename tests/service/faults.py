@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import os
+import re
 import select
 import socket
 import socketserver
@@ -14,10 +15,11 @@ from benchmarks.processes import Redis, free_port, wait_until
 from cnpserve import Client, Session
 from cnpserve.stores import open_store
 from cnpserve.stores.base import Address, Head, Write
-from support import assert_same_answers, needs, points_for
+from support import ROOT, assert_same_answers, needs, points_for
 
 AT, FIRST = Address("owner", "id"), b"first..."
 HEAD = Head(b"config", FIRST, FIRST, b"{}", 0, 0)
+DOCUMENTED_ACL = re.search(r"~cnp:.*", (ROOT / "docs/operations.md").read_text())[0].split()
 
 
 def write(summary, token=FIRST, **others):

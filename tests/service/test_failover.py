@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from benchmarks.processes import Redis, Sentinel, Service, free_port, wait_until
-from cnpserve.errors import UnavailableError
+from cnpserve.errors import InvalidError, UnavailableError
 from cnpserve.stores.base import Address
 from cnpserve.stores.redis import session_key
 from service.faults import AT, HEAD, lossy_proxy, opened, redis_cluster, write
@@ -70,6 +70,9 @@ def test_a_service_follows_sentinel_when_its_primary_hangs(pair, tmp_path):
     first, second = pair
     wait_for_copy(first, second)
     with Sentinel(tmp_path / "sentinel", "main", first, password="s3cret") as sentinel:
+        as_a_server = sentinel.url.replace("//", "//:s3cret@")
+        with opened(as_a_server) as store, pytest.raises(InvalidError, match="is a Sentinel"):
+            store.check()
         hosts = f"127.0.0.1:{first.port},127.0.0.1:{sentinel.port}"  # The first is no Sentinel.
         url = f"redis+sentinel://{hosts}/main/2?sentinel_password=s3cret"
         with Service(tmp_path, url) as service:

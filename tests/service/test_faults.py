@@ -7,14 +7,15 @@ import socket
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
-from benchmarks.processes import Service, wait_until
+from benchmarks.processes import Redis, Service, wait_until
 from cnpserve import Client, NotFoundError
 from cnpserve.stores import redis_scripts
 from service.faults import lossy_proxy, write_through
-from support import add, assert_problem, new_session, points_for
+from support import add, assert_problem, needs, new_session, points_for
 
 
 def restart(process):
@@ -22,12 +23,24 @@ def restart(process):
     process.start()
 
 
-def test_replicas_share_a_session_while_one_is_killed(store_url, tmp_path):
-    with (
-        Service(tmp_path / "a", store_url) as a,
-        Service(tmp_path / "b", store_url, workers=2) as b,
-    ):
-        write_through([a.url, b.url], lambda: restart(a), occasions=2)
+@pytest.fixture(scope="module", params=["sqlite", "redis"])
+def replicas(request, tmp_path_factory):
+    """Two services, and their store: a Redis client or a SQLite connection."""
+    folder = tmp_path_factory.mktemp("replicas")
+    with ExitStack() as stack:
+        if request.param == "redis":
+            needs("redis-server")
+            redis = stack.enter_context(Redis(folder))
+            url, store = redis.url, redis.client
+        else:
+            url = f"sqlite:///{folder}/sessions.db"
+            store = sqlite3.connect(folder / "sessions.db", isolation_level=None)
+        yield *(stack.enter_context(Service(folder / name, url)) for name in "ab"), store
+
+
+def test_replicas_share_a_session_while_one_is_killed(replicas):
+    a, b, _ = replicas
+    write_through([a.url, b.url], lambda: restart(a), "shared", occasions=2)
 
 
 def test_replies_from_redis_are_lost(redis, tmp_path):
@@ -89,32 +102,48 @@ def test_redis_is_full(redis, tmp_path):
 
 
 @pytest.mark.parametrize("ending", ["deleted", "expired"])
-def test_a_session_is_made_again_under_its_writers(store_url, tmp_path, ending):
-    with Service(tmp_path / "a", store_url) as a, Service(tmp_path / "b", store_url) as b:
-        old = Client(a.url).session("gp-fixed", id="stream", ttl_seconds=1)
-        old.observe(*points_for("gp-fixed", 30))
-        old.predict([0])
-        if ending == "deleted":
-            b.http.delete("/v1/sessions/stream")
-        wait_until(lambda: b.http.get("/v1/sessions/stream").status_code == 404)
-        # The first replica still has the old session in its caches.
-        write_through([b.url, a.url], lambda: None, writes=60)
+def test_a_session_is_made_again_under_its_writers(replicas, ending):
+    a, b, _ = replicas
+    old = Client(a.url).session("gp-fixed", id="stream")
+    old.observe(*points_for("gp-fixed", 30))
+    old.predict([0])
+    if ending == "deleted":
         b.http.delete("/v1/sessions/stream")
-        with pytest.raises(NotFoundError):
-            old.observe([1], [1])
+    else:
+        b.http.patch("/v1/sessions/stream", json={"ttl_seconds": 0.1})
+    wait_until(lambda: b.http.get("/v1/sessions/stream").status_code == 404)
+    # The first replica still has the old session in its caches.
+    write_through([b.url, a.url], lambda: None, writes=60)
+    b.http.delete("/v1/sessions/stream")
+    with pytest.raises(NotFoundError):
+        old.observe([1], [1])
 
 
-def test_only_one_of_many_retractions_of_a_point_goes_through(store_url, tmp_path):
-    with Service(tmp_path / "a", store_url) as a, Service(tmp_path / "b", store_url) as b:
-        add(a.http, session := new_session(a.http), list(range(20)), [1] * 20)
+def test_a_worker_that_outlives_a_restore_refuses_the_leap_that_a_new_one_would(redis, tmp_path):
+    key = "cnp:default:session:s"
+    with Service(tmp_path, redis.url) as service:
+        service.http.put(session := "/v1/sessions/s")
+        add(http := service.http, session, list(range(200)), [1] * 200).raise_for_status()
+        backup = redis.client.dump(key)
+        far = {"x": list(range(10**7, 10**7 + 200)), "y": [1] * 200}
+        http.post(f"{session}/context?allow_leap=true", json=far).raise_for_status()
+        add(http, session, [10**7 + 200], [1]).raise_for_status()
+        redis.client.restore(key, 0, backup, replace=True)
+        assert_problem(add(http, session, [10**7 + 201], [1]), 409, "leap")
+        assert add(http, session, [200], [1]).json()["count"] == 201
 
-        def retract(n):
-            return (a, b)[n % 2].http.post(f"{session}/retractions", json={"x": [n // 6], "y": [1]})
 
-        with ThreadPoolExecutor(6) as pool:
-            statuses = [reply.status_code for reply in pool.map(retract, range(60))]
-        assert (statuses.count(200), statuses.count(409)) == (10, 50)
-        assert b.http.get(session).json()["count"] == 10
+def test_only_one_of_many_retractions_of_a_point_goes_through(replicas):
+    a, b, _ = replicas
+    add(a.http, session := new_session(a.http), list(range(20)), [1] * 20)
+
+    def retract(n):
+        return (a, b)[n % 2].http.post(f"{session}/retractions", json={"x": [n // 6], "y": [1]})
+
+    with ThreadPoolExecutor(6) as pool:
+        statuses = [reply.status_code for reply in pool.map(retract, range(60))]
+    assert (statuses.count(200), statuses.count(409)) == (10, 50)
+    assert b.http.get(session).json()["count"] == 10
 
 
 @pytest.mark.parametrize("how", ["killed", "frozen"])
@@ -150,7 +179,7 @@ def test_sigterm_finishes_a_request_in_flight(tmp_path, workers):
 
 DAMAGE = {
     "state_corrupt": ("summary", lambda data: data[:-1] + b"!"),
-    "state_too_new": ("config", lambda data: data.replace(b'"format":1', b'"format":2')),
+    "state_too_new": ("config", lambda data: data.replace(b'"format":1', b'"format":99')),
     "model_unavailable": (
         "config",
         lambda data: json.dumps(json.loads(data) | {"encoder": "0"}).encode(),
@@ -159,32 +188,29 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("code", DAMAGE)
-def test_a_session_that_cannot_be_read_is_left_untouched(request, store_url, tmp_path, code):
-    part, damaged = DAMAGE[code]
-    with Service(tmp_path, store_url) as service:
-        service.http.put(session := "/v1/sessions/s")
-        add(service.http, session, [1, 2], [3, 4])
-    if store_url.startswith("redis"):
-        client, key = request.getfixturevalue("redis").client, "cnp:default:session:s"
-        field = {"summary": "t1", "config": "config"}[part]
-        client.hset(key, field, damaged(client.hget(key, field)))
+def test_a_session_that_cannot_be_read_is_left_untouched(replicas, code):
+    (writer, reader, store), (part, damaged) = replicas, DAMAGE[code]
+    writer.http.put(session := f"/v1/sessions/{code}")
+    add(writer.http, session, [1, 2], [3, 4])
+    if isinstance(store, sqlite3.Connection):
+        store.create_function("damaged", 1, damaged)
+        table, key = ("log", "session") if part == "summary" else ("sessions", "key")
+        its_key = f"SELECT key FROM sessions WHERE id = '{code}'"
+        store.execute(f"UPDATE {table} SET {part} = damaged({part}) WHERE {key} = ({its_key})")
 
         def stored():
-            return client.hgetall(key)
+            return list(store.iterdump())
     else:
-        db = sqlite3.connect(tmp_path / "sessions.db", isolation_level=None)
-        db.create_function("damaged", 1, damaged)
-        db.execute(
-            f"UPDATE {'log' if part == 'summary' else 'sessions'} SET {part} = damaged({part})"
-        )
+        key, field = f"cnp:default:session:{code}", {"summary": "t1", "config": "config"}[part]
+        store.hset(key, field, damaged(store.hget(key, field)))
 
         def stored():
-            return list(db.iterdump())
+            return store.hgetall(key)
 
-    before = stored()
-    with Service(tmp_path, store_url) as service:
-        assert_problem(service.http.get(f"{session}/predictions?x=1"), 409, code, "touched")
-        assert_problem(add(service.http, session, [1.5], [3]), 409, code)
-        assert service.http.get("/v1/sessions").json()["sessions"][0]["problem"]["code"] == code
-        assert stored() == before
-        assert service.http.delete(session).status_code == 204
+    before, http = stored(), reader.http
+    assert_problem(http.get(f"{session}/predictions?x=1"), 409, code, "touched")
+    assert_problem(add(http, session, [1.5], [3]), 409, code)
+    listed = {each["id"]: each for each in http.get("/v1/sessions").json()["sessions"]}
+    assert listed[code]["problem"]["code"] == code
+    assert stored() == before
+    assert http.delete(session).status_code == 204

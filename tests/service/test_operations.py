@@ -100,12 +100,13 @@ def test_every_example_in_the_openapi_document_runs(sqlite_service):
                     "application/json"
                 ]["example"],
             )
-            reply = http.request(
-                method, path.format(**named), params=query, json=body.get("example")
-            )
+            sent = {"json": body.get("example")}
+            if path == "/v1/tables":
+                sent = {"content": b"x,y\n1,2\n2,3\n3,5\n"}
+            reply = http.request(method, path.format(**named), params=query, **sent)
             assert str(reply.status_code) in operation["responses"] and reply.is_success, path
             ran += 1
-    assert ran == 19 and http.get("/docs").is_success
+    assert ran >= 21 and http.get("/docs").is_success
 
 
 def test_schemathesis_finds_no_server_error(tmp_path):

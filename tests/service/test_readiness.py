@@ -1,6 +1,5 @@
 """A store that cannot take a write says so, and why: at start, in readiness and in the log."""
 
-import os
 import shlex
 import sqlite3
 import subprocess
@@ -15,12 +14,8 @@ from cnpserve.errors import CnpError, InvalidError, UnavailableError
 from cnpserve.stores import open_store, sqlite_file
 from cnpserve.stores.base import NOWHERE, Address
 from cnpserve.stores.redis import session_key
-from service.faults import AT, HEAD, opened, write
-from support import add, assert_problem, needs, points_for
-
-DOCUMENTED_ACL = (
-    "~cnp:* +eval +evalsha +time +select +del +exists +set +pexpire +persist +@hash +@sortedset"
-)
+from service.faults import AT, DOCUMENTED_ACL, HEAD, opened, write
+from support import add, assert_problem, cnp, needs, points_for
 
 
 def assert_refused(url, *words):
@@ -62,6 +57,8 @@ def test_a_mistyped_url_is_refused_by_name_and_without_its_secret(url, words):
 def test_the_service_does_not_start_on_a_replica(redis):
     redis.client.replicaof("127.0.0.1", free_port())
     assert_refused(redis.url, "replica")
+    result = cnp("serve", "--port", free_port(), "--store", redis.url)
+    assert result.returncode == 1 and "replica" in result.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +66,7 @@ def test_the_service_does_not_start_on_a_replica(redis):
     [("-@scripting", "eval"), ("-evalsha", "evalsha"), ("-zadd", "ZADD"), ("resetkeys", "key")],
 )
 def test_an_acl_that_forbids_a_write_is_refused(redis, rule, named):
-    redis.client.execute_command("ACL", "SETUSER", "cnp", "on", ">pw", *DOCUMENTED_ACL.split())
+    redis.client.execute_command("ACL", "SETUSER", "cnp", "on", ">pw", *DOCUMENTED_ACL)
     with opened(url := redis.url.replace("//", "//cnp:pw@")) as store:
         store.ping()
         store.create(AT, HEAD, b"base", 60, quota=5)
@@ -144,15 +141,33 @@ def test_a_full_redis_is_not_ready_but_lists_clears_and_deletes(redis):
         assert redis.client.dbsize() == 0
 
 
-def on_a_small_disk(service, disk, size):
-    """Give the service a mount namespace of its own, in which `disk` has this size."""
+def on_a_small_disk(process, disk, size):
+    """Give the process a mount namespace of its own, in which `disk` has this size."""
     private = [needs("unshare"), "--user", "--map-root-user", "--mount"]
     if subprocess.run([*private, "true"], capture_output=True).returncode:
         pytest.skip("user namespaces are not allowed")
     disk.mkdir()
     script = f'mount -t tmpfs -o size={size} none {shlex.quote(str(disk))} && exec "$@"'
-    service.command = [*private, "sh", "-c", script, "sh", *service.command]
-    return service
+    process.command = [*private, "sh", "-c", script, "sh", *process.command]
+    return process
+
+
+def take_all_the_room(process, disk):
+    with pytest.raises(OSError, match="No space"):
+        Path(f"/proc/{process.running.pid}/root{disk}/other").write_bytes(bytes(4 * 2**20))
+
+
+def test_redis_on_a_full_disk_is_not_ready_and_serves_reads(tmp_path, caplog):
+    needs("redis-server")
+    redis = Redis(tmp_path, "--dir", disk := tmp_path / "disk", "--save", "3600 1")
+    with on_a_small_disk(redis, disk, "1m"), opened(redis.url) as store:
+        store.create(AT, HEAD, b"base", None)
+        take_all_the_room(redis, disk)
+        redis.client.bgsave()
+        wait_until(lambda: redis.client.info()["rdb_last_bgsave_status"] == "err")
+        assert code_of(store.ping) == code_of(store.append, AT, write(b"a")) == "store_unavailable"
+        assert "MISCONF" in caplog.text and store.read(AT, NOWHERE).summaries == [b"base"]
+        assert len(store.entries("owner", "", 5)) == 1
 
 
 def test_a_full_disk_serves_reads_and_deletes_and_recovers(tmp_path):
@@ -166,6 +181,7 @@ def test_a_full_disk_serves_reads_and_deletes_and_recovers(tmp_path):
                 sessions.append(f"/v1/sessions/{reply.json()['id']}")
             assert_problem(reply, 503, "store_full")
             assert_problem(http.get("/readyz"), 503, "store_full")
+            assert http.get("/readyz?allow_full=true").is_success
             assert http.get(sessions[0]).json()["count"] == 1500
 
         http.put("/v1/sessions/source")
@@ -177,10 +193,7 @@ def test_a_full_disk_serves_reads_and_deletes_and_recovers(tmp_path):
         assert http.get("/readyz").is_success
         assert add(http, "/v1/sessions/source", [5], [0.5]).is_success
 
-        # Something else takes every byte that is left.
-        other = Path(f"/proc/{service.running.pid}/root{disk}/other")
-        with pytest.raises(OSError, match="No space"):
-            other.write_bytes(os.urandom(3 * 2**20))
+        take_all_the_room(service, disk)
         fill_with_copies()
         while sessions:
             assert http.delete(sessions.pop()).status_code == 204

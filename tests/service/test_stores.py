@@ -10,7 +10,7 @@ from cnpserve.errors import ConflictError
 from cnpserve.sessions.cache import Cache
 from cnpserve.stores import base, open_store
 from cnpserve.stores.base import NOWHERE, REMEMBERED_WRITES, Address, Entry, InBatch
-from service.faults import AT, FIRST, HEAD, redis_cluster, write
+from service.faults import AT, DOCUMENTED_ACL, FIRST, HEAD, redis_cluster, write
 from support import needs
 
 
@@ -46,7 +46,9 @@ def scenario(request, tmp_path):
     if request.param == "cluster":
         for node in (nodes := request.getfixturevalue("cluster")):
             node.client.flushall()
-        url = nodes[0].url.replace("redis", "redis+cluster")
+            rules = [*DOCUMENTED_ACL, "+cluster|slots", "+command", "+asking"]
+            node.client.execute_command("ACL", "SETUSER", "cnp", "on", ">pw", *rules)
+        url = nodes[0].url.replace("redis://", "redis+cluster://cnp:pw@")
     elif request.param == "redis":
         (redis := request.getfixturevalue("lone_redis")).client.flushall()
         url = redis.url

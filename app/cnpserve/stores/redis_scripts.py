@@ -15,7 +15,8 @@ A session is one hash, so it expires, moves between cluster nodes and is restore
 A receipt is an operation id, a fingerprint, and the points and revision as two doubles.
 
 A script that fails keeps its earlier writes, and a full Redis refuses a write only if the script
-has made none yet. So each script checks everything first, and tidies up last.
+has made none yet. So each script checks everything first, and tidies up last. PEXPIRE comes after
+everything else, since a short ttl can end the key at once.
 """
 
 import hashlib
@@ -58,13 +59,12 @@ return redis.call('HMGET', key, {_HEAD})
 
 CREATE = _script(f"""
 local config, incarnation, token, metadata, points, revision, summary, ttl = unpack(ARGV)
-if redis.call('EXISTS', key) == 0 then
-  redis.call('HSET', key, 'config', config, 'birth', incarnation, 'token', token,
-    'outline', metadata, 'points', points, 'revision', revision, 'base', summary,
-    'base_revision', revision, 'base_stamp', incarnation, 'tail_bytes', 0, 'ttl', ttl)
-  if ttl ~= '0' then redis.call('PEXPIRE', key, ttl) end
-end
-return redis.call('HMGET', key, {_HEAD})
+if redis.call('EXISTS', key) == 1 then return redis.call('HMGET', key, {_HEAD}) end
+redis.call('HSET', key, 'config', config, 'birth', incarnation, 'token', token,
+  'outline', metadata, 'points', points, 'revision', revision, 'base', summary,
+  'base_revision', revision, 'base_stamp', incarnation, 'tail_bytes', 0, 'ttl', ttl)
+if ttl ~= '0' then redis.call('PEXPIRE', key, ttl) end
+return {{config, incarnation, token, metadata, points, revision}}
 """)
 
 READ = _script(f"""
@@ -171,7 +171,6 @@ if group then
   end
 end
 redis.call('HSET', key, unpack(changes))
-if ttl ~= '0' then redis.call('PEXPIRE', key, ttl) end
 
 -- A write adds at most one group and forgets up to two, so the queue drains.
 for number = queue_first, math.min(queue_first + 2, queue_next) - 1 do
@@ -184,6 +183,7 @@ for number = queue_first, math.min(queue_first + 2, queue_next) - 1 do
   end
   redis.call('HSET', key, 'q_first', string.format('%d', number + 1))
 end
+if ttl ~= '0' then redis.call('PEXPIRE', key, ttl) end
 return struct.pack('<dddd', points, revision, revision - base_revision, tail_bytes)
 """)
 
@@ -203,12 +203,13 @@ return 1
 RECONFIGURE = _script(f"""
 local seen_config, incarnation, config, ttl, token = unpack(ARGV)
 if redis.call('EXISTS', key) == 0 then return false end
-local held = redis.call('HMGET', key, 'config', 'birth')
-if held[1] == seen_config and held[2] == incarnation then
+local head = redis.call('HMGET', key, {_HEAD})
+if head[1] == seen_config and head[2] == incarnation then
+  head[1], head[3] = config, token
   redis.call('HSET', key, 'config', config, 'ttl', ttl, 'token', token)
   if ttl == '0' then redis.call('PERSIST', key) else redis.call('PEXPIRE', key, ttl) end
 end
-return redis.call('HMGET', key, {_HEAD})
+return head
 """)
 
 SET_STATUS = _script("""

@@ -41,7 +41,7 @@ CREATE INDEX IF NOT EXISTS by_due_time ON batch_operations (session, due_time);
 CREATE TABLE IF NOT EXISTS statuses (
     session INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
     revision INTEGER, token BLOB, status BLOB);
-CREATE TABLE IF NOT EXISTS probe (key INTEGER PRIMARY KEY, time REAL);
+CREATE TABLE IF NOT EXISTS probe (key INTEGER PRIMARY KEY);
 """
 _LIVE = "(expires IS NULL OR expires > ?)"
 _ENTRIES = f"""
@@ -294,7 +294,9 @@ class SqliteStore:
 
     async def ping(self) -> None:
         def is_full() -> bool:
-            self._db.execute("REPLACE INTO probe VALUES (1, ?)", [time.time()])
+            # This changes nothing, yet the commit has a page to write.
+            self._db.execute("INSERT INTO probe DEFAULT VALUES")
+            self._db.execute("DELETE FROM probe")
             return self._file.is_full()
 
         if await self._run(is_full, writes=True):
