@@ -154,9 +154,6 @@ class Store(Protocol):
     async def entries(self, owner: str, after: str, limit: int) -> list[Entry]:
         """The owner's next live sessions in order of id: fewer than `limit` only at the end."""
 
-    async def ids(self, owner: str, after: str, limit: int) -> list[str]:
-        """The ids of `entries`."""
-
     async def check(self) -> None:
         """Raise InvalidError if the store is set up so that it can never take a write.
 

@@ -226,9 +226,6 @@ class RedisStore:
             after = ids[-1]
         return found[:limit]
 
-    async def ids(self, owner: str, after: str, limit: int) -> list[str]:
-        return [entry.id for entry in await self.entries(owner, after, limit)]
-
     async def _absent(self, owner: str, ids: list[str]) -> list[str]:
         """Those that are neither being made nor there. A session passes from one to the other."""
         for key_of in (_claim_key, session_key):

@@ -284,9 +284,6 @@ class SqliteStore:
     async def entries(self, owner: str, after: str, limit: int) -> list[Entry]:
         return await self._entries(owner, "id > ? ORDER BY id LIMIT ?", after, limit)
 
-    async def ids(self, owner: str, after: str, limit: int) -> list[str]:
-        return [entry.id for entry in await self.entries(owner, after, limit)]
-
     async def check(self) -> None:
         # Opening the file has refused one that cannot be written.
         with contextlib.suppress(UnavailableError):
