@@ -1,14 +1,23 @@
-"""The playground, in headless Chromium. Screenshots are left in each test's temporary folder."""
+"""The playground, as its users meet it. Screenshots are left in each test's temporary folder."""
 
-import subprocess
+import io
+import re
+import time
 
+import numpy as np
+import pandas
 import pytest
+from PIL import Image, ImageDraw
+from playground_visit import DESKTOP, MARKUP, PHONE, Visit
 from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.processes import Service
-from support import ROOT, STROKES, needs
+from support import ROOT, STROKES, add, cnp, needs
 
-MARKUP = "<img src=x onerror=alert(1)>'"
+CO2 = ROOT / "examples" / "co2.csv"
+SURVEY = ROOT / "examples" / "survey.csv"
+PLOT = "#plot .border"
+SEVEN = [[(0.2, 0.22), (0.8, 0.22), (0.42, 0.82)]]
 
 
 @pytest.fixture(scope="module")
@@ -16,114 +25,371 @@ def browser():
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
     path = needs("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=quiet)
+        yield playwright.chromium.launch(executable_path=path, args=[*quiet, "--disable-gpu"])
 
 
 @pytest.fixture
-def page(browser, sqlite_service, tmp_path):
-    page, faults = browser.new_page(viewport={"width": 1000, "height": 820}), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on(
-        "request", lambda r: r.url.startswith(("http://127.0.0.1", "data:")) or faults.append(r)
-    )
-    page.goto(sqlite_service.url)
-    yield page
-    page.screenshot(path=tmp_path / "page.png", full_page=True)
-    page.close()
-    assert not faults
+def visit(browser, sqlite_service, tmp_path):
+    visits = []
+
+    def begin(tab, screen=DESKTOP, service=sqlite_service):
+        visits.append(Visit(browser, service, tab, screen))
+        return visits[-1]
+
+    yield begin
+    for each in visits:
+        each.page.screenshot(path=tmp_path / "page.png")
+        each.page.context.close()
+        assert not each.faults
 
 
-def settled(page):
-    expect(page.locator("body")).to_have_attribute("aria-busy", "false", timeout=60_000)
+def numbers_in(text):
+    return [float(each.replace(",", "")) for each in re.findall(r"-?\d[\d,]*\.?\d*", text)]
 
 
-def picture(page, id):
-    settled(page)
-    return page.locator(id).evaluate("canvas => canvas.toDataURL()")
-
-
-def draw(page, id, strokes):
-    box = page.locator(id).bounding_box()
-    for stroke in strokes:
-        for index, (left, top) in enumerate(stroke):
-            page.mouse.move(box["x"] + left * box["width"], box["y"] + top * box["height"])
-            if not index:
-                page.mouse.down()
-        page.mouse.up()
-    settled(page)
-
-
-def test_clicks_add_and_remove_points_and_the_curl_line_runs(page):
-    pictures = []
-    for left, top in [(200, 100), (500, 300), (700, 150), (700, 150)]:
-        page.click("#plot", position={"x": left, "y": top})
-        pictures.append(picture(page, "#plot"))
-    assert pictures[3] == pictures[1] != pictures[2]
-    expect(page.locator("#warnings")).to_contain_text("few_points")
-    line = page.inner_text("#curl").split("\n\n")[-1]
-    assert '"count":2' in subprocess.check_output(
-        ["bash", "-c", f"{needs('curl')} -s {line[5:]}"], text=True
+def lies_inside(user, inner, outer):
+    script = "all => all.map(each => each.getBoundingClientRect().toJSON())"
+    [box] = user.page.locator(outer).evaluate_all(script)
+    parts = user.page.locator(inner).evaluate_all(script)
+    return bool(parts) and all(
+        part[low] >= box[low] - 1 and part[high] <= box[high] + 1
+        for part in parts
+        for low, high in (("left", "right"), ("top", "bottom"))
     )
 
 
-def test_a_dropped_file_is_drawn_and_its_name_stays_text(page):
-    content = (ROOT / "examples" / "co2.csv").read_text()
-    script = "([t, n]) => { const d = new DataTransfer(); d.items.add(new File([t], n)); return d }"
-    page.dispatch_event(
-        "#curve", "drop", {"dataTransfer": page.evaluate_handle(script, [content, MARKUP])}
+def test_clicks_edit_a_sketch_which_curl_repeats_and_a_reload_keeps(visit):
+    user = visit("curve")
+    user.click("#curve-clear")
+    lines = []
+    for place in [(0.2, 0.45), (0.5, 0.55), (0.7, 0.5)]:
+        user.draw(PLOT, [[place]])
+        lines.append(user.page.get_attribute("#plot .mean", "points"))
+    assert len(set(lines)) == user.held() == 3
+    assert "rough guess" in user.text("#curve-warnings")
+    assert "_" not in user.text("#curve-warnings")
+    for label in ("#plot .x-tick >> nth=1", "#plot .y-tick >> nth=1"):
+        user.click(label)
+    assert user.held() == 3
+
+    *_, across, down = numbers_in(user.page.get_attribute("#plot .dots", "d").replace(",", " "))[
+        :-1
+    ]
+    user.click(PLOT, position={"x": across, "y": down})
+    user.assert_pasting_repeats("mean")
+    assert user.held() == 2
+    user.reload()
+    assert user.page.get_attribute("#plot .mean", "points") == lines[1]
+    user.click("#curve-samples")
+    assert user.page.locator("#plot .sample").count() == 3
+
+
+def test_a_lost_reply_or_a_lost_network_leaves_page_and_session_agreeing(visit):
+    user = visit("curve", PHONE)
+    page, before, keys = user.page, user.held(), []
+
+    def lose_the_first_reply(route):
+        keys.append(route.request.headers["idempotency-key"])
+        reply = route.fetch()
+        route.fulfill(response=reply) if len(keys) > 1 else route.abort()
+
+    page.route("**/context", lose_the_first_reply)
+    user.draw(PLOT, [[(0.1, 0.1)]])
+    assert keys == [keys[0]] * 2
+    assert user.held() == before + 1
+
+    held_back = []
+    page.route("**/context", lambda route: held_back.append(route))
+    page.touchscreen.tap(*user.at(PLOT, 0.3, 0.1))
+    expect(page.locator("#busy")).to_be_visible()
+    held_back[0].fetch()  # It arrives, and then the network goes before its reply does.
+    page.context.set_offline(True)
+    held_back[0].abort()
+    user.settle()
+    page.unroute_all()
+    user.draw(PLOT, [[(0.5, 0.1)]])
+    assert "not up to date" in user.text("#error")
+    user.assert_in_view("#error", "#retry", "#curve.stale #plot")
+
+    page.context.set_offline(False)
+    expect(page.locator("#error")).to_be_hidden(timeout=60_000)
+    user.settle()
+    assert numbers_in(user.text("#curve-status")) == [user.held()] == [before + 3]
+
+    expired = re.search(r"/v1/sessions/[^/]+", user.last_reply("/predictions").url)[0]
+    user.service.http.delete(expired)
+    user.draw(PLOT, [[(0.5, 0.9)]])
+    assert user.held() == before + 4
+
+
+def test_a_file_can_be_read_off_forecast_zoomed_and_downloaded(visit):
+    user = visit("curve")
+    user.drop("#curve", MARKUP, CO2.read_text())
+    assert user.text("#curve-status") == f"2,225 points from {MARKUP}"
+    assert "59" in user.text("#curve .note")
+    user.draw(PLOT, [[(0.5, 0.1)]])
+    assert user.held() == 2225
+    date, values = user.text("#curve .readout").removeprefix("At ").split(": ", 1)
+    mean, _, lower, upper, measured = numbers_in(values)
+    record = pandas.read_csv(CO2, index_col="date", parse_dates=True)["ppm"]
+    assert measured == record[pandas.Timestamp(date)]
+    assert lower < mean < upper
+    assert abs(mean - measured) < 1.5
+
+    user.type("[name=ahead]", "10")
+    assert lies_inside(user, "#plot .band", PLOT)
+    assert user.texts("#plot .x-tick")[:3] == ["1960", "1965", "1970"]
+    forecast = user.table("#curve-download")
+    times = pandas.to_datetime(forecast["date"])
+    assert times.equals(pandas.Series(pandas.date_range("2002-01-05", "2011-12-24", freq="7D")))
+    assert 380 < forecast["ppm mean"].iloc[-1] < 400
+    user.assert_pasting_repeats("mean")
+
+    user.draw(PLOT, [[(0.5, 0.5), (0.53, 0.5)]])
+    assert all(
+        re.fullmatch(r"(Jan|Apr|Jul|Oct) 198\d", each) for each in user.texts("#plot .x-tick")
     )
-    settled(page)
-    expect(page.locator("#curve-status")).to_contain_text(
-        f"2225 points from {MARKUP}: ppm over date; 59"
+    user.reload()
+    assert user.page.input_value("[name=ahead]") == "10"
+    assert user.held() == 2225
+
+
+def test_files_are_read_as_the_command_line_reads_them(visit, tmp_path):
+    user = visit("curve")
+    days = pandas.date_range("2023-01-01", periods=60)
+    people = 65_000_000 + 1000 * np.arange(60) + np.arange(60) % 3 * 400
+    frame = pandas.DataFrame({"day": days.strftime("%Y%m%d"), "=1+1": people, "other": 1.5})
+    frame.loc[[20, 30, 40], "=1+1"] = -999
+    frame.to_csv(file := tmp_path / "export.csv")
+    user.page.set_input_files("#file", file)
+    user.settle()
+    user.choose("#curve select[aria-label=x]", "day")
+    user.choose("#curve select[aria-label=y]", "=1+1")
+    user.click("text=-999 means no value")
+    assert user.held() == 57
+    assert all(re.fullmatch(r"65,0\d\d,000", each) for each in user.texts("#plot .y-tick"))
+    assert lies_inside(user, "#plot text", "#plot")
+    assert user.texts("#plot .x-tick")[:2] == ["2 Jan", "9 Jan"]  # Mondays.
+
+    user.type("[name=ahead]", "5")
+    shown = user.table("#curve-download")
+    printed = cnp("predict", file, "--x=day", "--y==1+1", "--missing=-999", "--ahead=5d").stdout
+    expected = pandas.read_csv(io.StringIO(printed))
+    assert shown.columns[1] == "'=1+1 mean"
+    assert list(pandas.to_datetime(shown["day"])) == list(
+        pandas.date_range("2023-03-02", periods=5)
     )
+    np.testing.assert_allclose(shown.iloc[:, 1:], expected[["mean", "lower", "upper"]], atol=10)
+
+    user.click("#curve-clear")
+    assert user.text("#curve-status") == "0 points"
+    user.page.set_input_files("#file", file)
+    expect(user.page.locator("#curve .name")).to_contain_text("export.csv")
 
 
-def test_a_file_that_could_be_misread_is_refused(page):
-    for content in (b"d,y\n01/02/2024,1\n01/03/2024,2", b'x,y\n1,"1,234"\n2,5'):
-        page.set_input_files("#file", {"name": "a.csv", "mimeType": "text/csv", "buffer": content})
-        settled(page)
-        expect(page.locator("#error")).to_contain_text("cnp predict")
+def test_a_doubtful_file_asks_its_question_in_view_and_costs_no_work(visit):
+    user = visit("curve", PHONE)
+    before = user.text("#curve-status")
+    user.open("#file", "a.csv", "d,y\n" + "".join(f"0{n}/02/2024,{n % 3}\n" for n in range(1, 9)))
+    user.assert_in_view("#curve .refusal")
+    assert user.text("#curve-status") == before
+    user.click("text=The day comes first")
+    user.page.touchscreen.tap(*user.at(PLOT, 0.01, 0.5))
+    assert user.text("#curve .readout").startswith("At 1 Feb 2024: ")
+    user.assert_in_view("#plot", "#curve .readout")
+
+    hours = "".join(f"2025-01-01T{hour:02}:00+05:30,{hour % 5}\n" for hour in range(24))
+    user.open("#file", "b.csv", f"time,{MARKUP}\n{hours}")
+    assert user.texts("#plot .x-tick")[:2] == ["1 Jan", "06:00"]
+    assert user.texts("#plot .y-title") == [MARKUP]
+    assert user.table("#curve-download")["time"][0] == "2025-01-02T00:00:00+05:30"
 
 
-@pytest.mark.parametrize("model", ["digits-latent", "faces"])
-def test_painting_moves_the_mean_the_variance_and_the_samples(page, model):
-    page.click("text=Images")
-    page.select_option("#image-model", model)
-    before = [picture(page, id) for id in ("#mean", "#variance", "#samples")]
-    draw(page, "#context", [[(0.3, 0.28), (0.7, 0.28), (0.6, 0.5)]])
-    assert not {picture(page, id) for id in ("#mean", "#variance", "#samples")} & set(before)
-    painted = int(page.inner_text("#image-status").split()[0])
-    page.click("#image-suggested")
-    settled(page)
-    expect(page.locator("#image-status")).to_contain_text(f"{painted + 1} pixels; suggested next")
+def test_a_dropped_survey_gives_a_map_and_the_next_sites(visit):
+    user = visit("map", PHONE)
+    user.drop("#map", "survey.csv", SURVEY.read_text())
+    user.assert_in_view("#map-plot", "#map-legend")
+    assert user.page.locator("#map-plot .site").count() == 70
+    assert user.texts("#map-plot .next") == list("12345")
+
+    # The colour under a site follows its value, so the picture is neither flipped nor turned.
+    survey = pandas.read_csv(SURVEY)
+    lightness = user.page.evaluate("""async () => {
+        const image = document.querySelector("#map-plot image");
+        const loaded = Object.assign(new Image(), { src: image.href.baseVal });
+        await loaded.decode();
+        const pen = new OffscreenCanvas(500, 500).getContext("2d");
+        pen.drawImage(loaded, 0, 0, image.width.baseVal.value, image.height.baseVal.value);
+        const under = ({ cx, cy }) => pen.getImageData(cx.baseVal.value, cy.baseVal.value, 1, 1);
+        return [...document.querySelectorAll(".site")].map((site) => under(site).data[1]);
+    }""")
+    assert np.corrcoef(lightness, survey["lead"])[0, 1] > 0.9
+    user.page.touchscreen.tap(*user.at(f".site >> nth={survey['lead'].idxmax()}", 0.5, 0.5))
+    east, north, mean, *_ = numbers_in(user.text("#map-readout"))
+    np.testing.assert_allclose([east, north, mean], survey.loc[survey["lead"].idxmax()], 0.2, 15)
+    user.assert_in_view("#map-readout", "#map-legend")
+
+    sites = user.table("#map-save-sites")
+    np.testing.assert_allclose(
+        sites, np.reshape(numbers_in(user.text("#map-sites")), (5, 2)), atol=1
+    )
+    user.choose("[name=layer]", "the chance of passing a limit")
+    assert user.texts("#map-legend span") == ["0%", "50%", "100%"]
+    user.reload()
+    user.assert_pasting_repeats("above")
 
 
-def test_taught_characters_are_recognised_and_labels_stay_text(page):
-    page.click("nav >> text=Characters")
-    for label, name in [("cross", "cross"), (MARKUP, "zed"), ("box", "box")]:
-        draw(page, "#pad", STROKES[name])
-        page.fill("#label", label)
-        page.click("#teach")
-        settled(page)
-    draw(page, "#pad", [[(0.25, 0.3), (0.7, 0.25), (0.3, 0.75), (0.8, 0.7)]])
-    page.click("#test")
-    settled(page)
-    expect(page.locator("#guesses li").first).to_contain_text(MARKUP)
-    assert page.locator("img").count() == 3
-
-
-def test_it_fits_a_phone_and_takes_a_key_without_showing_it(page, tmp_path):
-    page.set_viewport_size({"width": 360, "height": 700})
+def test_a_key_is_checked_at_once_and_shows_its_owners_watched_sessions(visit, tmp_path):
     with Service(tmp_path, api_keys="ann:s3cret") as service:
-        page.goto(service.url)
-        page.click("#curve-example")
-        expect(page.locator("#error")).to_contain_text("API key")
-        page.fill("#key", "s3cret")
-        page.click("#curve-example")
-        page.check("#curve-samples")
-        for tab in ("image", "characters", "curve"):
-            page.click(f"[data-tab={tab}]")
-            settled(page)
-            assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    expect(page.locator("#curve-status")).to_contain_text("66 points")
-    assert "$CNP_API_KEY" in page.inner_text("#curl") and "s3cret" not in page.inner_text("body")
+        service.http.headers["Authorization"] = "Bearer s3cret"
+        now = time.time() // 60 * 60
+        y = np.sin(np.arange(300) / 9) + np.random.default_rng(0).normal(0, 0.1, 300)
+        for name, end, watch in (
+            ("a-well", now, True),
+            ("z-quiet", now - 1e6, True),
+            ("b", now, False),
+        ):
+            service.http.put(f"/v1/sessions/{name}", json={"watch": watch, "tags": {"at": MARKUP}})
+            add(
+                service.http, f"/v1/sessions/{name}", list(end + 3600 * np.arange(-299, 1)), list(y)
+            )
+
+        user = visit("watched", PHONE, service)
+        assert "needs an API key" in user.text("#error")
+        for wrong in ("s3cre", "ключ"):
+            user.page.fill("#key", wrong)
+            user.page.press("#key", "Enter")
+            user.settle()
+            assert "not accepted" in user.text("#error")
+            user.assert_in_view("#error", "#key-state")
+        user.page.fill("#key", "s3cret")
+        expect(user.page.locator("#key-state")).to_contain_text("Accepted", timeout=60_000)
+        user.reload()
+
+        assert user.texts("#watched-list strong") == ["z-quiet", "a-well"]
+        assert [state[:6] for state in user.texts("#watched-list .state")] == ["Silent", "OK"]
+        assert f"at:{MARKUP}" in user.text("#watched-list")
+        user.click("#watched-list >> text=a-well")
+        user.assert_in_view("#watched-plot")
+        assert user.text("#watched-title") == "a-well"
+        assert lies_inside(user, "#watched-plot .dots", "#watched-plot")
+        assert "s3cret" not in user.text("body")
+        assert (
+            user.paste(CNP_API_KEY="s3cret")[-1]["mean"]
+            == user.last_reply("/predictions").json()["mean"]
+        )
+
+        for name in ("a-well", "z-quiet"):
+            service.http.delete(f"/v1/sessions/{name}")
+        user.click("text=Refresh")
+        user.click("#watched-example")
+        assert [state[:5] for state in user.texts("#watched-list .state")] == [
+            "Stuck",
+            "Shift",
+            "OK",
+        ]
+        user.click("#watched-remove")
+        assert [each["id"] for each in service.http.get("/v1/sessions").json()["sessions"]] == ["b"]
+
+
+def test_suggested_pixels_bring_a_hidden_digit_into_focus(visit):
+    user = visit("image", PHONE)
+    guesses = [user.pixels("#mean")]
+    for _ in range(10):
+        user.page.click("#image-suggested")
+    user.settle()
+    assert user.held() == 10
+    user.click("#image-suggested-many")
+    user.click("#image-suggested-many")
+    user.assert_in_view("#context", "#mean", "#image-suggested")
+    guesses.append(user.pixels("#mean"))
+    user.assert_pasting_repeats("mean")
+
+    user.choose("#image-model", "digits-latent")
+    user.reload()
+    answer = user.last_reply("/predictions").json()
+    assert (answer["model"]["name"], answer["count"]) == ("digits-latent", 50)
+    user.click("[data-part=everything]")
+    truth = user.pixels("#context")[6::12, 6::12]
+    blind, informed = (np.mean((guess - truth) ** 2) for guess in guesses)
+    assert informed < blind / 3
+
+
+def test_a_drawn_seven_stays_a_seven_and_half_a_picture_is_completed(visit):
+    user = visit("image")
+    user.click("#image-draw")
+    user.draw("#context", [*SEVEN, [(0.2, 0.7)]])
+    assert user.pixels("#mean")[19, 5, 0] > 0.5
+    user.click("text=Eraser")
+    user.draw("#context", [[(0.2, 0.7)]])
+    seven = Image.new("L", (280, 280))
+    ImageDraw.Draw(seven).line((280 * np.array(SEVEN)).ravel().tolist(), 255, 26)
+    likeness = np.corrcoef(np.ravel(seven.reduce(10)), user.pixels("#mean")[..., 0].ravel())
+    assert likeness[0, 1] > 0.9
+    assert user.pixels("#mean")[19, 5, 0] < 0.2
+
+    user.choose("#image-model", "faces")
+    user.open("#image-file", "notes.png", "not a picture")
+    assert "notes.png is not a picture" in user.text("#error")
+    photo = Image.new("RGB", (300, 200), (200, 150, 120))
+    photo.paste((0, 255, 0), (0, 110, 300, 200))
+    photo.save(file := io.BytesIO(), "JPEG")
+    user.open("#image-file", "me.jpg", file.getvalue())
+    assert user.held() == 512
+    top, bottom = (half.mean((0, 1)) for half in np.split(user.pixels("#mean"), 2))
+    np.testing.assert_allclose(255 * top, (200, 150, 120), atol=10)
+    assert bottom[0] > bottom[1] > 0.2  # Skin, and so not the green that was hidden.
+    user.choose("#image-model", "digits")
+    assert user.pixels("#mean")[6, 14, 0] > 0.5
+
+
+def test_characters_are_recognised_and_no_answer_outlives_its_drawing(visit):
+    user = visit("characters", PHONE)
+    user.click("#test")
+    user.assert_in_view("#error")
+    for label, name in [("cross", "cross"), (MARKUP, "zed"), ("box", "box")]:
+        user.draw("#pad", STROKES[name])
+        user.page.fill("#label", label)
+        user.click("#teach")
+    user.draw("#pad", [[(0.25, 0.3), (0.7, 0.25), (0.3, 0.75), (0.8, 0.7)]])
+    user.click("#test")
+    user.reload()
+    assert user.texts("#guesses span")[0] == MARKUP
+    assert user.page.locator("img").count() == 3
+    user.assert_in_view("#pad", "#guesses")
+    user.assert_pasting_repeats("probabilities")
+
+    user.click("#wipe")
+    user.click("#test")
+    assert "Draw something" in user.text("#error")
+    assert not user.texts("#guesses li")
+    user.page.touchscreen.tap(*user.at("#pad", 0.5, 0.5))
+    assert user.pixels("#pad")[138:142, 138:142].mean() < 0.1
+    user.click("#taught button >> nth=0", click_count=2)
+    assert user.texts("#taught button") == [MARKUP, "box"]
+    user.click("#test")
+    assert user.held() == 2
+
+
+def test_scales_keep_to_the_calendar_and_to_round_numbers(visit):
+    script = """async () => {
+        const { Calendar, secondsOf } = await import("./playground/plots/calendar.js");
+        const { numbers } = await import("./playground/plots/numbers.js");
+        const paris = new Calendar("Europe/Paris");
+        const times = (...ends) =>
+            paris.ticks(ends.map(secondsOf), 5).map(({ value }) => paris.forFile(value));
+        const labels = (...ends) => numbers.ticks(ends, 3).map(({ label }) => label);
+        return [
+            times("2025-03-29T23:30Z", "2025-03-30T02:30Z"),
+            times("1963-08-31T00:00Z", "1964-08-31T00:00Z"),
+            labels(-0.11, 0.11), labels(1e9, 1e9 + 1), labels(1e-9, 3e-9), labels(1e20, 3e20),
+        ];
+    }"""
+    assert visit("map").page.evaluate(script) == [
+        ["2025-03-30T01:00:00+01:00", "2025-03-30T03:00:00+02:00", "2025-03-30T04:00:00+02:00"],
+        [f"{month}-01T00:00:00+01:00" for month in ("1963-10", "1964-01", "1964-04", "1964-07")],
+        ["-0.1", "0.0", "0.1"],
+        ["1,000,000,000.0", "1,000,000,000.5", "1,000,000,001.0"],
+        ["1e-9", "2e-9", "3e-9"],
+        ["1e+20", "2e+20", "3e+20"],
+    ]

@@ -1,0 +1,23 @@
+// The service's warnings, in words for someone who is looking at a picture.
+
+import { element } from "./dom.js";
+
+const WORDS = {
+  few_points: "There is little to go on yet, so take this as a rough guess.",
+  extrapolation:
+    "Part of this lies far from any measurement. There it is little more than a guess.",
+  coarse_resolution:
+    "There are so many points that close ones were pooled. Finer detail counts as noise.",
+  context_beyond_training: "This is more than the model was ever shown in training.",
+  stray_points: "A few points lie far away from all the others, and were left out.",
+  outliers: "A few values are far from the rest, and were given little weight.",
+  unobserved_phase:
+    "Some of these times of the day or week were never measured, so the band is wide there.",
+  wide_extent: "The sites span so much of the globe that distances between them are distorted.",
+};
+
+// A warning without words here is shown as the service put it. `own` replaces some of the words.
+export function showWarnings(list, warnings, own = {}) {
+  const texts = new Set(warnings.map(({ code, message }) => own[code] ?? WORDS[code] ?? message));
+  list.replaceChildren(...[...texts].map((text) => element("li", {}, text)));
+}

@@ -1,0 +1,50 @@
+// The marks on a chart, as SVG elements placed by a Frame.
+
+import { svgElement } from "../page/dom.js";
+
+const MOST_LARGE_DOTS = 150;
+const MOST_FINE_DOTS = 10_000;
+
+// One path of dots. Dots that would overlap are drawn once, which keeps a long series quick.
+export function dots(frame, points) {
+  const grain = points.length > MOST_FINE_DOTS ? 3 : 1;
+  const snap = (pixel) => grain * Math.round(pixel / grain);
+  const pixels = new Set(
+    points.map(({ x, y }) => `M${snap(frame.across(x))},${snap(frame.down(y))}h0`),
+  );
+  const size = points.length > MOST_LARGE_DOTS ? "small" : "large";
+  return svgElement("path", { class: `dots ${size}`, d: [...pixels].join("") });
+}
+
+export function curveLayers(frame, { x, mean, lower, upper, samples }) {
+  const places = (xs, ys) => xs.map((each, index) => frame.place(each, ys[index]));
+  const shape = (tag, kind, points) =>
+    svgElement(tag, { class: `${kind} answer`, points: points.join(" ") });
+  return [
+    shape("polygon", "band", [...places(x, upper), ...places(x, lower).reverse()]),
+    ...samples.map((sample) => shape("polyline", "sample", places(sample.x, sample.y))),
+    shape("polyline", "mean", places(x, mean)),
+  ];
+}
+
+// A strip of the frame's whole height, between two pixels.
+export function stretch(frame, kind, start, end) {
+  const [x, width] = [Math.min(start, end), Math.abs(end - start)];
+  return svgElement("rect", { class: kind, x, width, height: frame.height });
+}
+
+export function shade(frame, { from, label, alarm }) {
+  if (from >= frame.x[1]) return [];
+  return [
+    stretch(frame, alarm ? "shaded alarm" : "shaded", Math.max(0, frame.across(from)), frame.width),
+    svgElement("text", { class: "shaded-label", x: frame.width - 5, y: frame.height - 6 }, label),
+  ];
+}
+
+export function cursor(frame, x, y) {
+  const [cx, cy] = [frame.across(x), frame.down(y)];
+  return [
+    svgElement("path", { class: "cursor", d: `M${cx},0V${frame.height}` }),
+    svgElement("circle", { class: "cursor", cx, cy, r: 4 }),
+  ];
+}
