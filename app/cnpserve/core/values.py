@@ -79,6 +79,8 @@ def length(value: Any, place: str) -> float:
 
 def _flat(values: list[Any]) -> Floats | None:
     """The quick path, for a list of nothing but finite numbers."""
+    if len(values) == 1 and type(values[0]) in _NUMBERS and abs(values[0]) <= LARGEST:
+        return np.array(values, np.float64)
     if len(values) > _AT_ONCE:
         # Between parts, a thread that holds a large request lets other requests run.
         parts = [

@@ -94,11 +94,13 @@ class Family(ABC):
         """The sum of two or more summaries. A retraction comes second of two."""
 
     def encode(self, context: Context) -> Summary:
+        if 0 < len(context.x) <= self.points_at_once:
+            return self._encode(context)
         parts = []
         for start in range(0, len(context.x), self.points_at_once):
             checkpoint()
             parts.append(self._encode(context.part(slice(start, start + self.points_at_once))))
-        return parts[0] if len(parts) == 1 else self.merge(parts)
+        return self.merge(parts)
 
     def retraction(self, context: Context) -> Summary:
         """The summary whose merging takes these points out."""
