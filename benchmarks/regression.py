@@ -4,7 +4,9 @@ Both serve version 1 models, so that the ratio is the service's and not a model'
 """
 
 import os
+import re
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -46,7 +48,7 @@ def _workloads(client: Client) -> dict[str, list[Call]]:
 
 
 def main(checkout: Path, rounds: int = 9, only: str = "") -> None:
-    """CHECKOUT is a folder with the other version's source. --only picks rows by a word."""
+    """CHECKOUT is a folder with the other version's source. --only picks rows by a pattern."""
     with ExitStack() as stack:
         folder, servers = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
         for version in ("this", "other"):
@@ -63,11 +65,14 @@ def main(checkout: Path, rounds: int = 9, only: str = "") -> None:
             found = drive(service, calls, 1, helpers=[redis])
             return found.cpu_seconds / found.requests
 
-        chosen = {name: calls for name, calls in workloads.items() if only in name}
-        ratios = [
-            {name: cost("this", calls) / cost("other", calls) for name, calls in chosen.items()}
-            for _ in range(rounds)
-        ]
+        def ratio(calls: list[Call]) -> float:
+            # Both run at once, so that whatever disturbs the machine disturbs both.
+            with ThreadPoolExecutor() as pool:
+                this, other = pool.map(cost, ["this", "other"], [calls, calls])
+            return this / other
+
+        chosen = {name: calls for name, calls in workloads.items() if re.search(only, name)}
+        ratios = [{name: ratio(calls) for name, calls in chosen.items()} for _ in range(rounds)]
     print(summary("CPU, this / the other", ratios, ".2f"))
 
 

@@ -79,6 +79,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         lifespan=lifespan,
         routes=[route for router in routers for route in router.routes],
         exception_handlers={CnpError: _refused, HTTPException: unrouted},
+        # `Telemetry` does this job, and FastAPI would look for OpenTelemetry on every request.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         redirect_slashes=False,
         docs_url=None,
         redoc_url=None,

@@ -11,6 +11,8 @@ from starlette.types import Receive
 from cnpserve.errors import InvalidError, UnavailableError, error_for
 from cnpserve.sessions.scheduler import AbandonedError
 
+ARRIVED = "arrived"
+"""The server may set this in a request's state once it holds all of the body."""
 _ROOM_WAIT_SECONDS = 10
 _LEAST_PROGRESS_BYTES = 4096
 """An upload has stalled if less than this arrives in `stall_seconds`."""
@@ -46,6 +48,13 @@ class Room:
     def _free(self, owner: str, size: int) -> None:
         self._taken[owner] -= size
         self._freed.set()
+
+
+async def arrived(receive: Receive) -> bytes:
+    """A body that the server holds whole, so that it cannot stall."""
+    if (message := await receive())["type"] == "http.disconnect":
+        raise AbandonedError
+    return bytes(message["body"])
 
 
 async def arriving(receive: Receive, stall_seconds: float) -> AsyncIterator[bytes]:

@@ -4,13 +4,13 @@ import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack
 from functools import cache
-from typing import Any, get_origin
+from typing import Any, cast, get_origin
 from urllib.parse import parse_qs
 
 from fastapi import Request, Response
 
 from cnpserve.api.auth import Keys
-from cnpserve.api.bodies import Room, arriving, inflated
+from cnpserve.api.bodies import ARRIVED, Room, arrived, arriving, inflated
 from cnpserve.api.decoding import decoded, parsed_size
 from cnpserve.api.replies import encoded, json_reply
 from cnpserve.core.options import ID_PATTERN, Schema, validated
@@ -48,11 +48,17 @@ def _repeatable(schema: type[Schema]) -> dict[str, bool]:
     return {field.alias or name: get_origin(field.annotation) is list for name, field in fields}
 
 
+@cache
+def _defaults(schema: type[Schema]) -> Any:
+    return validated(schema, {})
+
+
 class Call:
     """One request from an owner who has been recognised."""
 
     def __init__(self, request: Request) -> None:
-        self._service: Service = request.scope["state"]["service"]
+        self._state: dict[str, Any] = request.scope["state"]
+        self._service: Service = self._state["service"]
         self.request = request
         self.settings: Settings = self._service.settings
         self.sessions: Sessions = self._service.sessions
@@ -84,12 +90,14 @@ class Call:
     def query(self, schema: type[Schema], plus_is_space: bool = False) -> Schema:
         """A plus is a space, but unless `plus_is_space` it is kept in `1e+3` and `10:00+01:00`."""
         text = self.request.scope["query_string"].decode("latin-1")
+        if not text:
+            return cast(Schema, _defaults(schema))
         if not plus_is_space and "+" in text:
             text = _MEANT_AS_PLUS.sub("%2B", text)
         if text.count("&") >= _MOST_PARAMETERS:
             raise TooLargeError(f"The query has over {_MOST_PARAMETERS:,} parameters. Use POST.")
         repeatable, given = _repeatable(schema), dict[str, Any]()
-        for name, values in parse_qs(text, keep_blank_values=True).items() if text else ():
+        for name, values in parse_qs(text, keep_blank_values=True).items():
             if name not in repeatable:
                 raise InvalidError(
                     f"{name[:60]} is not a known field or parameter. Leave it out.", "unknown_field"
@@ -106,8 +114,10 @@ class Call:
         if (declared := self._header(b"content-length")).isdecimal():
             expected = int(declared)
             self._require_short(expected, most, "bytes")
-        chunks = arriving(self.request.receive, self.settings.stall_seconds)
         encoding = self._header(b"content-encoding").strip().lower()
+        if declared and expected <= _SMALL_BYTES and not encoding and self._state.get(ARRIVED):
+            return await arrived(self.request.receive)
+        chunks = arriving(self.request.receive, self.settings.stall_seconds)
         if encoding in ("gzip", "x-gzip"):
             chunks, expected = inflated(self._limited(chunks, most)), most
         elif encoding not in ("", "identity"):

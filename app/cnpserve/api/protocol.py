@@ -5,6 +5,7 @@ from http import HTTPStatus
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from cnpserve.api.bodies import ARRIVED
 from cnpserve.api.replies import encoded
 from cnpserve.errors import CnpError, error_for
 
@@ -71,6 +72,10 @@ class GuardedProtocol(HttpToolsProtocol):
     def on_body(self, body: bytes) -> None:
         self._header_bytes = 0
         super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self.scope["state"][ARRIVED] = True
+        super().on_message_complete()
 
     def _headers_stalled(self) -> None:
         detail = "The headers stopped arriving. Send the request again."

@@ -35,7 +35,9 @@ _POINTS = {"x": [0, 1, 2, 3, 4], "y": [0.1, 0.8, 0.9, 0.2, -0.7]}
 
 
 async def _state(call: Call) -> State:
-    return (await call.sessions.loader.snapshot(call.address(), predicting=True)).state
+    loader, at = call.sessions.loader, call.address()
+    call.held.callback(loader.reweigh, at)
+    return (await loader.snapshot(at)).state
 
 
 async def _write(call: Call, change: Change) -> Response:
@@ -204,8 +206,7 @@ async def describe_session(call: Call) -> Response:
 @route(f"GET {_SESSION}/context", schemas.Stretch, query=schemas.StretchQuery)
 async def read_context(call: Call) -> Response:
     """What a curve holds from one x to another."""
-    query = call.query(schemas.StretchQuery)
-    state = (await call.sessions.loader.snapshot(call.address())).state
+    query, state = call.query(schemas.StretchQuery), await _state(call)
     answer = partial(Stretch(query.start, query.end).answer, state)
     return await call.answer(costs.reading(state), answer)
 

@@ -14,7 +14,7 @@ Values = list[float] | list[list[float]]
 
 
 class Query(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
 
 
 class ContextQuery(Query):

@@ -37,6 +37,10 @@ def worker_app() -> Any:
     app = create_app()
     # The matrices are small, so more BLAS threads would only spin, on the other workers' cores.
     threadpool_limits(1)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # For SciPy's own BLAS, which is loaded later.
+    # Log lines show no file, thread or process, so they need not be looked up.
+    logging._srcfile = None
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     # Once it has freed a block this large, glibc keeps smaller ones, and does not map and fault
     # in each request's arrays anew.
     np.empty(_KEPT_BYTES, np.uint8)

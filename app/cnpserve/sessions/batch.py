@@ -18,7 +18,6 @@ from cnpserve.errors import CnpError, InvalidError, UnavailableError
 from cnpserve.sessions import costs
 from cnpserve.sessions.changes import Change, Points, operation_id
 from cnpserve.sessions.limits import SHORTEST_PNG, Allowance, require_few_pixels
-from cnpserve.sessions.loader import Snapshot
 from cnpserve.sessions.scheduler import CALLER
 from cnpserve.sessions.service import Sessions
 from cnpserve.stores.base import Address, InBatch
@@ -28,6 +27,8 @@ Result = dict[str, Any]
 
 _AT_ONCE = 125
 """Sessions worked on together, so that they share trips to the store."""
+_USUAL_FIELDS = {"session", "context", "create", "score", "status"}
+"""Any mix of these makes sense, given a context."""
 _PARSE_MS = 0.02
 _LOOK_MS_PER_VALUE = 0.0002
 _PNG_HEADER_MS = 0.1
@@ -49,6 +50,8 @@ class Operation(PredictionRequest):
         return self.x is not None or self.ahead is not None
 
     def require_coherent(self) -> None:
+        if self.context and self.model_fields_set <= _USUAL_FIELDS:
+            return
         if not (self.context or self.predicts or self.status or self.create):
             raise InvalidError(
                 "The operation has no create, context, x, ahead or status. Give one or more."
@@ -156,8 +159,8 @@ class Batch:
                 continue
             change = None
             if operation.context:
-                change = Change("add", None, operation.context, operation.score, prefix="context.")
-                change.allow_leap = operation.allow_leap
+                flags = (operation.score, operation.allow_leap)
+                change = Change("add", None, operation.context, *flags, prefix="context.")
                 if self._id:
                     # A line break cannot come in a header, so these keys meet no caller's.
                     change.key = f"{self._key}\n{index}"
@@ -182,14 +185,15 @@ class Batch:
             reply, snapshot = await self._sessions.writer.apply(at, change)
             result = dict(reply)
         try:
-            snapshot = snapshot or await self._loader.snapshot(at, predicting=operation.predicts)
-            await self._answer(at, operation, snapshot, x, cached.engine, result)
+            snapshot = snapshot or await self._loader.snapshot(at)
+            await self._answer(operation, snapshot.state, x, cached.engine, result)
         except CnpError as error:
             if not change or isinstance(error, UnavailableError):
                 raise
             # A problem here would invite the caller to send the points again.
             message = f"The points were added, but: {error.detail}"
             result["warnings"] = [*result["warnings"], notice("not_answered", message)]
+        self._loader.reweigh(at)
         return result
 
     async def _checked(self, operation: Operation, engine: Engine) -> Floats | None:
@@ -199,15 +203,13 @@ class Batch:
 
     async def _answer(
         self,
-        at: Address,
         operation: Operation,
-        snapshot: Snapshot,
+        state: State,
         x: Floats | None,
         parsed_by: Engine,
         result: Result,
     ) -> None:
         """Add the status and the prediction to `result`."""
-        state = snapshot.state
         result["count"], result["revision"] = state.summary.count, state.revision
         warnings = result.setdefault("warnings", [])
         if operation.status:
@@ -215,7 +217,6 @@ class Batch:
                 costs.status(state), state.status, operation.now
             )
         if operation.predicts:
-            self._loader.keep(at, snapshot, predicting=True)
             result.update(await self._prediction(operation, state, x, parsed_by))
             result["warnings"] = _without_repeats(warnings + result["warnings"])
 

@@ -41,7 +41,7 @@ class Points(Strict):
     noise: Any = Field(None, description="Each point's own sd, or one for all. 0 means exact.")
 
     def size(self) -> int:
-        return max(len(listed(self.x)), len(listed(self.y)), len(listed(self.noise)))
+        return max(len(listed(self.x)), len(listed(self.y)))
 
 
 @dataclass(slots=True)

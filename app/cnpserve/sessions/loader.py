@@ -23,7 +23,6 @@ Result = TypeVar("Result")
 _HEAD_BYTES = 1000
 _SNAPSHOT_BYTES = 4000
 _POSTERIOR_BYTES = 120_000
-"""With three times the summary's size, an upper estimate of the memory that a posterior takes."""
 _FOLD_MS_PER_ENTRY = 0.05
 _FOLDED_BYTES_PER_MS = 50_000
 _REMEMBERED_CONFIGS = 16_384
@@ -86,15 +85,13 @@ class Loader:
         self.heads.put(at, cached, _HEAD_BYTES + 4 * (len(head.metadata) + len(head.config)))
         return cached
 
-    def keep(self, at: Address, snapshot: Snapshot, predicting: bool = False) -> None:
-        """Cache it. A state takes several times the memory once it has been predicted from."""
-        summary = snapshot.state.summary
-        size = summary.keys.nbytes + summary.sums.nbytes
-        if predicting or snapshot.state.conditioned:
-            size += _POSTERIOR_BYTES + 3 * size
-        if snapshot.state.baseline:
-            size += snapshot.state.baseline.nbytes
-        self.snapshots.put(at, snapshot, _SNAPSHOT_BYTES + size)
+    def keep(self, at: Address, snapshot: Snapshot) -> None:
+        self.snapshots.put(at, snapshot, _weight(snapshot.state))
+
+    def reweigh(self, at: Address) -> None:
+        """Call this after asking a cached state, which then holds on to what it has worked out."""
+        if snapshot := self.snapshots.get(at):
+            self.keep(at, snapshot)
 
     async def fresh_head(self, at: Address) -> CachedHead:
         if not (head := await self.store.head(at)):
@@ -116,8 +113,8 @@ class Loader:
             fresh = await self.fresh_head(at)
         return fresh, await parse(fresh.engine)
 
-    async def snapshot(self, at: Address, keep: bool = True, predicting: bool = False) -> Snapshot:
-        """The session as it is now. `keep` caches it, with room for a posterior if `predicting`."""
+    async def snapshot(self, at: Address, keep: bool = True) -> Snapshot:
+        """The session as it is now. `keep` caches it."""
         known = self.snapshots.get(at)
         if not (log := await self.store.read(at, known.log.end if known else NOWHERE)):
             self.forget(at)
@@ -138,8 +135,17 @@ class Loader:
         self.damaged.drop(at)
         snapshot = Snapshot(Log(log.head, log.end, True, []), config, state)
         if keep or known:
-            self.keep(at, snapshot, predicting)
+            self.keep(at, snapshot)
         return snapshot
+
+
+def _weight(state: State) -> int:
+    """An upper estimate of the memory that a snapshot takes."""
+    summary = state.summary.keys.nbytes + state.summary.sums.nbytes
+    weight = _SNAPSHOT_BYTES + summary + (state.baseline.nbytes if state.baseline else 0)
+    if state.conditioned:
+        weight += _POSTERIOR_BYTES + 3 * summary + getattr(state.posterior, "bytes_held", 0)
+    return weight
 
 
 def _folded(engine: Engine, start: list[Summary], log: Log, baseline: Baseline | None) -> State:

@@ -13,7 +13,7 @@ import asyncio
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -27,7 +27,7 @@ Result = TypeVar("Result")
 
 SMALL_MS = 10
 BRIEF_MS = 200
-_LOOP_SECONDS = 0.004
+_LOOP_SECONDS = 0.01
 """After this much of one owner's small jobs, the event loop attends to its sockets."""
 _SLICE_SECONDS = 0.02
 _LONGEST_PAUSE_SECONDS = 1
@@ -180,16 +180,21 @@ class Scheduler:
         self._threads = ThreadPoolExecutor(_MOST_THREADS, "job")
         self._turn = asyncio.Lock()
 
-    async def run(self, cost_ms: float, job: Callable[..., Result], *arguments: Any) -> Result:
+    def run(self, cost_ms: float, job: Callable[..., Result], *arguments: Any) -> Awaitable[Result]:
         """`job(*arguments)` for the current caller. Raises `busy`, or `AbandonedError`."""
         caller = CALLER.get()
         share = self._shares[caller.owner]
         if cost_ms <= SMALL_MS:
-            return await share.run_small(job, arguments)
+            return share.run_small(job, arguments)
+        return self._in_thread(caller, share, cost_ms, partial(job, *arguments))
+
+    async def _in_thread(
+        self, caller: Caller, share: _Share, cost_ms: float, job: Callable[[], Result]
+    ) -> Result:
         caller.require_present()
         queue = share.brief if cost_ms <= BRIEF_MS else share.long
         with queue.place(caller, cost_ms):
-            threaded = _Job(partial(job, *arguments), self._threads)
+            threaded = _Job(job, self._threads)
             working = asyncio.create_task(self._work(threaded, share, queue))
             try:
                 either: list[asyncio.Task[Any]] = [working, caller.departure()]

@@ -3,6 +3,8 @@
 import asyncio
 import random
 import time
+from collections.abc import Awaitable
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -54,7 +56,7 @@ class Writer:
         self._compacting: set[Address] = set()
 
     async def apply(self, at: Address, change: Change) -> Applied:
-        cached, prepared = await self.loader.parsed(at, lambda e: self._prepare(e, change))
+        cached, prepared = await self.loader.parsed(at, partial(self._prepare, change))
         attempt = await self._without_state(at, cached, prepared)
         if not attempt:
             async with self._turns.setdefault(at, asyncio.Lock()):
@@ -77,9 +79,9 @@ class Writer:
         reply["count"], reply["revision"] = receipt.points, receipt.revision
         return Applied(reply, snapshot)
 
-    async def _prepare(self, engine: Engine, change: Change) -> Prepared:
+    def _prepare(self, change: Change, engine: Engine) -> Awaitable[Prepared]:
         cost = engine.family.cost(points=change.size())
-        return await self.work.run(cost, prepare, engine, change)
+        return self.work.run(cost, prepare, engine, change)
 
     async def _without_state(
         self, at: Address, cached: CachedHead, prepared: Prepared
@@ -116,12 +118,12 @@ class Writer:
                 pass  # Only the state as it is now may refuse a write.
         deadline = time.monotonic() + _PATIENCE_SECONDS
         for attempts in count():
-            snapshot = await self.loader.snapshot(at, predicting=change.score)
+            snapshot = await self.loader.snapshot(at)
             incarnation = incarnation or snapshot.log.head.incarnation
             if snapshot.log.head.incarnation != incarnation:
                 return _Attempt(prepared, Receipt("missing"))
             if snapshot.state.engine is not prepared.engine:
-                prepared = await self._prepare(snapshot.state.engine, change)
+                prepared = await self._prepare(change, snapshot.state.engine)
             with_status = snapshot.config.options.watch and attempts < _ATTEMPTS_WITH_STATUS
             try:
                 if attempt := await self._attempt(at, snapshot, prepared, with_status):
@@ -148,6 +150,8 @@ class Writer:
         cost = costs.writing(state, change.size(), change.score)
         cost += costs.status(state) if with_status else 0
         write, outcome = await self.work.run(cost, _judged, state, prepared, with_status)
+        if change.score:
+            self.loader.reweigh(at)
         # A status, or what is left after a delete, holds only if nothing at all came between.
         after = log.end if with_status or change.kind == "delete" else None
         receipt = await self.store.append(at, write._replace(token=log.head.token, after=after))
