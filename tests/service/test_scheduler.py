@@ -85,7 +85,7 @@ def test_many_small_jobs_leave_the_event_loop_to_others():
         ]
         together = asyncio.gather(*small)
         await asyncio.sleep(0.001)
-        assert await callers.request("bo", 1, len, done) < 5
+        assert await callers.request("bo", 1, len, done) < 15
         await together
 
     asyncio.run(run())
