@@ -34,7 +34,7 @@ class PageQuery(StatusQuery):
     cursor: str = Field("", max_length=128, description="The `next_cursor` of the page before.")
     limit: int = Field(100, ge=1, le=1000)
     tag: list[str] = Field([], max_length=MOST_TAGS, description="NAME:VALUE. All must match.")
-    state: Condition | Literal["alarm"] | None = Field(
+    state: Literal[Condition, "alarm"] | None = Field(
         None, description="Only watched sessions in this state, or in any `alarm`."
     )
     watch: bool | None = Field(None, description="Only those that are watched, or are not.")

@@ -78,7 +78,7 @@ def alarms(x: Floats, y: Floats, calendar: Calendar, until: float) -> list[Alarm
 
 def _extend(found: list[Alarm], alarm: Alarm, before: float) -> None:
     """Add an alarm at one reading. `before` is the x of the reading before it."""
-    if found and found[-1].state == alarm.state and found[-1].end == before:
+    if found and found[-1].state == alarm.state and found[-1].end >= min(before, alarm.start):
         earlier = found.pop()
         alarm = alarm._replace(start=earlier.start, score=max(earlier.score, alarm.score))
     # What began as a spike may turn out to be a shift, and either to be a stuck value.
