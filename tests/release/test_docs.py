@@ -67,9 +67,15 @@ def test_the_readme_forecasts_co2(follow, tmp_path):
 def test_the_sensor_guide(follow, tmp_path):
     with Service(tmp_path) as service:
         printed = follow(blocks("docs/guides/sensor.md"), service.url)
-    assert len(pandas.read_csv(tmp_path / "filled.csv")) == 59
-    assert len(pandas.read_csv(tmp_path / "forecast.csv")) == 104
-    assert re.findall(r"surprise on (\S+)", printed) == ["2002-01-19"]
+    alarms = pandas.read_csv(tmp_path / "alarms.csv")
+    found = set(zip(alarms["sensor"], alarms["state"], strict=True))
+    assert found == {("room-02", "spike"), ("room-05", "shift"), ("room-09", "stuck")}
+    ticks = re.findall(r"^\S+Z (room-\d+ \w+)", printed, re.MULTILINE)
+    assert ticks == ["room-03 spike", *["room-03 shift"] * 11]
+    exposed = re.findall(r'cnp_session_state{id="([^"]+)".*state="(\w+)"', printed)
+    assert exposed == [("room-03", "shift"), ("room-07", "silent")]
+    assert "deleted 12\nroom-03 is ok" in printed
+    assert printed.rstrip().endswith('{"sessions":[],"next_cursor":null}')
 
 
 def test_the_survey_guide(follow, tmp_path):
