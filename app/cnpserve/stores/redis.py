@@ -20,6 +20,9 @@ from cnpserve.stores.base import Address, Entry, Head, Log, Position, Receipt, W
 from cnpserve.stores.redis_errors import SetUpError
 from cnpserve.stores.redis_link import open_link
 
+_WRITE_NUMBERS = struct.Struct("<ddd")
+"""Points, and for how many seconds and further writes a batch's receipt is kept."""
+_POSITION = struct.Struct(f"<d{base.NONCE_BYTES}s")
 _APPLIED = struct.Struct("<dddd")
 """Points, revision, and the entries and bytes of the tail."""
 _STATUS_PREFIX = struct.Struct(f"<d{base.NONCE_BYTES}s")
@@ -75,20 +78,25 @@ def _entry(id: str, fields: list[Any] | BaseException) -> Entry | None:
     return Entry(id, config or b"", points, revision, record, current)
 
 
-def _append_arguments(write: Write) -> list[bytes | int]:
+def _append_arguments(write: Write) -> list[bytes]:
     """In the order in which the script APPEND names them."""
-    packed = write.operation + write.fingerprint + write.token + write.nonce + write.summary
-    arguments: list[bytes | int] = [packed, write.points, write.seen_metadata]
+    group, keep_writes = b"", 0
     if batch := write.batch:
         group = b"g%b%d" % (batch.id, batch.step // _STEPS_IN_GROUP)
-        arguments += [group, base.BATCH_SECONDS, batch.later_writes()]
-    else:
-        arguments += [b"", b"", b""]
-    arguments += write.after or [b"", b""]
-    arguments += [write.status, write.new_token, write.new_metadata]
-    if write.replaces:
-        arguments.append(b"replace")
-    while arguments[-1] == b"":
+        keep_writes = batch.later_writes()
+    names = write.operation + write.fingerprint + write.token + write.nonce
+    numbers = _WRITE_NUMBERS.pack(write.points, base.BATCH_SECONDS, keep_writes)
+    arguments = [
+        names + numbers + write.summary,
+        write.seen_metadata,
+        group,
+        _POSITION.pack(*write.after) if write.after else b"",
+        write.status,
+        write.new_metadata,
+        write.new_token,
+        b"replace" if write.replaces else b"",
+    ]
+    while not arguments[-1]:
         arguments.pop()
     return arguments
 

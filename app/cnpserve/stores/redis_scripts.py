@@ -38,6 +38,8 @@ def _script(body: str) -> Script:
     return Script(source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest().encode())
 
 
+_BATCHES_SWEPT_EVERY = 16
+"""In writes to a session."""
 _HEAD = "'config', 'birth', 'token', 'outline', 'points', 'revision'"
 _REFUSE = f"return redis.error_reply('{DAMAGED} session')"
 _DROP_TAIL = """
@@ -93,95 +95,86 @@ return reply
 
 APPEND = _script(f"""
 -- Each argument costs time, so the first packs several, and empty ones at the end are left out.
-local operation, fingerprint, token, nonce, summary_at = struct.unpack(
-  'c{OPERATION_BYTES}c{NONCE_BYTES}c{NONCE_BYTES}c{NONCE_BYTES}', ARGV[1])
-local function given(index) return ARGV[index] ~= '' and ARGV[index] end
-local seen_metadata, group, keep_seconds, keep_writes = given(3), given(4), given(5), given(6)
-local after_revision, after_nonce, status = given(7), given(8), given(9)
-local new_token, new_metadata, replaces = given(10), given(11), given(12)
+local operation, fingerprint, token, nonce, added, keep_seconds, keep_writes, summary_at =
+  struct.unpack('<c{OPERATION_BYTES}c{NONCE_BYTES}c{NONCE_BYTES}c{NONCE_BYTES}ddd', ARGV[1])
+local seen_metadata, group = ARGV[2] or '', ARGV[3] or ''
+local after, status, new_metadata = ARGV[4] or '', ARGV[5] or '', ARGV[6] or ''
+local new_token, replaces = ARGV[7] or '', ARGV[8]
 
 local bucket = string.format('o%d', string.byte(operation) % 64)
 local held = redis.call('HMGET', key, 'token', 'points', 'revision', 'base_revision', 'tail_bytes',
-  'ttl', 'outline', 'q_first', 'q_next', bucket)
+  'ttl', 'outline', 'q_next', bucket, group)
 if not held[1] and redis.call('EXISTS', key) == 0 then return 'missing' end
 local points, last, base_revision = tonumber(held[2]), tonumber(held[3]), tonumber(held[4])
-local tail_bytes, ttl = tonumber(held[5]), held[6]
-if not (held[1] and points and last and base_revision and tail_bytes and tonumber(ttl)) then
-  {_REFUSE}
-end
-local queue_first, queue_next = tonumber(held[8]) or 0, tonumber(held[9]) or 0
-local recent, grouped = held[10] or '', group and redis.call('HGET', key, group) or ''
+local tail_bytes, ttl, queue_next = tonumber(held[5]), held[6], held[8] or '0'
+if not (held[1] and points and last and base_revision and tail_bytes and ttl) then {_REFUSE} end
 
-local function first_receipt(receipts)
-  local at = string.find(receipts, operation, 1, true)
-  if not at then return false end
-  local fingerprint, points, revision =
-    struct.unpack('<c{NONCE_BYTES}dd', receipts, at + {OPERATION_BYTES})
-  return {{fingerprint, points, revision}}
+local recent, grouped = held[9] or '', held[10] or ''
+local receipts, at = recent, string.find(recent, operation, 1, true)
+if not at then receipts, at = grouped, string.find(grouped, operation, 1, true) end
+if at then
+  fingerprint, points, last = struct.unpack('<c{NONCE_BYTES}dd', receipts, at + {OPERATION_BYTES})
+  return {{fingerprint, points, last}}
 end
-local repeated = first_receipt(recent) or first_receipt(grouped)
-if repeated then return repeated end
 
-if held[1] ~= token or (seen_metadata and seen_metadata ~= held[7]) then return 'stale' end
-if after_revision then
-  if after_revision ~= held[3] then return 'stale' end
+if held[1] ~= token or (seen_metadata ~= '' and seen_metadata ~= held[7]) then return 'stale' end
+if after ~= '' then
   local ending = redis.call('HGET', key, last == base_revision and 'base_stamp' or 't' .. held[3])
-  if string.sub(ending or '', 1, {NONCE_BYTES}) ~= after_nonce then return 'stale' end
+  if after ~= struct.pack('<d', last) .. string.sub(ending or '', 1, {NONCE_BYTES}) then
+    return 'stale'
+  end
 end
 
-local changes = {{}}
-local function set(field, value)
-  changes[#changes + 1] = field
-  changes[#changes + 1] = type(value) == 'number' and string.format('%d', value) or value
-end
 local revision, summary = last + 1, string.sub(ARGV[1], summary_at)
+local number, field, entry = string.format('%d', revision), 'base', summary
 if replaces then
   {_DROP_TAIL}
   -- Deleting first lets a full Redis take this write, which frees memory.
   redis.call('HDEL', key, 'base')
   drop_tail(base_revision + 1, last)
-  points, base_revision, tail_bytes = tonumber(ARGV[2]), revision, 0
-  set('base', summary)
-  set('base_revision', revision)
-  set('base_stamp', nonce)
+  redis.call('HSET', key, 'base_revision', number, 'base_stamp', nonce)
+  points, base_revision, tail_bytes = added, revision, 0
 else
-  points, tail_bytes = points + ARGV[2], tail_bytes + #nonce + #summary
-  set(string.format('t%d', revision), nonce .. summary)
+  field, entry = 't' .. number, nonce .. summary
+  points, tail_bytes = points + added, tail_bytes + #entry
 end
-set('points', points)
-set('revision', revision)
-set('tail_bytes', tail_bytes)
-if new_token then set('token', new_token) end
-if new_metadata then set('outline', new_metadata) end
-if status then set('status', struct.pack('<d', revision) .. (new_token or token) .. status) end
-
 local receipt, kept = operation .. fingerprint .. struct.pack('<dd', points, revision), 1
 while kept < #recent
   and struct.unpack('<d', recent, kept + #receipt - 8) < revision - {REMEMBERED_WRITES} do
   kept = kept + #receipt
 end
-set(bucket, string.sub(recent, kept) .. receipt)
-local now = (group or queue_first < queue_next) and tonumber(redis.call('TIME')[1])
-if group then
-  set(group, grouped .. receipt)
-  if grouped == '' then
-    local due = struct.pack('<dd', now + keep_seconds, revision + keep_writes)
-    set(string.format('q%d', queue_next), due .. group)
-    set('q_next', queue_next + 1)
-  end
+redis.call('HSET', key, field, entry, 'points', string.format('%d', points), 'revision', number,
+  'tail_bytes', string.format('%d', tail_bytes), bucket, string.sub(recent, kept) .. receipt)
+if new_token ~= '' then
+  token = new_token
+  redis.call('HSET', key, 'token', token)
 end
-redis.call('HSET', key, unpack(changes))
+if new_metadata ~= '' then redis.call('HSET', key, 'outline', new_metadata) end
+if status ~= '' then
+  redis.call('HSET', key, 'status', struct.pack('<d', revision) .. token .. status)
+end
 
--- A write adds at most one group and forgets up to two, so the queue drains.
-for number = queue_first, math.min(queue_first + 2, queue_next) - 1 do
-  local field = string.format('q%d', number)
-  local oldest = redis.call('HGET', key, field)
-  if oldest then
-    local due_time, due_revision, group_at = struct.unpack('<dd', oldest)
-    if now < due_time or revision <= due_revision then break end
-    redis.call('HDEL', key, field, string.sub(oldest, group_at))
+if grouped ~= '' then
+  redis.call('HSET', key, group, grouped .. receipt)
+elseif group ~= '' then
+  local due = struct.pack('<dd', redis.call('TIME')[1] + keep_seconds, revision + keep_writes)
+  redis.call('HSET', key, group, receipt, 'q' .. queue_next, due .. group,
+    'q_next', string.format('%d', queue_next + 1))
+end
+-- A write adds at most one group, and this forgets them twice as fast, so the queue drains.
+if held[8] and revision % {_BATCHES_SWEPT_EVERY} == 0 then
+  local now, first = tonumber(redis.call('TIME')[1]), redis.call('HGET', key, 'q_first') or 0
+  for _ = 1, math.min({2 * _BATCHES_SWEPT_EVERY}, queue_next - first) do
+    local place = string.format('q%d', first)
+    local oldest = redis.call('HGET', key, place)
+    if oldest then
+      local due_time, due_revision, group_at = struct.unpack('<dd', oldest)
+      if now < due_time or revision <= due_revision then break end
+      redis.call('HDEL', key, place, string.sub(oldest, group_at))
+    end
+    first = first + 1
   end
-  redis.call('HSET', key, 'q_first', string.format('%d', number + 1))
+  redis.call('HSET', key, 'q_first', string.format('%d', first))
 end
 if ttl ~= '0' then redis.call('PEXPIRE', key, ttl) end
 return struct.pack('<dddd', points, revision, revision - base_revision, tail_bytes)
