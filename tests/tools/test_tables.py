@@ -420,8 +420,8 @@ def test_a_second_column_that_splits_the_rows_is_named_too():
 def test_replicates_draw_a_warning_and_columns_that_only_describe_a_row_do_not():
     assert codes(read(long_table(gap=0).to_csv(index=False))) == ["several_series"]
     days = pandas.date_range("2024-01-01", periods=84)
-    table = {"date": days, "y": 50 + 40 * (days.weekday < 5) + np.arange(84) % 3}
-    table |= {"name": days.day_name(), "open": days.weekday < 5, "month": days.month_name()}
+    table = {"date": days, "y": 50 + 40 * (days.day_of_week < 5) + np.arange(84) % 3}
+    table |= {"name": days.day_name(), "open": days.day_of_week < 5, "month": days.month_name()}
     assert codes(read(pandas.DataFrame(table).to_csv(index=False))) == []
 
 

@@ -15,17 +15,20 @@ Texts = NDArray[Any]
 """An array of NumPy's strings of any length, on which `np.strings` works quickly."""
 
 BLOCK_ROWS = 32_768
+_SAMPLED = 1000
 
 
-def as_texts(cells: list[str] | str) -> Texts:
+def as_texts(cells: list[str]) -> Texts:
     return np.array(cells, np.dtypes.StringDType())
 
 
 def packed(cells: list[str]) -> str:
     """A block of a column: its cells, tidied, one to a line."""
-    block = "\n".join(map(str.strip, cells))
+    block = "\n".join(cells)
     if block.count("\n") >= len(cells) or not block.isascii():
-        block = "\n".join(tidied(cell).replace("\n", " ") for cell in cells)
+        return "\n".join(tidied(cell).replace("\n", " ") for cell in cells)
+    if " \n" in block or "\n " in block or "\t" in block or block != block.strip():
+        return "\n".join(map(str.strip, cells))
     return block
 
 
@@ -55,7 +58,10 @@ class Numbering:
 def mapped(cells: list[str], function: Callable[[str], Any]) -> NDArray[Any]:
     """`function` of each cell. It is called once for each distinct one."""
     codes, distinct = pandas.factorize(np.array(cells, object))
-    found: NDArray[Any] = np.array(list(map(function, distinct)))[codes]
+    results = list(map(function, distinct))
+    # An array of texts would give each the room of the longest.
+    kind = object if results and isinstance(results[0], str) else None
+    found: NDArray[Any] = np.array(results, kind)[codes]
     return found
 
 
@@ -66,12 +72,12 @@ def float_or_nan(cell: str) -> float:
         return np.nan
 
 
-def floats(cells: Texts) -> Floats:
+def floats(cells: list[str]) -> Floats:
     """NaN where Python's `float` would fail."""
     try:
-        return cells.astype(float)
+        return np.fromiter(map(float, cells), float, len(cells))
     except ValueError:
-        return mapped(cells.tolist(), float_or_nan)
+        return mapped(cells, float_or_nan)
 
 
 @dataclass(frozen=True)
@@ -114,9 +120,14 @@ class Column:
             start = stop
         return found
 
-    def sample(self, most: int = 1000) -> list[str]:
+    def sample(self) -> list[str]:
         """Cells from all along the column."""
-        return self.picked(np.arange(len(self)) % (len(self) // most + 1) == 0)
+        if len(self) <= _SAMPLED:
+            return [cell for block in self.blocks() for cell in block]
+        if len(self.packs) == 1:
+            return self.packs[0].split("\n")[:: len(self) // _SAMPLED + 1]
+        each = _SAMPLED // len(self.packs) + 1
+        return [cell for pack in self.packs for cell in pack.split("\n", each)[:each]]
 
     def first(self, rows: Mask) -> str:
         """The start of a message about the first of these rows."""

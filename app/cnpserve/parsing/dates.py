@@ -25,7 +25,6 @@ _REWRITINGS = [
         (r"^(\d\d?)[/-](\d{4})$", r"\2-\1"),
         (r"^(\d{4})[ -]?m(\d\d?)$", r"\1-\2"),
         (r"^q([1-4])[ /-](\d{4})$", r"\2Q\1"),
-        (r"^(\d{4})[ -]q([1-4])$", r"\1Q\2"),
         (r"^(\d{4})年 ?(\d\d?)月$", r"\1-\2"),
         (r"^(\d{4})[年.] ?(\d\d?)[月.] ?(\d\d?)[日.]?$", r"\1-\2-\3"),
     ]
@@ -50,6 +49,8 @@ def _rewritten(date: str) -> str:
         return ""
     for pattern, replacement in _REWRITINGS:
         date = pattern.sub(replacement, date)
+    if found := re.fullmatch(r"(\d{4})[ -]?[Qq]([1-4])", date):
+        return f"{found[1]}-{3 * int(found[2]) - 2:02}"
     if found := _SHORT_YEAR.fullmatch(date):
         return found[1] + _full_year(found[2])
     if found := re.fullmatch(r"(\d{4})[ -]?[Ww](\d\d?)(?:-?([1-7]))?", date):

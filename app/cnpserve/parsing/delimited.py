@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 
 from cnpserve.errors import InvalidError, TooLargeError
 from cnpserve.parsing.cells import is_value, tidied
@@ -52,8 +52,8 @@ class _Text:
 
     def lines(self) -> Iterator[str]:
         """Comments come as blank lines, so that a stray quote in one swallows nothing."""
-        for chunk in self._chunks():
-            yield from io.StringIO(_COMMENT.sub("", chunk) if "#" in chunk else chunk)
+        chunks = (_COMMENT.sub("", chunk) if "#" in chunk else chunk for chunk in self._chunks())
+        return chain.from_iterable(map(io.StringIO, chunks))
 
     def survey(self) -> list[tuple[int, str]]:
         """Numbered lines from all along the file. The same pass gathers the comments."""

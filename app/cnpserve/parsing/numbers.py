@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Mask
+from cnpserve.core.cancelling import checkpoint
 from cnpserve.errors import InvalidError
 from cnpserve.parsing.cells import LONGEST_VALUE
-from cnpserve.parsing.columns import Column, as_texts, floats, mapped
+from cnpserve.parsing.columns import Column, floats, mapped
 from cnpserve.parsing.dialect import Dialect
 from cnpserve.parsing.questions import QuestionError
 
@@ -65,10 +66,11 @@ def _value(cell: str, point: str) -> float:
 
 def _values(pack: str, point: str) -> Floats:
     """Python's own conversion takes the plain cells, which are most, and `_value` the rest."""
+    checkpoint()
     cells = pack.split("\n")
     if "_" in pack or (point == "," and "." in pack):
         return mapped(cells, lambda cell: _value(cell, point))
-    values = floats(as_texts(pack.replace(",", ".").split("\n") if point == "," else cells))
+    values = floats(pack.replace(",", ".").split("\n") if point == "," else cells)
     if len(rest := np.flatnonzero(~np.isfinite(values))):
         values[rest] = mapped([cells[index] for index in rest], lambda cell: _value(cell, point))
     return values

@@ -10,17 +10,20 @@ from typing import NamedTuple
 import numpy as np
 import pandas
 
-from cnpserve.core.arrays import Floats
+from cnpserve.core.arrays import Floats, Ints
+from cnpserve.core.cancelling import checkpoint
 from cnpserve.core.times import DAY
 from cnpserve.errors import InvalidError
 from cnpserve.parsing.cells import LONGEST_VALUE, is_value, start_of_span
-from cnpserve.parsing.columns import Column, Labels, Numbering, Texts, as_texts, floats, mapped
+from cnpserve.parsing.columns import Column, Labels, Numbering, Texts, mapped
 from cnpserve.parsing.dates import midnights, parsed
+from cnpserve.parsing.daytimes import MARK, take_times_of_day
 from cnpserve.parsing.dialect import Dialect
 from cnpserve.parsing.zones import SUFFIX, offset_of
 
 HOUR = 3600.0
-_DIGITS = "0123456789"
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_BEFORE_A_TIME = re.compile(r"(?:(?<=\d)T|,? at |,? ?- |[, _]+)$")
 _CLOCK = re.compile(
     r"\d\d?(?::\d\d(?::\d\d(?:[.,]\d+)?)?|\.\d\d\.\d\d|(?= ?[ap]m))"
     r"(?: ?[ap]m)?(?:z|[-+]\d\d:\d\d)?",
@@ -85,40 +88,26 @@ def _rearranged(cell: str) -> str:
     return cell
 
 
-def _parts(cells: Texts) -> tuple[Texts, Texts, Texts]:
-    """The date, the time of day and the suffix. A cell without a colon is all date."""
-    before, colon, _ = np.strings.partition(cells, as_texts(":"))
-    date = np.where(colon == "", before, np.strings.rstrip(before, _DIGITS))
-    rest = np.strings.replace(cells, date, "", 1)
-    suffix = np.strings.lstrip(rest, _DIGITS + ":.,")
-    # A suffix starts with a character that no clock has, so it is found only where it is.
-    clock = np.strings.replace(rest, suffix, "", 1)
-    return date, clock, suffix
+def _is_usual(frame: str) -> bool:
+    """Whether a cell without its time of day is a date and a suffix, or a plain ISO date."""
+    date, mark, suffix = frame.partition(MARK)
+    return bool(date and SUFFIX.fullmatch(suffix) if mark else _ISO_DATE.fullmatch(date))
 
 
-def _seconds_of_day(clock: Texts) -> Floats:
-    """NaN where a clock could not read so. 24:00 is the end of the day."""
-    colon, zero = as_texts(":"), as_texts("0")
-    hours, _, rest = np.strings.partition(np.where(clock == "", as_texts("0:0"), clock), colon)
-    minutes, _, rest = np.strings.partition(rest, colon)
-    rest = np.where(rest == "", zero, np.strings.replace(rest, ",", "."))
-    hour, minute, second = floats(hours), floats(minutes), floats(rest)
-    total = hour * HOUR + minute * 60 + second
-    return np.where((minute < 60) & (second < 61) & (total <= DAY), total, np.nan)
-
-
-def _split(block: list[str]) -> tuple[Texts, Floats, list[str]]:
-    """Each cell's date, seconds of the day and suffix."""
-    cells = as_texts(block)
-    date, clock, suffix = _parts(cells)
-    usual = mapped(suffix.tolist(), lambda text: bool(SUFFIX.fullmatch(text)))
-    # Without these, the digits before the colon were not an hour that follows a date.
-    usual &= (clock != "") & (date != "") & (np.strings.find(clock, ":") <= 2)
-    usual &= ~np.strings.endswith(date, "+") & ~np.strings.endswith(date, "-")
-    if not usual.all():
-        cells[~usual] = mapped(cells[~usual].tolist(), _rearranged)
-        date, clock, suffix = _parts(cells)
-    return date, _seconds_of_day(clock), suffix.tolist()
+def _split(pack: str, frames: Numbering) -> tuple[Floats, Ints]:
+    """Each cell's seconds of the day, and the number of what is left of it."""
+    checkpoint()
+    seconds, left = take_times_of_day(pack)
+    codes, distinct = pandas.factorize(np.array(left, object))
+    usual = np.array(list(map(_is_usual, distinct)))
+    numbers = np.zeros(len(distinct), np.intp)
+    numbers[usual] = frames.codes(distinct[usual].tolist())
+    found = numbers[codes]
+    if (rows := ~usual[codes]).any():
+        cells = mapped(np.array(pack.split("\n"), object)[rows].tolist(), _rearranged)
+        seconds[rows], left = take_times_of_day("\n".join(cells.tolist()))
+        found[rows] = frames.codes(left)
+    return seconds, found
 
 
 def _on_24_hours(seconds: Floats, half: Texts) -> Floats:
@@ -137,16 +126,14 @@ def _are_ends_of_spans(offsets: Floats) -> bool:
 
 
 def _spelled_any_way(column: Column, dialect: Dialect) -> Times:
-    dates, suffixes = Numbering(), Numbering()
-    parts = [
-        (dates.codes(date.tolist()), seconds, suffixes.codes(suffix))
-        for date, seconds, suffix in map(_split, column.blocks())
-    ]
-    date_codes, seconds, suffix_codes = map(np.concatenate, zip(*parts, strict=True))
+    frames, dates, suffixes = Numbering(), Numbering(), Numbering()
+    parts = [_split(pack, frames) for pack in column.packs]
+    seconds, frame_codes = map(np.concatenate, zip(*parts, strict=True))
     del parts
-    names = [
-        re.sub(r"(?:(?<=\d)T|,? at |,? ?- |[, _]+)$", "", n[:LONGEST_VALUE]) for n in dates.names()
-    ]
+    split = [frame.partition(MARK) for frame in frames.names()]
+    date_codes = dates.codes([date for date, _, _ in split])[frame_codes]
+    suffix_codes = suffixes.codes([suffix for _, _, suffix in split])[frame_codes]
+    names = [_BEFORE_A_TIME.sub("", date[:LONGEST_VALUE]) for date in dates.names()]
     days = midnights(Labels(date_codes, names), column, dialect.day_first)
 
     # In a row without a date, such as a footer, what follows a colon is no suffix.
@@ -164,7 +151,7 @@ def _spelled_any_way(column: Column, dialect: Dialect) -> Times:
     wall[np.array([match is None for match in found])[suffix_codes]] = np.nan
     if _are_ends_of_spans(offsets):
         return Times(wall, np.full(len(wall), np.nan), spans=True)
-    return Times(wall, offsets[suffix_codes], any(map(start_of_span, column.sample(20))))
+    return Times(wall, offsets[suffix_codes], any(map(start_of_span, column.sample()[:20])))
 
 
 def in_format(column: Column, form: str) -> Times:
