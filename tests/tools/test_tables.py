@@ -137,6 +137,7 @@ def test_a_table_without_a_header_loses_no_row():
         ("d,y\n01/02/2024,1\n01/03/2024,2", "--month-first", {"day_first": False}, (1704153600, 1)),
         ('x,y\n1,"1,234"\n2,15', "--thousands", {"thousands": ","}, (1, 1234)),
         ("x;y\n1;1.234\n2;987", "--thousands .", {"thousands": "."}, (1, 1234)),
+        ("x,y\n1,1.340\n2,987", "--thousands .", {"thousands": "."}, (1, 1340)),
         ("x;y\n1;1.234\n2;1,5", "--decimal", {"decimal": ","}, (1, 1234)),
         ("x,y\n1,1\n2,2\n3,3\n4,4\n5,5\n6,n.d.", "non-detect", {"missing": ("n.d.",)}, (1, 1)),
         (
@@ -196,6 +197,7 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(content, words, cure, 
         ("x,y\n1,1e200\n2,3", "Line 2"),
         ("date,level\n2024-03-01,\n2024-03-02,\n2024-03-03,", "'level' is empty"),
         ("level;day\nNA;1\nNA;2\nNA;3", "'level' is empty"),
+        ("d,y\n2024-11-01,1\n2024-12-01,2\n13/01/2024,3\n14/01/2024,4", "swapped"),
         ("level\n1\n2\n3", "Add a column"),
         ("name,level\nAda,1\nBo,2\nCy,3", "must be numbers"),
         ("depth,clay\n0-10,1\n10-20,2\n20-30,3", "a span"),
@@ -218,6 +220,9 @@ def test_a_date_and_a_time_of_day_are_joined(x):
 
 def test_a_spreadsheets_day_numbers_draw_a_warning():
     assert "format them as dates" in read("Date,y\n45293,1\n45300,2").warnings[0].message
+    content = "time,y\n45293.3958333333,1\n45300,2"
+    assert codes(read(content)) == ["numbers_as_dates"]
+    assert written(read(content, date_format="excel"))[0] == "2024-01-02T09:30:00"
 
 
 def test_a_year_and_a_month_are_joined():

@@ -54,7 +54,7 @@ class Columns:
     day_first: Annotated[
         bool | None, Option("--day-first/--month-first", help="How to read 01/02/2024.")
     ] = None
-    date_format: Annotated[str | None, Option(help="As for strptime: %y-%m-%d.")] = None
+    date_format: Annotated[str | None, Option(help="As for strptime, %y-%m-%d, or `excel`.")] = None
     timezone: Annotated[
         str | None, Option(help="The clock of times without an offset, and of days: Europe/Rome.")
     ] = None

@@ -14,7 +14,7 @@ from cnpserve.errors import InvalidError
 from cnpserve.parsing import numbered, times, zones
 from cnpserve.parsing.cells import is_blank, is_value
 from cnpserve.parsing.choosing import Parts, holds_dates
-from cnpserve.parsing.clock import YEAR, Clock
+from cnpserve.parsing.clock import WRITABLE, YEAR, Clock
 from cnpserve.parsing.columns import Column, as_texts, mapped
 from cnpserve.parsing.dialect import Dialect
 from cnpserve.parsing.numbers import numbers_of
@@ -135,6 +135,7 @@ def _instants(
 
 
 def _time_axis(read: times.Times, column: Column, dialect: Dialect, series: Ints) -> Axis:
+    read.wall[(read.wall < WRITABLE[0]) | (read.wall > WRITABLE[1])] = np.nan
     _require_read(column, read.wall, "time. Correct it, or see --date-format", dialect)
     instants, zone = _instants(read, column, dialect, series)
     dates = not np.nansum(read.wall % DAY) and not np.nansum(np.abs(read.offset))
@@ -162,6 +163,9 @@ def axis_of(column: Column, separator: str | None, dialect: Dialect, series: Int
         example = next(filter(is_value, sample))
         note = f"read {column.name!r} as years such as {example}; --date-format says otherwise"
         return Axis(years, Clock(unit=YEAR, fiscal=example), [note])
+    if dialect.date_format == "excel":
+        wall = numbered.spreadsheet_seconds(number_axis(column, separator, dialect))
+        return _time_axis(times.Times(wall, no_offsets), column, dialect, series)
     if form := _numbered_form(column, dialect):
         read = times.Times(numbered.seconds_in(form, column), no_offsets)
         axis = _time_axis(read, column, dialect, series)

@@ -30,7 +30,7 @@ _UNITS = {
 _UNIX_TIMES = (3e8, 4.2e9)
 """From 1979 to 2103."""
 _YEARS = (1000, 2500)
-_WRITABLE = (-62_135_510_400, 253_402_214_400)
+WRITABLE = (-62_135_337_600, 253_402_041_600)
 """The years 1 to 9999."""
 
 
@@ -71,7 +71,7 @@ class Clock:
     def wall(self, x: Floats) -> Floats:
         """What the file's clock reads at x, as Unix seconds. It needs a calendar."""
         seconds = x / round(1 / (self.unit or 1))
-        if len(x) and not _WRITABLE[0] < seconds.min() <= seconds.max() < _WRITABLE[1]:
+        if len(x) and not WRITABLE[0] < seconds.min() <= seconds.max() < WRITABLE[1]:
             raise InvalidError("Times must lie between the years 1 and 9999.")
         return seconds + offsets_at(seconds, self.zone)
 

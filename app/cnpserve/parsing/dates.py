@@ -7,6 +7,7 @@ import numpy as np
 import pandas
 
 from cnpserve.core.arrays import Floats, Mask
+from cnpserve.core.cancelling import checkpoint
 from cnpserve.errors import InvalidError
 from cnpserve.parsing.cells import MONTH, WEEKDAY, is_value
 from cnpserve.parsing.columns import Column, Labels
@@ -14,8 +15,9 @@ from cnpserve.parsing.questions import QuestionError
 
 _YEARS_AHEAD = 10
 """A year of two digits is the latest that lies no further ahead than this."""
-_MOST_SPELLED_FREELY = 50_000
+_MOST_SPELLED_FREELY = 20_000
 """Distinct dates that no one format fits. The parser for them is a hundred times as slow."""
+_USUAL_FORMATS = ("ISO8601", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d %Y", "%b %d, %Y", "%B %d, %Y")
 _YEAR_LAST = re.compile(r"(\d\d?)[./-] ?(\d\d?)[./-] ?(\d{4}|\d\d)\.?")
 _SHORT_YEAR = re.compile(rf"(\d\d?[ /-]?{MONTH}[ /-]?|{MONTH} \d\d?, )(\d\d)", re.IGNORECASE)
 _REWRITINGS = [
@@ -111,6 +113,23 @@ class _YearLast:
                 "--date-format, as in --date-format %y-%m-%d."
             )
 
+    def require_none_swapped(self, iso: Floats, dates: dict[int, str]) -> None:
+        """A spreadsheet of another country takes 02/01/2024 for its own, and leaves 13/01/2024.
+
+        `iso` has the seconds of the column's dates that came as ISO dates, and NaN for the others.
+        """
+        if len(converted := np.flatnonzero(~np.isnan(iso))) < 2:
+            return
+        days = pandas.to_datetime(iso[converted], unit="s")
+        if days.day.max() > 12 or any(date[-2:] <= "12" for date in dates.values()):
+            return
+        both = dict(zip(converted.tolist(), days.strftime("%Y-%m-%d"), strict=True)) | dates
+        if not _in_order([both[index] for index in sorted(both)]):
+            raise InvalidError(
+                f"{self._first(list(dates))}, but all dates with a day up to 12 have another form. "
+                "A spreadsheet seems to have swapped their days and months. Use the original file."
+            )
+
 
 def midnights(dates: Labels, column: Column, day_first: bool | None) -> Floats:
     """One for each of the distinct `dates` of the column. NaN where it is no date."""
@@ -124,12 +143,14 @@ def midnights(dates: Labels, column: Column, day_first: bool | None) -> Floats:
         as_iso = year_last.as_iso(year_last.day_comes_first() if day_first is None else day_first)
         if day_first is None:
             year_last.require_year_last(as_iso)
+        year_last.require_none_swapped(seconds, as_iso)
         texts = [as_iso.get(index, text) for index, text in enumerate(texts)]
     # Without a full year, the parser would take the missing parts from today's date.
     whole = np.array(
         [bool(re.search(r"\d{4}", t)) and not re.fullmatch(r"[\d.,]{1,7}", t) for t in texts]
     )
-    for form in ("ISO8601", "%d %b %Y", "%d-%b-%Y", "%b %d %Y", "%b %d, %Y", "mixed"):
+    for form in (*_USUAL_FORMATS, "mixed"):
+        checkpoint()
         left = np.flatnonzero(whole & np.isnan(seconds))
         if form == "mixed":
             # Given only digits, this parser swaps day and month until a date fits.

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, islice
 
 from cnpserve.errors import InvalidError, TooLargeError
@@ -20,6 +20,7 @@ _ROWS_AT_ONCE = 256
 """Few enough that a block's lists are freed before the garbage collector has to visit them."""
 _SCORED_LINES = 200
 _SCORED_CHARACTERS = 1000
+_SAMPLED_TEXT = 300_000
 _COMMENTS_KEPT = 2000
 _COMMENT = re.compile(r"^[^\S\n]*#(?!N/A).*", re.MULTILINE)
 
@@ -61,15 +62,17 @@ class _Text:
         stride, before = self._source.data.count(b"\n") // SAMPLED_ROWS + 1, 0
         for chunk in self._chunks():
             lines = chunk.removesuffix("\n").split("\n")
-            if "#" in chunk:
-                found = [(n, s) for n, s in enumerate(lines, before + 1) if _COMMENT.match(s)]
-                self.comment_count += len(found)
-                self.comments += found[: _COMMENTS_KEPT - len(self.comments)]
-            picked = range(-before % stride, len(lines), stride)
-            sample += [(before + index + 1, lines[index]) for index in picked]
+            filled: Sequence[int] = range(len(lines))
+            if "#" in chunk or "" in lines:
+                comments = {index for index in filled if _COMMENT.match(lines[index])}
+                kept = sorted(comments)[: _COMMENTS_KEPT - len(self.comments)]
+                self.comments += [(before + index + 1, lines[index]) for index in kept]
+                self.comment_count += len(comments)
+                filled = [index for index in filled if lines[index] and index not in comments]
+            sample += [(before + index + 1, lines[index]) for index in filled[::stride]]
             before += len(lines)
-        sample = [(n, line) for n, line in sample if line.strip() and not _COMMENT.match(line)]
-        return sample[:: len(sample) // (2 * SAMPLED_ROWS) + 1]
+        characters = sum(len(line) for _, line in sample)
+        return sample[:: max(len(sample) // (2 * SAMPLED_ROWS), characters // _SAMPLED_TEXT) + 1]
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -29,7 +29,10 @@ _NAMES_AN_ANGLE = re.compile(
 )
 _LATITUDE = re.compile(r"(?:^|[^a-z])lat(?:itude)?(?:$|[^a-z])|latitude|breite", re.IGNORECASE)
 _LONGITUDE = re.compile(r"(?:^|[^a-z])(?:lon|long|lng)(?:$|[^a-z])|longitude", re.IGNORECASE)
+_NAMES_A_DATE = re.compile(r"dat[eua]|time$|stamp|^day$|week|month|period|fecha", re.IGNORECASE)
 _SPREADSHEET_DAYS = (20_000, 80_000)
+_LONG_DATES = (1e5, 1e8)
+"""Numbers of six to eight digits."""
 
 
 def _marker(name: str, y: Floats) -> Doubt | None:
@@ -105,21 +108,20 @@ def about_y(name: str, x: Floats, y: Floats, lines: Ints) -> list[Doubt]:
 
 def about_x(name: str, x: Floats) -> list[Doubt]:
     """x is [points], and was read as plain numbers."""
-    if "date" in name.lower() and _SPREADSHEET_DAYS[0] < x.min() <= x.max() < _SPREADSHEET_DAYS[1]:
-        cure = "If they are a spreadsheet's days, format them as dates."
-    elif _is_clock(x):
-        cure = (
-            "If they are hours and minutes, as 930 for 09:30, write them with a date and a colon."
-        )
-    elif (
-        re.search(r"date|week|month|period", name, re.IGNORECASE)
-        and x.min() > 10_000
-        and x.max() < 3e8
+    choices = []
+    if (
+        _NAMES_A_DATE.search(name)
+        and _SPREADSHEET_DAYS[0] < x.min() <= x.max() < _SPREADSHEET_DAYS[1]
     ):
+        cure = "If they are a spreadsheet's days, format them as dates or give --date-format excel."
+        choices = [{"date_format": "excel"}]
+    elif _is_clock(x):
+        cure = "If they are times of day, as 930 for 09:30, write them with a date and a colon."
+    elif _NAMES_A_DATE.search(name) and _LONG_DATES[0] < x.min() <= x.max() < _LONG_DATES[1]:
         cure = "If they are dates, give --date-format."
     else:
         return []
-    return [Doubt("numbers_as_dates", f"{name!r} was read as numbers. {cure}")]
+    return [Doubt("numbers_as_dates", f"{name!r} was read as numbers. {cure}", choices)]
 
 
 def _is_clock(x: Floats) -> bool:

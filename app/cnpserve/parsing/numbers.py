@@ -95,18 +95,24 @@ def _ambiguous(column: Column, mark: str, word: str) -> QuestionError:
     )
 
 
+def _dots_may_group(cells: list[str], separator: str | None) -> bool:
+    """Whether these could be whole numbers from a place that writes 987 and 1.234."""
+    dots = [text for cell in cells if "." in (text := _bare(cell))]
+    if not dots or not all(map(_GROUPED[","].fullmatch, dots)):
+        return False
+    if any(text.count(".") > 1 for text in dots):
+        return True
+    # A program that wrote 1.340 for a decimal would not write 987 without its zeros.
+    padded = separator == ";" or any(text.endswith("0") for text in dots)
+    return padded and any(len(cell) == 3 and cell.isdecimal() for cell in cells)
+
+
 def _decimal_mark(column: Column, separator: str | None) -> str:
-    commas = _marked(column, ",")
-    if not commas and separator != ";":
+    if not (commas := _marked(column, ",")):
+        if _dots_may_group(column.sample(), separator):
+            raise _ambiguous(column, ".", "dot")
         return "."
     dots = _marked(column, ".")
-    if not commas:
-        # Semicolons come from places where 987 and 1.234 are both whole numbers.
-        if dots and all(map(_GROUPED[","].fullmatch, dots)):
-            whole = [c for c in column.sample() if c.isdecimal() and len(c) == 3]
-            if whole or any(cell.count(".") > 1 for cell in dots):
-                raise _ambiguous(column, ".", "dot")
-        return "."
     grouped = all(map(_GROUPED["."].fullmatch, commas))
     if grouped and any("." in cell or cell.count(",") > 1 for cell in commas):
         return "."
