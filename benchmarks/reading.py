@@ -30,7 +30,8 @@ else:
     days = times.normalize()
     dates = days.unique().strftime("%d.%m.%Y")[days.factorize()[0]]
     clocks = np.resize(times[:1440].strftime(" %H:%M"), rows)
-    pandas.DataFrame({"time": dates + clocks, "y": y}).to_csv(path, index=False, sep=";", decimal=",")
+    table = pandas.DataFrame({"time": dates + clocks, "y": y})
+    table.to_csv(path, index=False, sep=";", decimal=",")
 """
 _PANDAS = "import sys, pandas; pandas.read_csv(sys.argv[1], sep=sys.argv[2])"
 _SEPARATORS = {"numbers": ",", "ISO times": ",", "31.01.2020 10:00;1,5": ";"}

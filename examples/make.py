@@ -1,5 +1,6 @@
 """Write the example files again. Needs statsmodels."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,23 @@ lead = np.exp(3 + 2.2 * plume + 0.3 * np.sin(east / 90) + rng.normal(0, 0.12, 70
 pandas.DataFrame({"east": east, "north": north, "lead": lead}).to_csv(
     here / "survey.csv", index=False
 )
+
+# The site has a bay in its western side, and a pond.
+fence = [(-10, -10), (770, -10), (810, 200), (810, 610), (100, 610), (-10, 540), (-10, 380)]
+fence += [(60, 320), (170, 310), (180, 240), (80, 200), (-10, 120), (-10, -10)]
+pond = [(270, 310), (270, 370), (340, 400), (410, 360), (390, 300), (320, 285), (270, 310)]
+site = {
+    "type": "FeatureCollection",
+    "crs": {"type": "name", "properties": {"name": "urn:ogc:def:crs:EPSG::27700"}},
+    "features": [
+        {
+            "type": "Feature",
+            "properties": {},
+            "geometry": {"type": "Polygon", "coordinates": [fence, pond]},
+        }
+    ],
+}
+(here / "site.geojson").write_text(json.dumps(site) + "\n")
 
 rows = []
 for batch in range(1, 41):

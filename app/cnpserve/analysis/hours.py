@@ -9,6 +9,7 @@ _CHANCE = 0.05
 """A time of day or week is closed if rows lost at random would empty it less often than this."""
 _WEEKDAYS = ("Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday")
 """From 1 January 1970."""
+_WEEKEND = slice(2, 4)
 
 
 class Hours:
@@ -31,6 +32,9 @@ class Hours:
             return (seen == 0) & (passed >= fewest) & (lost**passed * seen.size < _CHANCE)
 
         self.closed_days = never(seen.sum(1), passed.max(1), 2)
+        # Any other day must be missed twice, but one whole weekend is evidence enough.
+        if not seen[_WEEKEND].any() and passed[_WEEKEND].all() and lost < _CHANCE:
+            self.closed_days[_WEEKEND] = True
         self.closed_hours = never(seen.sum(0), passed[~self.closed_days].sum(0), 2)
         self.closed = self.closed_days[:, None] | self.closed_hours | never(seen, passed, 3)
 

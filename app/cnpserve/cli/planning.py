@@ -50,6 +50,9 @@ class Planner:
                 if outside := len(reading.x) - self._boundary.sites_inside:
                     say(f"{places.inside} leaves out {counted(outside, 'site')}, which still count")
         self._listed = self._listed_places(dialect)
+        limited = places.inside or places.targets or places.bounds
+        if places.suggest and len(reading.x_names) == 2 and not limited:
+            say("searching the whole box around the data; --inside or --targets keeps to a site")
 
     def _listed_places(self, dialect: Dialect) -> Floats | None:
         if self._places.at:
@@ -109,6 +112,8 @@ class Planner:
         along = min(round((_CANDIDATES / share) ** 0.5), _MOST_CANDIDATES_ALONG)
         # The centres of a grid's cells, as a place on the very edge is seldom of use.
         box = self._extent(group)
-        box = box + np.ptp(box, axis=1, keepdims=True) / along * [0.5, -0.5]
-        candidates = self._inside(targets.grid(box, along)).x
+        cell = np.ptp(box, axis=1, keepdims=True) / along
+        centres = targets.grid(box + cell * [0.5, -0.5], along).x
+        decimals = 1 - int(np.floor(np.log10(cell.max())))
+        candidates = self._inside(Targets(centres.round(decimals))).x
         return Search(count, self._places.goal, self.as_written(candidates))

@@ -17,7 +17,15 @@ _YEARS_AHEAD = 10
 """A year of two digits is the latest that lies no further ahead than this."""
 _MOST_SPELLED_FREELY = 20_000
 """Distinct dates that no one format fits. The parser for them is a hundred times as slow."""
-_USUAL_FORMATS = ("ISO8601", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d %Y", "%b %d, %Y", "%B %d, %Y")
+_USUAL_FORMATS = (
+    "ISO8601",
+    "%d %b %Y",
+    "%d-%b-%Y",
+    "%d %B %Y",
+    "%b %d %Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+)
 _YEAR_LAST = re.compile(r"(\d\d?)[./-] ?(\d\d?)[./-] ?(\d{4}|\d\d)\.?")
 _SHORT_YEAR = re.compile(rf"(\d\d?[ /-]?{MONTH}[ /-]?|{MONTH} \d\d?, )(\d\d)", re.IGNORECASE)
 _REWRITINGS = [

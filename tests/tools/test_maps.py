@@ -1,0 +1,114 @@
+"""cnp predict on maps: boundaries, and files that GDAL reads back."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas
+import pyogrio
+import pyproj
+import pytest
+import rasterio
+import shapely
+from PIL import Image
+
+from cnpserve import CnpError
+from support import ROOT
+
+SURVEY = pandas.read_csv(ROOT / "examples/survey.csv")
+UTM = SURVEY + np.array([500_000, 5_600_000, 0])
+TRIANGLE = shapely.Polygon([(500_000, 5_600_000), (500_800, 5_600_000), (500_000, 5_600_600)])
+TO_DEGREES = pyproj.Transformer.from_crs(32631, 4326, always_xy=True)
+MAP = "--x east north --y lead --crs EPSG:32631"
+
+
+def write_boundary(shape):
+    Path("site.geojson").write_text(shapely.to_geojson(shape))
+
+
+def sites(result):
+    return np.array([list(row.values())[:2] for row in result.rows], float)
+
+
+def across_the_dateline():
+    longitude = (176 + SURVEY["east"] / 100 + 180) % 360 - 180
+    return {"lon": longitude, "lat": SURVEY["north"] / 100, "lead": SURVEY["lead"]}
+
+
+def test_a_geotiff_has_each_answer_at_its_own_place_and_none_outside_the_site(run):
+    table, flags = UTM, f"{MAP} --inside site.geojson --grid 12 --above 50"
+    write_boundary(shapely.transform(TRIANGLE, TO_DEGREES.transform, interleaved=False))
+    rows = pandas.DataFrame(run("predict", table, flags).rows, dtype=float)
+    run("predict", table, f"{flags} --output map.tif --plot map.png")
+    with rasterio.open("map.tif") as raster:
+        assert raster.crs.to_epsg() == 32631
+        assert raster.descriptions == ("mean", "variance", "lower", "upper", "above")
+        np.testing.assert_allclose(list(raster.sample(rows.to_numpy()[:, :2])), rows.iloc[:, 2:])
+        assert raster.read(1, masked=True).count() == len(rows) < 80
+    assert Image.open("map.png").width > 3 * Image.open("map.png").height
+
+
+def test_suggestions_lie_inside_the_site_and_gdal_reads_them_in_degrees(run):
+    write_boundary(TRIANGLE)
+    run("predict", UTM, f"{MAP} --inside site.geojson --suggest 8 --output next.geojson")
+    layer, _, geometry, fields = pyogrio.raw.read("next.geojson")
+    east, north = fields[:2]
+    assert layer["crs"] == "EPSG:4326" and list(layer["fields"][:3]) == ["east", "north", "mean"]
+    assert len(east) == 8 and shapely.contains_xy(TRIANGLE, east, north).all()
+    found = shapely.get_coordinates(shapely.from_wkb(geometry))
+    np.testing.assert_allclose(found.T, TO_DEGREES.transform(east, north), atol=1e-9)
+
+
+def test_targets_are_taken_by_name_and_are_the_candidates_of_a_search(run):
+    Path("roads.csv").write_text("name,north,east\na,10,700\nb,300,20\nc,590,400\n")
+    flags, roads = "--x east north --targets roads.csv", [[700, 10], [20, 300], [400, 590]]
+    assert sites(run("predict", SURVEY, flags)).tolist() == roads
+    assert all(
+        site in roads for site in sites(run("predict", SURVEY, f"{flags} --suggest 2")).tolist()
+    )
+
+
+def test_a_grid_or_a_search_keeps_to_its_bounds(run):
+    for way in ("--grid 3", "--suggest 3"):
+        found = sites(run("predict", SURVEY, f"--x east north --bounds -50,0 600,700 {way}"))
+        assert ((found >= [-50, 600]) & (found <= [0, 700])).all()
+
+
+def test_a_grid_across_the_dateline_has_true_longitudes_and_one_raster(run):
+    found = sites(run("predict", across_the_dateline(), "--coordinates lonlat --grid 3"))
+    assert np.unique(found[:, 0].round()).tolist() == [-180, -176, 176]
+    run("predict", across_the_dateline(), "--crs EPSG:4326 --grid 9 --output map.tif")
+    with rasterio.open("map.tif") as raster:
+        assert 175 < raster.bounds.left < raster.bounds.right < 185
+
+
+def test_a_transect_has_each_target_once(run):
+    assert len(run("predict", SURVEY.assign(north=5), "--x east north --grid 3").rows) == 3
+
+
+def test_axes_that_seem_swapped_draw_a_warning(run):
+    table = (SURVEY / 100).set_axis(["Latitude", "Longitude", "lead"], axis=1)
+    assert "longitude first" in run("predict", table, "--coordinates lonlat --at 1,1").stderr
+    swapped = run("predict", UTM, "--x north east --crs EPSG:32631 --grid 1")
+    assert "outside the area" in swapped.stderr
+
+
+def test_a_map_without_a_crs_draws_a_warning(run):
+    assert "--crs" in run("predict", SURVEY, "--x east north --grid 2 --output map.tif").stderr
+
+
+@pytest.mark.parametrize(
+    ("boundary", "flags", "words"),
+    [
+        (shapely.to_geojson(shapely.box(3, 50, 4, 51)), "", "Give the data's --crs"),
+        (shapely.to_geojson(shapely.Point(3, 50)), "", "no polygon"),
+        (json.dumps([1]), "", "not GeoJSON"),
+        (shapely.to_geojson(TRIANGLE), "--crs EPSG:1", "not a known CRS"),
+        (shapely.to_geojson(TRIANGLE), "--at 1,2", "No target lies inside"),
+        (shapely.to_geojson(TRIANGLE), "--suggest 1 --output o.tif", "one grid"),
+    ],
+)
+def test_a_map_that_cannot_be_made_says_why(run, boundary, flags, words):
+    Path("site.geojson").write_text(boundary)
+    with pytest.raises(CnpError, match=words):
+        run("predict", UTM, f"--x east north --inside site.geojson {flags}")
