@@ -107,6 +107,21 @@ def test_gaps_and_forecasts_follow_the_files_calendar(run, frequency, ahead, zon
     assert [time.isoformat() for time in found] == [time.isoformat() for time in asked]
 
 
+@pytest.mark.parametrize(
+    ("frequency", "count", "kept", "ahead"),
+    [
+        ("D", 70, lambda times: times.day_of_week.isin([0, 2, 4]), "1w"),
+        ("h", 240, lambda times: times.hour.isin([7, 14, 21]), "1d"),
+        ("MS", 72, lambda times: times.month.isin([5, 6, 7]), "1y"),
+    ],
+)
+def test_a_timetable_or_a_season_is_kept_to(run, frequency, count, kept, ahead):
+    times = pandas.date_range("2024-01-01", periods=count, freq=frequency)
+    asked = (times := times[kept(times)])[[7, -3, -2, -1]]
+    result = run("predict", series(times.difference(asked)), f"--fill-gaps --ahead {ahead}")
+    assert list(map(pandas.Timestamp, places(result))) == list(asked)
+
+
 def test_rows_without_a_y_are_gaps_too(run):
     table = pandas.DataFrame({"x": np.arange(30), "y": np.arange(30.0) ** 2}).drop(13)
     table.loc[20, "y"] = None

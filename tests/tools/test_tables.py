@@ -288,6 +288,9 @@ def test_a_workbook_that_unpacks_past_the_limit_is_refused():
         ("%d%m%Y", "D"),
         ("%m%d%Y", "D"),
         ("%Y.%m", "MS"),
+        ("%y%m", "MS"),
+        ("%y%j", "D"),
+        ("%Y%m%d.0", "D"),
         ("%YM%m", "MS"),
         ("%Y%m%d%H", "h"),
     ],
@@ -401,6 +404,7 @@ def long_table(order="t", jitter=0.0, label="what", names=("hall", "cellar"), ga
         long_table(),
         long_table(order=None),
         long_table(jitter=0.9),
+        long_table().assign(t=range(96)),
         long_table(jitter=0.9, order=None),
         long_table(label="sensor_id", names=(101, 102, 103)),
     ],
@@ -428,6 +432,20 @@ def test_replicates_draw_a_warning_and_columns_that_only_describe_a_row_do_not()
     table = {"date": days, "y": 50 + 40 * (days.day_of_week < 5) + np.arange(84) % 3}
     table |= {"name": days.day_name(), "open": days.day_of_week < 5, "month": days.month_name()}
     assert codes(read(pandas.DataFrame(table).to_csv(index=False))) == []
+
+
+def test_series_without_a_label_draw_a_warning():
+    assert codes(read(long_table().iloc[:, 1:].to_csv(index=False))) == ["several_series"]
+    assert codes(read(long_table(gap=0).iloc[:, 1:].to_csv(index=False))) == []
+
+
+def test_non_detects_that_are_marked_in_a_column_of_their_own_draw_a_warning():
+    assert codes(read("x,remark,y\n1,<,0.4\n2,,1.5\n3,,2")) == ["detection_limit"]
+
+
+def test_unknown_dates_in_one_number_draw_a_warning():
+    weeks = [year * 100 + week for year in (19, 20, 21) for week in range(53)]
+    assert codes(read(series(weeks))) == ["numbers_as_dates"]
 
 
 def test_a_filter_that_matches_nothing_lists_the_values():

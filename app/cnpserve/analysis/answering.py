@@ -1,6 +1,7 @@
 """Answers from a file's points, the same from a session here and from one in a service."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -41,7 +42,8 @@ class Question(NamedTuple):
         }
 
 
-class Search(NamedTuple):
+@dataclass(frozen=True)
+class Search:
     count: int
     goal: Goal
     candidates: Floats | None = None
@@ -123,7 +125,7 @@ class Answerer:
         around = x[np.stack([index - 1, index]).clip(0, len(x) - 1)]
         distance = np.abs(around - targets[:, 0]).min(0)
         start[distance > (x[start + cells - 1] - x[start]) / 4] = -1
-        joined = {name: np.zeros((len(targets), 1)) for name in question.names()}
+        joined: Columns = {name: np.zeros((len(targets), 1)) for name in question.names()}
         warnings: dict[str, Notice] = {}
         for first in np.unique(start).tolist():
             part = slice(first, first + cells)

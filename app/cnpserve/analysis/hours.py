@@ -26,14 +26,15 @@ class Hours:
             7, -1
         )
         # The share of rows that are lost, where there are any, with a half row of doubt.
-        lost = 1 - seen.sum() / (passed[seen.any(1)][:, seen.any(0)].sum() + 0.5)
+        self.lost = lost = 1 - seen.sum() / (passed[seen.any(1)][:, seen.any(0)].sum() + 0.5)
 
         def never(seen: Ints, passed: Ints, fewest: int) -> Mask:
-            return (seen == 0) & (passed >= fewest) & (lost**passed * seen.size < _CHANCE)
+            unlikely: Mask = lost**passed * seen.size < _CHANCE
+            return np.logical_and(seen == 0, passed >= fewest) & unlikely
 
         self.closed_days = never(seen.sum(1), passed.max(1), 2)
         # Any other day must be missed twice, but one whole weekend is evidence enough.
-        if not seen[_WEEKEND].any() and passed[_WEEKEND].all() and lost < _CHANCE:
+        if not seen[_WEEKEND].any() and passed[_WEEKEND].all() and lost**2 < _CHANCE:
             self.closed_days[_WEEKEND] = True
         self.closed_hours = never(seen.sum(0), passed[~self.closed_days].sum(0), 2)
         self.closed = self.closed_days[:, None] | self.closed_hours | never(seen, passed, 3)
@@ -48,7 +49,7 @@ class Hours:
         return found
 
     def note(self) -> str:
-        days = [name for name, closed in zip(_WEEKDAYS, self.closed_days, strict=True) if closed]
+        days = [_WEEKDAYS[day] for day in np.roll(range(7), 3) if self.closed_days[day]]
         parts = [f"on {' or '.join(days)}"] if days else []
         if self.closed[~self.closed_days].any():
             parts.append("at some times of day")

@@ -101,7 +101,8 @@ def _map(axes: Axes, panel: Panel, shade: Floats, setting: Setting, **style: Any
         pixels[grid.kept] = shade
         drawn: Any = axes.pcolormesh(*grid.axes, pixels.reshape(len(grid.axes[0]), -1).T, **style)
     else:
-        drawn = axes.scatter(*placed(panel.targets.x).T, c=shade, **style)
+        east, north = placed(panel.targets.x).T
+        drawn = axes.scatter(east, north, c=shade, **style)
     for outline in setting.outlines:
         axes.plot(*placed(outline).T, color=INK, linewidth=1)
     sites = placed(points.x)[:: len(points.x) // 2000 + 1]

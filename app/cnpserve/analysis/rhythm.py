@@ -7,7 +7,7 @@ import pandas
 from pandas import offsets
 
 from cnpserve.analysis.hours import Hours
-from cnpserve.core.arrays import Floats
+from cnpserve.core.arrays import Floats, Ints
 from cnpserve.core.times import DAY
 from cnpserve.errors import InvalidError, TooLargeError
 from cnpserve.parsing.clock import MONTH, YEAR, Clock
@@ -16,6 +16,9 @@ MOST_TARGETS = 1_000_000
 WEEK = 7 * DAY
 _ALIKE = 0.05
 """Steps that differ by less than this share are one step."""
+_FINEST_TIMETABLE = 900
+_MOST_LOST = 0.15
+"""A timetable is in quarters of an hour at the finest, and lacks at most this share of its rows."""
 _STEADY_STEPS = 10
 """This many like steps in a run show a rate of its own."""
 
@@ -48,6 +51,10 @@ def _rounded(gaps: Floats, clock: Clock) -> float:
     step, seconds = float(gaps.mean()), clock.unit if clock.has_calendar else None
     jitter = max(float(gaps.std()), step * 1e-9)
     units = [10.0**power for power in range(int(np.log10(step)) + 1, int(np.log10(step)) - 12, -1)]
+    if clock.dates:
+        return max(round(step / DAY), 1) * DAY
+    if clock.unit == YEAR and abs(step * 12 - round(step * 12)) < min(12 * jitter, 0.01):
+        return round(step * 12) / 12 or step
     if seconds:
         # A logger that sleeps for a minute after each reading runs a little slow.
         for unit in (DAY / seconds, 3600 / seconds, 60 / seconds, 1 / seconds):
@@ -104,8 +111,26 @@ class Steps(Rhythm):
             )
         elif not step and np.mean(np.abs(gaps / self._steps - 1) < 0.25) < 0.5:
             self.notes.append(f"the rows are uneven; took a step of {distinct[0]}; see --step")
-        if clock.has_calendar and len(distinct) == 1:
+        if clock.has_calendar and len(distinct) == 1 and (step or not self._follow_timetable()):
             self._follow_calendar(self._steps[0] * (clock.unit or 1), own_hours=not step)
+
+    def _follow_timetable(self) -> bool:
+        """Rows at 07:00, 14:00 and 21:00 have no one step, but are hourly with closed hours."""
+        wall, unit = self.clock.wall(self.known), self.clock.unit or 1
+        if not (np.diff(wall).round() % (self._steps[0] * unit)).any():
+            return False
+        finest = float(np.gcd.reduce(np.append(np.diff(wall).round(), DAY).astype(np.int64)))
+        if (
+            not _FINEST_TIMETABLE <= finest < self._steps[0] * unit
+            or np.ptp(wall) > finest * MOST_TARGETS
+        ):
+            return False
+        hours = Hours(wall, finest)
+        if hours.lost > _MOST_LOST or not hours.closed.any():
+            return False
+        self._steps[:], self._hours, self._on_wall = finest / unit, hours, finest > 3600
+        self.notes = [hours.note()]
+        return True
 
     def _follow_calendar(self, seconds: float, own_hours: bool) -> None:
         wall = self.clock.wall(self.known)
@@ -149,7 +174,14 @@ class Steps(Rhythm):
 class Calendar(Rhythm):
     """Dates by a rule of pandas, such as each month's last weekday, or every third of them."""
 
-    def __init__(self, known: Floats, clock: Clock, rule: offsets.BaseOffset, every: int) -> None:
+    def __init__(
+        self,
+        known: Floats,
+        clock: Clock,
+        rule: offsets.BaseOffset,
+        every: int,
+        own_months: bool = True,
+    ) -> None:
         super().__init__(known, clock)
         self._rule, self._every = rule, every
         self._length = (
@@ -157,6 +189,27 @@ class Calendar(Rhythm):
             * MONTH
             / (2 if isinstance(rule, offsets.SemiMonthEnd | offsets.SemiMonthBegin) else 1)
         )
+
+        seen = np.unique(self._months(known))
+        years = np.ptp(known) * (clock.unit or 1) / YEAR
+        seasonal = (
+            own_months
+            and every == 1
+            and len(seen) < 12
+            and len(known) > 0.8 * len(seen) * years
+            and years > 2
+        )
+        self._season = seen if seasonal else None
+        if seasonal:
+            self.notes.append(
+                "the file never has rows in some months; kept to that, which --step does not"
+            )
+
+    def _months(self, x: Floats) -> Ints:
+        return self.clock.wall(x).astype("datetime64[s]").astype("datetime64[M]").astype(int) % 12
+
+    def _in_season(self, x: Floats) -> Floats:
+        return x if self._season is None else x[np.isin(self._months(x), self._season)]
 
     def _dates(self, start: float, end: float) -> Floats:
         """From the rule's date nearest to `start`, at the same time of day, up to `end`."""
@@ -172,13 +225,14 @@ class Calendar(Rhythm):
         index = self.known.searchsorted(dates)
         around = self.known[np.stack([index - 1, index]).clip(0, len(self.known) - 1)]
         distance = np.abs(around - dates).min(0) * (self.clock.unit or 1)
-        found: Floats = dates[distance > self._length / 3]
-        return found
+        return self._in_season(dates[distance > self._length / 3])
 
     def ahead(self, last: float, stretch: float) -> Floats:
         length = self._length / (self.clock.unit or 1)
         require_few(count := max(1, np.floor(stretch / length + _ALIKE)))
-        return self._dates(last, last + (count + 1) * length)[1 : int(count) + 1]
+        dates = self._dates(last, last + (count + 24) * length)[1:]
+        found = self._in_season(dates[: int(count)])
+        return found if len(found) else self._in_season(dates)[:1]
 
 
 def _monthly_rule(dates: pandas.DatetimeIndex) -> offsets.BaseOffset | None:
@@ -210,7 +264,7 @@ def _calendar(known: Floats, clock: Clock, step: float | None) -> Calendar | Non
         if abs(seconds / MONTH - months) > 1e-9:
             return None
         rule = _monthly_rule(dates) or _monthly_rule(dates[-1:])
-        return Calendar(known, clock, rule, months)
+        return Calendar(known, clock, rule, months, own_months=False)
     # Rows exactly four weeks or 30 days apart keep to no month.
     gaps = np.diff(dates.as_unit("s").asi8)
     if len(gaps) > 6 and not (gaps % gaps.min()).any() and dates.day.nunique() > 1:
@@ -223,8 +277,14 @@ def _calendar(known: Floats, clock: Clock, step: float | None) -> Calendar | Non
         ]
         fitting = [rule for rule in rules if all(map(rule.is_on_offset, dates))]
         return Calendar(known, clock, fitting[0], 1) if fitting and len(dates) > 3 else None
-    if abs(seconds - months * MONTH) < WEEK and (rule := _monthly_rule(dates)):
+    if abs(seconds - months * MONTH) >= WEEK:
+        return None
+    if rule := _monthly_rule(dates):
         return Calendar(known, clock, rule, months)
+    # A meter that is read once a month, on no set day, is next read on about the usual one.
+    if len(dates) > 6 and np.ptp(dates.day) < 10:
+        usual = offsets.DateOffset(months=1, day=int(np.median(dates.day)))
+        return Calendar(known, clock, usual, months)
     return None
 
 

@@ -142,7 +142,9 @@ def _read(data: bytes, query: TableQuery) -> dict[str, Any]:
 
     if max(data.count(b"\n"), data.count(b"\r")) > MOST_LINES:
         raise TooLargeError(f"The file has over {MOST_LINES:,} lines. Read it with `cnp predict`.")
-    given = {k: tuple(v) if isinstance(v, list) else v for k, v in vars(query).items()}
+    given: dict[str, Any] = {
+        k: tuple(v) if isinstance(v, list) else v for k, v in vars(query).items()
+    }
     selection = Selection(**{name: given.pop(name) for name in Selection.__dataclass_fields__})
     dialect = Dialect(**given)
     table = table_of(Source("The file", data, MOST_BYTES), dialect, selection)

@@ -6,6 +6,7 @@ import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints
 from cnpserve.parsing.questions import Doubt, counted, lines_named
+from cnpserve.parsing.table import Table
 
 _USUAL_MARKERS = {
     -9999,
@@ -21,6 +22,7 @@ _USUAL_MARKERS = {
     -99999,
     -32768,
 }
+_NOT_DETECTED = {"<", "U", "UJ", "ND"}
 _FEWEST_POINTS = 12
 _WILD = 3
 """A wild value lies this many times the range of the others beyond them."""
@@ -117,6 +119,11 @@ def about_x(name: str, x: Floats) -> list[Doubt]:
         choices = [{"date_format": "excel"}]
     elif _is_clock(x):
         cure = "If they are times of day, as 930 for 09:30, write them with a date and a colon."
+    elif _has_counters(x):
+        cure = (
+            "They leap as years and weeks or days in one number would, which makes false gaps. If "
+            "they are dates, give --date-format, or write them as in 2024-01-31."
+        )
     elif _NAMES_A_DATE.search(name) and _LONG_DATES[0] < x.min() <= x.max() < _LONG_DATES[1]:
         cure = "If they are dates, give --date-format."
     else:
@@ -124,10 +131,37 @@ def about_x(name: str, x: Floats) -> list[Doubt]:
     return [Doubt("numbers_as_dates", f"{name!r} was read as numbers. {cure}", choices)]
 
 
+def _has_counters(x: Floats) -> bool:
+    """Whether the last digits count up, and start again each time that the first go up by one."""
+    x = np.unique(x)
+    if len(x) < _FEWEST_POINTS or x[0] < 100 or (x % 1).any():
+        return False
+    steps = np.diff(x)
+    for base in (100, 1000):
+        carries = np.diff(x // base) > 0
+        if carries.any() and carries.mean() < 1 / 3 and (x[1:][carries] % base <= 3).all():
+            leaps = steps > 4 * np.median(steps)
+            return bool(leaps[carries].all() and np.ptp(steps[~carries & ~leaps]) < 4)
+    return False
+
+
 def _is_clock(x: Floats) -> bool:
     if x.min() < 0 or x.max() > 2400 or (x % 1).any() or (x % 100 >= 60).any():
         return False
     return len(np.unique(x // 100)) > 3 and len(np.unique(x % 100)) > 1 and len(np.unique(x)) > 12
+
+
+def about_qualifiers(table: Table, used: list[int]) -> list[Doubt]:
+    """Laboratories often put the `<` of a non-detect in a column beside the value."""
+    for column in sorted({c + side for c in used for side in (-1, 1)} - set(used)):
+        marks = set(table.sample(column)) if 0 <= column < len(table.names) else set()
+        if marks & _NOT_DETECTED and marks <= _NOT_DETECTED | {"", ">", "=", "J", "E"}:
+            message = (
+                f"{table.names[column]!r} seems to mark values below a limit of detection. They "
+                "were taken at the limit. To take half of it, write them as in <0.4."
+            )
+            return [Doubt("detection_limit", message)]
+    return []
 
 
 def about_coordinates(names: list[str]) -> list[Doubt]:

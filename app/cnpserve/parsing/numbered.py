@@ -19,8 +19,16 @@ from cnpserve.parsing.questions import QuestionError
 _YEAR, _MONTH, _DAY = r"(?:1[89]|20)\d\d", r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
 _WEEK = r"(?:0[1-9]|[1-4]\d|5[0-3])"
 _UNIX_EPOCH_IN_SPREADSHEETS = 25_569
+_UNEQUAL = 0.12
+"""The share by which one month may be longer than another."""
+_MOST = 0.7
 _LEAP = 4
 """A step of this many times the usual one."""
+
+
+def _whole(cell: str) -> str:
+    """pandas writes whole numbers as 20240131.0 once their column has a gap."""
+    return cell.removesuffix(".0")
 
 
 class Form(NamedTuple):
@@ -32,12 +40,15 @@ class Form(NamedTuple):
     """Whether numbers that all fit the pattern are dates, whatever their steps."""
 
     def fits(self, cells: list[str]) -> bool:
-        return all(map(re.compile(self.pattern).fullmatch, cells))
+        return all(map(re.compile(self.pattern).fullmatch, map(_whole, cells)))
 
     def seconds(self, cells: list[str]) -> Floats:
         """NaN where a cell does not fit."""
         fits = re.compile(self.pattern).fullmatch
-        return parsed([self.rewritten(cell) if fits(cell) else "" for cell in cells], self.strptime)
+        return parsed(
+            [self.rewritten(cell) if fits(cell) else "" for cell in map(_whole, cells)],
+            self.strptime,
+        )
 
 
 def _week(cell: str) -> str:
@@ -70,6 +81,8 @@ _FORMS = [
     Form("days, as MMDDYYYY", rf"[01]?\d{_DAY}{_YEAR}", "%m%d%Y", lambda cell: cell.zfill(8)),
     Form("days, as DDMMYY", rf"[0-3]?\d{_MONTH}\d\d", "%d%m%y", lambda cell: cell.zfill(6)),
     Form("days, as MMDDYY", rf"[01]?\d{_DAY}\d\d", "%m%d%y", lambda cell: cell.zfill(6)),
+    Form("months, as YYMM", rf"\d\d{_MONTH}", "%y%m"),
+    Form("days, as YYDDD", r"\d\d[0-3]\d\d", "%y%j"),
     Form("hours, as YYMMDDHH", rf"\d\d{_MONTH}{_DAY}[0-2]\d", "%y%m%d%H"),
 ]
 _MOST_EXAMINED = 5000
@@ -86,7 +99,7 @@ def _unevenness(values: Floats) -> float:
 def _is_even(seconds: Floats) -> bool:
     """Whether most steps are the usual one, give or take the lengths of months."""
     steps = np.diff(np.unique(seconds))
-    return len(steps) > 2 and np.mean(np.abs(steps / np.median(steps) - 1) < 0.12) > 0.7
+    return len(steps) > 2 and bool(np.mean(np.abs(steps / np.median(steps) - 1) < _UNEQUAL) > _MOST)
 
 
 def form_of(cells: list[str], name: str) -> Form | None:

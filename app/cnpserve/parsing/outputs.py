@@ -35,7 +35,8 @@ def _words(column: Column, words: Mask, read: int) -> list[Doubt]:
     if len(cells) > max(2, read / 4):
         raise QuestionError(
             f"{column.first(words)}, and {len(cells):,} such cells are no numbers. Correct them, "
-            "or if they mean that there is no value, say so with --missing.",
+            "leave out their rows with --where, or if they mean that there is no value, say so "
+            "with --missing.",
             [{"missing": cells[0]}],
         )
     counts = "It counts" if len(cells) == 1 else f"{len(cells):,} such cells count"

@@ -103,7 +103,7 @@ class Reading:
         group = group or Group({}, slice(None))
         outputs = slice(None) if output is None else slice(output, output + 1)
         x, y = self.x[group.rows], self.y[group.rows, outputs]
-        lacking = np.isnan(y).any(1)
+        lacking = ~_is_whole(y)
         kept: Mask | slice = ~lacking if lacking.any() else slice(None)
         labels = dict(group.labels)
         if output is not None and len(self.y_names) > 1:
@@ -127,6 +127,11 @@ class Reading:
         return [points for points in found if len(points.x)]
 
 
+def _is_whole(rows: Floats) -> Mask:
+    """Which of the rows [rows, columns] have no NaN."""
+    return np.asarray(~np.isnan(rows).any(1))
+
+
 def _group_codes(by: dict[str, Labels], rows: int) -> Ints:
     return reduce(
         splits.combined, (labels.codes for labels in by.values()), np.zeros(rows, np.intp)
@@ -147,7 +152,7 @@ def _rows(
     others = {table.names[column]: columns.pop(column).labels() for column in suspects}
     x_names, axes = axes_of(table, choice.x, columns, dialect, _group_codes(by, len(lines)))
     x = np.stack([axis.values for axis in axes], 1)
-    has_x = ~np.isnan(x).any(1)
+    has_x = _is_whole(x)
     placed = has_x.copy()
     for labels in by.values():
         placed &= np.array([name != "" for name in labels.names])[labels.codes]
@@ -157,7 +162,12 @@ def _rows(
         raise InvalidError(f"Line {lines[huge][0]} has a number beyond ±{LARGEST:g}.")
     noise = None if choice.noise_level is None else np.full(len(x), choice.noise_level)
     if choice.noise_column is not None:
-        noise = noise_of(columns[choice.noise_column], ~np.isnan(y).all(1), separator, dialect)
+        noise = noise_of(
+            columns[choice.noise_column],
+            np.count_nonzero(~np.isnan(y), axis=1) > 0,
+            separator,
+            dialect,
+        )
 
     y_names = [table.names[column] for column in choice.y]
     notes = table.sheet.notes + [note for axis in axes for note in axis.notes]
@@ -182,8 +192,6 @@ def _rows(
 
 
 def _split_doubts(reading: Reading, others: dict[str, Labels], numeric: set[str]) -> list[Doubt]:
-    if not others:
-        return []
     rows = ~np.isnan(reading.y[:, 0])
     groups = _group_codes(reading.by, len(rows))[rows]
     found = splits.several_series(
@@ -207,7 +215,8 @@ def reading_of(table: Table, selection: Selection, dialect: Dialect) -> Reading:
     suspects = [] if selection.pool else splits.candidates(table, choice)
     reading, others = _rows(table, choice, suspects, dialect)
     numeric = {table.names[column] for column in table.valued}
-    found = _split_doubts(reading, others, numeric) + _value_doubts(reading)
+    found = [] if selection.pool else _split_doubts(reading, others, numeric)
+    found += _value_doubts(reading) + doubts.about_qualifiers(table, choice.columns())
     return replace(reading, warnings=reading.warnings + found)
 
 
@@ -221,7 +230,7 @@ def with_ids(reading: Reading) -> FilePoints:
     if not reading.by:
         return points
     codes, names = next(iter(reading.by.values()))
-    return replace(points, ids=[names[c] for c in codes[~np.isnan(reading.y).any(1)].tolist()])
+    return replace(points, ids=[names[c] for c in codes[_is_whole(reading.y)].tolist()])
 
 
 def read_points(

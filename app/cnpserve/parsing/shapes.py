@@ -55,7 +55,7 @@ def periods_across(row: Row) -> bool:
 def _turned(table: Table, periods: dict[int, str], selection: Selection) -> Table:
     """Each row that --y names becomes a column. Without --y, every row does."""
     wanted = {folded(name): name for name in selection.y}
-    names, rows, labels = [], [], []
+    names, rows, labels = list[str](), list[list[str]](), list[str]()
     for block in table.sheet.blocks():
         for row in block.filled():
             words = [cell for cell in row.cells[: min(periods)] if cell]

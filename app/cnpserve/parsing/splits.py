@@ -20,10 +20,13 @@ from cnpserve.parsing.table import Table
 _MOST_CANDIDATES = 6
 _MOST_ROWS = 100_000
 """Of a longer table, the rows with the lowest x are examined."""
+_FEWEST_PLACES = 10
 _REPEATS = 0.2
 """The share of rows whose x has come before, from which repeats are a pattern."""
 _ROUGHER = 2.0
 """Series differ if y jumps this many times as far between them as it does within each."""
+_JITTER, _MOST = 0.12, 0.7
+_CALENDAR_CYCLES = (4, 5, 7, 12, 24)
 _NAMES_A_SERIES = re.compile(
     r"(?:^|[^a-z])id$|sensor|station|device|entity|site|meter|channel|node|series|symbol|ticker"
     r"|host|store|sku|probe|logger|well|variable|parameter|analyte|metric|field|tag|location|room",
@@ -85,10 +88,17 @@ def _interleaved(x: Floats, series: Ints, name: str) -> bool:
         return False
     stacked = np.count_nonzero(np.diff(series)) < 2 * count
     steps = np.diff(x[order, 0])
-    one_rhythm = np.mean(np.abs(steps - np.median(steps)) <= 0.12 * np.median(steps)) > 0.7
+    one_rhythm = np.mean(np.abs(steps - np.median(steps)) <= _JITTER * np.median(steps)) > _MOST
     if stacked or _NAMES_A_SERIES.search(name):
         return True
-    return not one_rhythm and not _NAMES_A_TIME.search(name)
+    # In one steady rhythm, a label may be the day of the week, or say whether the shop was open.
+    taking_turns = np.mean(np.diff(series[order]) != 0) > _MOST and count not in _CALENDAR_CYCLES
+    return bool(taking_turns or not one_rhythm) and not _NAMES_A_TIME.search(name)
+
+
+def _are_series(series: Ints) -> bool:
+    """Any column of measurements sets rows apart too, but into series of a row or two."""
+    return bool(series.max() + 1 <= max(2, len(series) / 3))
 
 
 def _splitting(
@@ -106,15 +116,32 @@ def _splitting(
             break
         names.append(name)
         series = combined(series, labels[name])
-    # Any column of measurements takes the repeats away too, but it leaves series of a row or two.
-    if names and repeated <= _REPEATS and len(x) >= 3 * (series.max() + 1):
+    if names and repeated <= _REPEATS and _are_series(series):
         return names, series
     for name, codes in labels.items():
         series = combined(groups, codes)
-        splits = groups.max() < series.max() < len(x) / 3
+        splits = series.max() > groups.max() and _are_series(series)
         if splits and _interleaved(x, series, name) and _smoother(x, y, series, groups):
             return [name], series
+        # One sensor after another may be one that was replaced, or two of different things.
+        named = x.shape[1] == 1 and _NAMES_A_SERIES.search(name)
+        if splits and named and _levels_differ(y, groups, series):
+            return [name], series
     return [], groups
+
+
+def _unlabelled(y: Floats, places: Ints, groups: Ints) -> Doubt | None:
+    """The first row at each x may be of one sensor and the second of another, with no label."""
+    if _repeated(places, groups) < _REPEATS or places.max() < _FEWEST_PLACES:
+        return None
+    turn = pandas.Series(places).groupby(places).cumcount().to_numpy()
+    if turn.max() >= _MOST_CANDIDATES or not _levels_differ(y, places, turn):
+        return None
+    message = (
+        "x repeats, and the rows at each x differ in the same way, as several series would. They "
+        "were taken as one. If they are not, add a column that names them, and give --by."
+    )
+    return Doubt("several_series", message, [{"pool": "true"}])
 
 
 def several_series(
@@ -132,7 +159,7 @@ def several_series(
         places = combined(places, pandas.factorize(axis)[0])
     names, series = _splitting(x, y, places, groups, {n: c.codes[rows] for n, c in labels.items()})
     if not names:
-        return None
+        return _unlabelled(y, places, groups)
     first = names[0]
     values = [labels[first].names[code] for code in pandas.unique(labels[first].codes)]
     by = " ".join(f"--by {shlex.quote(name)}" for name in names)
@@ -143,6 +170,7 @@ def several_series(
     )
     choices = [{"where": f"{first}={value}"} for value in values[:100]] + [{"pool": "true"}]
     differ = _levels_differ(y, places, series) or _smoother(x, y, series, groups)
-    if differ and (first not in numeric or _NAMES_A_SERIES.search(first)):
+    side_by_side = _repeated(places, groups) > _REPEATS or _interleaved(x, series, first)
+    if differ and side_by_side and (first not in numeric or _NAMES_A_SERIES.search(first)):
         raise QuestionError(message, choices, "several_series")
     return Doubt("several_series", message, choices)
