@@ -205,6 +205,14 @@ def test_a_doubtful_file_asks_its_question_in_view_and_costs_no_work(visit):
     assert user.table("#curve-download")["time"][0] == "2025-01-02T00:00:00+05:30"
 
 
+def test_a_long_file_is_sent_whole_and_its_commands_come_as_a_script(visit):
+    user = visit("curve")
+    user.open("#file", "long.csv", "x,y\n" + "".join(f"{x},{x // 999}\n" for x in range(50_001)))
+    assert user.text("#curl").strip() == "sh cnpserve-playground.sh"
+    *_, pasted = user.paste(user.download("#curl-download").read_text())
+    assert pasted["count"] == user.held() == 50_001
+
+
 def test_a_dropped_survey_gives_a_map_and_the_next_sites(visit):
     user = visit("map", PHONE)
     user.drop("#map", "survey.csv", SURVEY.read_text())

@@ -7,11 +7,12 @@ const COVER = [44, 82, 160];
 const SEE_THROUGH = 0.4;
 const ZOOM = 12;
 const DIGIT_BOX = [4 / 28, 20 / 28]; // Where it starts and how wide it is, as shares of the side.
-const EYES = [
-  [0.34, 0.33],
-  [0.66, 0.33],
+// Two eyes and a mouth: the middle of each, and half its width and height.
+const FACE_GUIDE = [
+  [0.34, 0.36, 0.08, 0.04],
+  [0.66, 0.36, 0.08, 0.04],
+  [0.5, 0.73, 0.16, 0.04],
 ];
-const MOUTH = [0.5, 0.72];
 
 // A standard deviation of 0.5 is a toss-up between black and white.
 const doubt = new ColourScale(DOUBT, [0, 0.5]);
@@ -26,17 +27,9 @@ function drawGuide(pen, colourful) {
   const size = pen.canvas.width;
   Object.assign(pen, { strokeStyle: "#facc15", lineWidth: 2 }).setLineDash([6, 5]);
   if (colourful) {
-    for (const [x, y] of [...EYES, MOUTH]) {
+    for (const oval of FACE_GUIDE) {
       pen.beginPath();
-      pen.ellipse(
-        size * x,
-        size * y,
-        size * (x === MOUTH[0] ? 0.16 : 0.08),
-        size * 0.04,
-        0,
-        0,
-        2 * Math.PI,
-      );
+      pen.ellipse(...oval.map((share) => share * size), 0, 0, 2 * Math.PI);
       pen.stroke();
     }
   } else {

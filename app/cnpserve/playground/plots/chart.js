@@ -57,10 +57,10 @@ export class Chart {
   //   subject                the zoom is kept for as long as this stays the same
   //   curve                  x, mean, lower, upper, samples, and the `share` that the band holds
   //   firstView, inView      a range of x to start with; a range of y never to leave out
-  //   shaded                 { from, label, alarm }, to mark everything after some x
+  //   shaded                 stretches of x to mark, each as { from, to, label, alarm }
   show(content) {
     this.#zoomed = this.#zoomFor(content);
-    this.#content = { inView: [], ...content, curve: content.curve ?? NO_CURVE };
+    this.#content = { inView: [], shaded: [], ...content, curve: content.curve ?? NO_CURVE };
     this.#draw();
   }
 
@@ -80,7 +80,7 @@ export class Chart {
     const frame = (this.#frame = new Frame(this.svg, { x: view, y, names, scale }));
     const [band, ...lines] = curveLayers(frame, curve);
     const layers = [band, dots(frame, points), ...lines, this.#overlay];
-    frame.draw(shaded ? [...shade(frame, shaded), ...layers] : layers);
+    frame.draw([...shaded.flatMap((part) => shade(frame, part)), ...layers]);
     this.part("zoom-out").disabled = this.part("zoom-whole").disabled = !this.#zoomed;
     this.part("earlier").disabled = view[0] <= this.#content.whole[0];
     this.part("later").disabled = view[1] >= this.#content.whole[1];

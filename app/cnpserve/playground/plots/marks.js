@@ -1,6 +1,7 @@
 // The marks on a chart, as SVG elements placed by a Frame.
 
 import { svgElement } from "../page/dom.js";
+import { clamp } from "./numbers.js";
 
 const MOST_LARGE_DOTS = 150;
 const MOST_FINE_DOTS = 10_000;
@@ -33,11 +34,14 @@ export function stretch(frame, kind, start, end) {
   return svgElement("rect", { class: kind, x, width, height: frame.height });
 }
 
-export function shade(frame, { from, label, alarm }) {
-  if (from >= frame.x[1]) return [];
+// An alarm is labelled at the top and anything else at the bottom, so that both can be read.
+export function shade(frame, { from, to = Infinity, label, alarm }) {
+  const [start, end] = [from, to].map((x) => frame.across(clamp(x, frame.x)));
+  if (from > frame.x[1] || to < frame.x[0]) return [];
+  const y = alarm ? 15 : frame.height - 6;
   return [
-    stretch(frame, alarm ? "shaded alarm" : "shaded", Math.max(0, frame.across(from)), frame.width),
-    svgElement("text", { class: "shaded-label", x: frame.width - 5, y: frame.height - 6 }, label),
+    stretch(frame, alarm ? "shaded alarm" : "shaded", start, end),
+    svgElement("text", { class: "shaded-label", x: end - 5, y }, label),
   ];
 }
 

@@ -65,7 +65,7 @@ function draw() {
   const ahead = horizon();
   const whole =
     source && points.length ? padded([series.first, series.last + ahead], 0.01) : SKETCH.x;
-  const shaded = ahead && { from: series.last, label: "forecast" };
+  const shaded = ahead ? [{ from: series.last, label: "forecast" }] : [];
   const names = source?.names ?? ["x", "y"];
   const inView = source ? [] : SKETCH.y;
   chart.show({ points, scale, names, whole, subject: String(whole), curve, inView, shaded });

@@ -1,6 +1,6 @@
 // Made-up data to start from. It is the same on every visit.
 
-import { DAY, HOUR, WEEK } from "../plots/calendar.js";
+import { HOUR } from "../plots/calendar.js";
 
 // A stream of numbers in 0..1 (Park and Miller's generator).
 function uniforms(seed) {
@@ -10,7 +10,7 @@ function uniforms(seed) {
 // A standard normal value (Box and Muller).
 const normal = (uniform) => Math.sqrt(-2 * Math.log(uniform())) * Math.cos(2 * Math.PI * uniform());
 const rounded = (value) => Number(value.toFixed(2));
-const cycle = (seconds, period) => Math.sin((2 * Math.PI * seconds) / period);
+const cycle = (hour, period) => Math.sin((2 * Math.PI * hour) / period);
 const csvFile = (name, rows) => new File([rows.map((row) => `${row.join(",")}\n`).join("")], name);
 
 // A wave with a gap in it.
@@ -29,7 +29,7 @@ function temperatures(end, hours, seed) {
     const x = end - (hours - 1 - index) * HOUR;
     weather = 0.95 * weather + 0.07 * normal(uniform);
     const usual =
-      20 + 2 * cycle(x - 9 * HOUR, DAY) + 0.5 * cycle(x, DAY / 2) + 0.4 * cycle(x, WEEK);
+      20 + 2 * cycle(index - 9, 24) + 0.5 * cycle(index, 12) + 0.4 * cycle(index, 7 * 24);
     return { x, y: rounded(usual + weather + 0.15 * normal(uniform)) };
   });
 }

@@ -84,7 +84,7 @@ export const refresh = refresher($("image"), async () => {
   showWarnings($("image-warnings"), prediction.warnings);
   $("image-status").textContent =
     `The model sees ${points.length.toLocaleString("en")} of ${counted(side * side, "pixel")}. ` +
-    `${card.description} ${card.training_data}`;
+    `${card.description} It learned from: ${card.training_data}`;
   $("image-suggested").disabled = $("image-suggested-many").disabled = !suggested;
   // Samples take the longest, so they come last, and not at all if they are already outdated.
   $("samples").parentElement.hidden = !card.capabilities.includes("samples");

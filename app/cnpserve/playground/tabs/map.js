@@ -48,7 +48,7 @@ function layer() {
   const colours = new ColourScale(doubt ? DOUBT : AMOUNT, padded(rangeOf(values), 0));
   const title = doubt ? `How far off ${name} may be: ± this, 9 times in 10` : `Expected ${name}`;
   const [low, high] = colours.range;
-  const tick = (value) => ({ value, label: numbers.text(value, (high - low) / 20) });
+  const tick = (value) => ({ value, label: numbers.text(value, (high - low) / 100) });
   const ticks = [low, (low + high) / 2, high].map(tick);
   return { values, colours, title, ticks, pointColours: doubt ? null : colours };
 }

@@ -20,6 +20,12 @@ export async function showHistory(ask, chart, session) {
   const ahead = STEPS_AHEAD * step;
   const whole = padded([series.first, series.last + ahead], 0.01);
   const since = alarmStart(session);
+  const shaded = [{ from: series.last, label: "forecast" }];
+  if (since !== null) {
+    const { state } = session.status;
+    const to = state === "silent" ? Infinity : series.last + step / 2;
+    shaded.push({ from: since - step / 2, to, label: state, alarm: true });
+  }
   const pooled = held.count.some((count) => count > 1);
   const content = {
     points,
@@ -28,7 +34,7 @@ export async function showHistory(ask, chart, session) {
     whole,
     subject: session.id,
     firstView: first > series.first ? [first, whole[1]] : null,
-    shaded: since === null ? null : { from: since, label: session.status.state, alarm: true },
+    shaded,
   };
   const x = series.targets(chart.viewFor(content));
   const parts = [{ ...(await ask(`${path}/predictions`, { x, interval: SHARE })), x }];
