@@ -8,7 +8,7 @@ import pytest
 
 from cnpserve.core.cancelling import checkpoint
 from cnpserve.errors import UnavailableError
-from cnpserve.sessions.scheduler import CALLER, AbandonedError, Caller, Scheduler
+from cnpserve.sessions.scheduler import AbandonedError, Caller, Scheduler
 
 LONG_MS = 1000
 
@@ -27,7 +27,7 @@ class Callers:
             checkpoint()
 
     async def request(self, owner, cost_ms, job, *arguments):
-        CALLER.set(Caller(owner, self.gone.wait))
+        self.scheduler.begin(Caller(owner, self.gone.wait))
         return await self.scheduler.run(cost_ms, job, *arguments)
 
     def start(self, owner, count, cost_ms=LONG_MS):

@@ -1,19 +1,24 @@
 """Take in a request's body within bounds on its size, its pace and the memory that bodies hold."""
 
 import asyncio
+import time
 import zlib
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack
+from typing import Any, TypeVar
 
 from starlette.types import Receive
 
 from cnpserve.errors import InvalidError, UnavailableError, error_for
 from cnpserve.sessions.scheduler import AbandonedError
 
+Result = TypeVar("Result")
+
 ARRIVED = "arrived"
 """The server may set this in a request's state once it holds all of the body."""
 _ROOM_WAIT_SECONDS = 10
+_LONG_STEP_SECONDS = 0.02
 _LEAST_PROGRESS_BYTES = 4096
 """An upload has stalled if less than this arrives in `stall_seconds`."""
 _INFLATED_AT_ONCE = 2**18
@@ -48,6 +53,26 @@ class Room:
     def _free(self, owner: str, size: int) -> None:
         self._taken[owner] -= size
         self._freed.set()
+
+
+class Pacer:
+    """Runs steps that hold the interpreter throughout, so that a thread would not help.
+
+    After a long one it rests for as long again, in which time other requests are answered.
+    """
+
+    def __init__(self) -> None:
+        self._turn, self._rested_at = asyncio.Lock(), 0.0
+
+    async def run(self, step: Callable[..., Result], *arguments: Any) -> Result:
+        async with self._turn:
+            await asyncio.sleep(self._rested_at - time.monotonic())
+            started = time.monotonic()
+            try:
+                return step(*arguments)
+            finally:
+                if (seconds := time.monotonic() - started) > _LONG_STEP_SECONDS:
+                    self._rested_at = started + 2 * seconds
 
 
 async def arrived(receive: Receive) -> bytes:

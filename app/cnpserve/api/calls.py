@@ -10,7 +10,7 @@ from urllib.parse import parse_qs
 from fastapi import Request, Response
 
 from cnpserve.api.auth import Keys
-from cnpserve.api.bodies import ARRIVED, Room, arrived, arriving, inflated
+from cnpserve.api.bodies import ARRIVED, Pacer, Room, arrived, arriving, inflated
 from cnpserve.api.decoding import decoded, parsed_size
 from cnpserve.api.replies import encoded, json_reply
 from cnpserve.core.options import ID_PATTERN, Schema, validated
@@ -23,7 +23,6 @@ from cnpserve.stores.base import Address
 LONGEST_KEY = 255
 _SMALL_BYTES = 64 * 1024
 """A body up to this size needs no room, and is parsed without being looked over first."""
-_PARSED_BYTES_PER_MS = 30_000
 _MOST_PARAMETERS = 20_000
 _MEANT_AS_PLUS = re.compile(r"(?<=[\deE])(?<!\d{4}-\d\d-\d\d)\+(?=\d)")
 """After a bare date, a plus is the space before a time of day, as forms and URL libraries mean."""
@@ -39,6 +38,7 @@ class Service:
         # Two of the largest uploads leave room for ordinary ones beside them.
         self.room_for_bytes = Room(settings.max_body_bytes * 5 // 2)
         self.room_for_values = Room(settings.max_body_bytes * 5)
+        self.parsing = Pacer()
 
 
 @cache
@@ -150,12 +150,11 @@ class Call:
             raise error_for(415, detail, "unsupported_media_type")
         if len(body) <= _SMALL_BYTES:
             return decoded(schema, body)
-        work, cost = self.sessions.work, len(body) / _PARSED_BYTES_PER_MS
-        size = await work.run(cost / 10, parsed_size, body, self.settings)
+        size = await self._service.parsing.run(parsed_size, body, self.settings)
         # Once parsed, the body counts against the other room.
         with self.held.pop_all():
             await self._service.room_for_values.take(self.owner, size, self.held)
-            return await work.run(cost, decoded, schema, body)
+            return await self._service.parsing.run(decoded, schema, body)
 
     async def answer(self, cost_ms: float, reply: Callable[[], Any]) -> Response:
         """Work out a reply and encode it, in this owner's turn."""

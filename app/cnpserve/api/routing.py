@@ -107,7 +107,7 @@ def route(
             call = Call(request)
             if query is None and request.scope["query_string"]:
                 call.query(Query)
-            token = CALLER.set(Caller(call.owner, call.until_gone))
+            token = call.sessions.work.begin(Caller(call.owner, call.until_gone))
             try:
                 return await handler(call)
             finally:

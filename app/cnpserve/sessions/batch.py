@@ -197,8 +197,9 @@ class Batch:
         return result
 
     async def _checked(self, operation: Operation, engine: Engine) -> Floats | None:
-        targets = 0 if operation.x is None else len(values.listed(operation.x))
-        cost = engine.family.cost(points=targets)
+        if operation.x is None:
+            return operation.checked_targets(engine)
+        cost = engine.family.cost(points=len(values.listed(operation.x)))
         return await self._work.run(cost, operation.checked_targets, engine)
 
     async def _answer(

@@ -12,11 +12,11 @@ A thread can be paused or stopped only where its job calls `checkpoint()`.
 import asyncio
 import threading
 import time
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, Token
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -27,8 +27,12 @@ Result = TypeVar("Result")
 
 SMALL_MS = 10
 BRIEF_MS = 200
-_LOOP_SECONDS = 0.01
-"""After this much of one owner's small jobs, the event loop attends to its sockets."""
+_ROUND_SECONDS = 0.012
+_SHARED_ROUND_SECONDS = 0.002
+"""After a round of one owner's small jobs, the event loop attends to its sockets. Long rounds
+share more trips to the store, and short ones keep other owners waiting less."""
+_SHARED_FOR_SECONDS = 10
+"""A worker counts as shared for this long after it has passed from one owner to another."""
 _SLICE_SECONDS = 0.02
 _LONGEST_PAUSE_SECONDS = 1
 """A paused job then takes one step anyway, in case it holds a lock that another one needs."""
@@ -149,28 +153,50 @@ class _Queue:
                 del self._jobs[caller]
 
 
+class _SmallJobs:
+    """One owner's jobs on the event loop. Those that a round has no time for wait for the next."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[tuple[asyncio.Future[Any], Callable[[], Any]]] = deque()
+        self._spent, self._round_seconds, self._round_over = 0.0, _ROUND_SECONDS, False
+
+    async def run(self, job: Callable[[], Result], round_seconds: float) -> Result:
+        self._round_seconds = round_seconds
+        if not self._round_over:
+            return self._timed(job)
+        outcome: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        self._waiting.append((outcome, job))
+        return await outcome
+
+    def _timed(self, job: Callable[[], Result]) -> Result:
+        started = time.perf_counter()
+        try:
+            return job()
+        finally:
+            self._spent += time.perf_counter() - started
+            if self._spent > self._round_seconds:
+                self._round_over = True
+                asyncio.get_running_loop().call_soon(self._next_round)
+
+    def _next_round(self) -> None:
+        self._spent, self._round_over = 0.0, False
+        while self._waiting and not self._round_over:
+            outcome, job = self._waiting.popleft()
+            if not outcome.cancelled():
+                try:
+                    outcome.set_result(self._timed(job))
+                except Exception as error:
+                    outcome.set_exception(error)
+
+
 class _Share:
     """What one owner has of the worker."""
 
     def __init__(self, most_requests: int) -> None:
+        self.small = _SmallJobs()
         self.brief = _Queue(_STARTED_BRIEF, most_requests)
         self.long = _Queue(_STARTED_LONG, most_requests)
         self.turn = asyncio.Lock()
-        self._loop_seconds = 0.0
-
-    def _renew(self) -> None:
-        self._loop_seconds = 0.0
-
-    async def run_small(self, job: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
-        while self._loop_seconds > _LOOP_SECONDS:
-            await asyncio.sleep(0)
-        started = time.perf_counter()
-        try:
-            return job(*arguments)
-        finally:
-            self._loop_seconds += time.perf_counter() - started
-            if self._loop_seconds > _LOOP_SECONDS:
-                asyncio.get_running_loop().call_soon(self._renew)
 
 
 class Scheduler:
@@ -179,14 +205,24 @@ class Scheduler:
         self._shares: defaultdict[str, _Share] = defaultdict(partial(_Share, most_requests))
         self._threads = ThreadPoolExecutor(_MOST_THREADS, "job")
         self._turn = asyncio.Lock()
+        self._last_owner, self._shared_until = "", 0.0
+
+    def begin(self, caller: Caller) -> "Token[Caller]":
+        """Make `caller` the current one, until `CALLER` is reset with the token."""
+        if self._last_owner not in ("", caller.owner):
+            self._shared_until = time.monotonic() + _SHARED_FOR_SECONDS
+        self._last_owner = caller.owner
+        return CALLER.set(caller)
 
     def run(self, cost_ms: float, job: Callable[..., Result], *arguments: Any) -> Awaitable[Result]:
         """`job(*arguments)` for the current caller. Raises `busy`, or `AbandonedError`."""
         caller = CALLER.get()
         share = self._shares[caller.owner]
-        if cost_ms <= SMALL_MS:
-            return share.run_small(job, arguments)
-        return self._in_thread(caller, share, cost_ms, partial(job, *arguments))
+        if cost_ms > SMALL_MS:
+            return self._in_thread(caller, share, cost_ms, partial(job, *arguments))
+        shared = time.monotonic() < self._shared_until
+        seconds = _SHARED_ROUND_SECONDS if shared else _ROUND_SECONDS
+        return share.small.run(partial(job, *arguments), seconds)
 
     async def _in_thread(
         self, caller: Caller, share: _Share, cost_ms: float, job: Callable[[], Result]
