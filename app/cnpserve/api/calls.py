@@ -150,7 +150,7 @@ class Call:
             raise error_for(415, detail, "unsupported_media_type")
         if len(body) <= _SMALL_BYTES:
             return decoded(schema, body)
-        size = await self._service.parsing.run(parsed_size, body, self.settings)
+        size = await self._service.parsing.run(parsed_size, schema, body, self.settings)
         # Once parsed, the body counts against the other room.
         with self.held.pop_all():
             await self._service.room_for_values.take(self.owner, size, self.held)

@@ -4,33 +4,39 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from cnpserve.core.options import Schema, validated
+from cnpserve.core.options import MOST_INPUTS, Schema, validated
 from cnpserve.core.values import MOST_DRAWINGS
 from cnpserve.errors import InvalidError, TooLargeError
 from cnpserve.settings import Settings
 
 _MOST_FIELDS = 64
 """More than any object in a request may have. Validation spends time on each unknown one."""
-_MOST_INPUTS = 8
+_FIELDS_IN_ANY_BODY = 10_000
+"""Generous, since a label that starts with a colon is counted as a field."""
 _DRAWING_ROWS = 28
 _VALUE_BYTES = 40
 _CONTAINER_BYTES = 80
 """What a parsed number takes in memory, and a parsed list or object."""
 
 
-def parsed_size(body: bytes, settings: Settings) -> int:
+def parsed_size(schema: type[Schema], body: bytes, settings: Settings) -> int:
     """About how much memory `body` takes once parsed. Refuses more than the limits could allow."""
     points, targets, drawings = settings.max_points, settings.max_targets, 2 * MOST_DRAWINGS
-    most_fields = _MOST_FIELDS * settings.max_batch
+    most_fields = _FIELDS_IN_ANY_BODY
+    if "operations" in schema.model_fields:
+        most_fields += _MOST_FIELDS * settings.max_batch
     # A point has its inputs, a y and a noise; a pixel has fewer numbers, but in two lists.
-    most_numbers = (_MOST_INPUTS + 2) * points + _MOST_INPUTS * targets
+    most_numbers = (MOST_INPUTS + 2) * points + MOST_INPUTS * targets
     most_values = max(most_numbers, drawings * _DRAWING_ROWS**2) + most_fields
     most_containers = 2 * points + targets + drawings * (_DRAWING_ROWS + 1) + most_fields // 4
     values, containers = body.count(b","), body.count(b"[") + body.count(b"{")
+    if (fields := body.count(b":")) > most_fields:
+        # Times have colons too, but a field's comes after a quotation mark.
+        fields = body.translate(None, b" \t\r\n").count(b'":')
     for what, found, most in [
         ("values", values, most_values),
         ("lists and objects", containers, most_containers),
-        ("fields", body.count(b'":'), most_fields),
+        ("fields", fields, most_fields),
     ]:
         if found > most:
             raise TooLargeError(

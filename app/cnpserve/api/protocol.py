@@ -90,13 +90,14 @@ class GuardedProtocol(HttpToolsProtocol):
             self._refuse(error_for(400, detail, "malformed_request"))
 
     def _refuse(self, error: CnpError) -> None:
-        if self._refused or self.transport.is_closing():
+        already, self._refused = self._refused, True
+        if already or self.transport.is_closing():
             return
-        self._refused, body = True, encoded(error.problem())
         if self.cycle and not self.cycle.response_complete:
             # The application is at work on this connection, and must not write to it any more.
             self.transport.abort()
             return
+        body = encoded(error.problem())
         head = (
             f"HTTP/1.1 {error.status} {HTTPStatus(error.status).phrase}\r\nconnection: close\r\n"
             f"content-type: application/problem+json\r\ncontent-length: {len(body)}\r\n\r\n"

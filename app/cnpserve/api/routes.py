@@ -255,6 +255,7 @@ async def predict_stateless(call: Call) -> Response:
     request = await call.body(schemas.StatelessRequest)
     points = request.context
     call.settings.require_at_most("max_points", points.size(), "points")
+    call.settings.require_at_most("max_targets", len(listed(request.x)), "targets")
     engine = Engine(model, request).fitting(points.x or request.x)
 
     def state() -> State:

@@ -23,7 +23,7 @@ _LONGEST_BACKOFF = 2.0
 _LONGEST_ASKED_PAUSE = 60
 """Told to wait longer than this many seconds, a client raises the error instead."""
 _CODES = {408: "request_timeout", 429: "rate_limited"}
-"""For the statuses with which a proxy says that a later attempt may succeed."""
+"""For statuses that a proxy sends without a code."""
 
 
 def connection(url: str, api_key: str | None, timeout: float) -> dict[str, Any]:
@@ -43,12 +43,8 @@ def _refusal(reply: httpx.Response, content: Any) -> CnpError:
     if isinstance(content, dict) and {"code", "detail"} <= content.keys():
         return error_for(status, str(content["detail"]), str(content["code"]))
     detail = f"HTTP {status}: {' '.join(reply.text[:200].split())}"
-    if status in _CODES:
-        error = UnavailableError(detail, _CODES[status])
-        error.status = status
-        return error
     if status >= 400:
-        return error_for(status, detail)
+        return error_for(status, detail, _CODES.get(status))
     found = f"a redirect to {reply.headers['location']}" if reply.has_redirect_location else detail
     return CnpError(
         f"The reply to {reply.request.url.path} is not cnpserve's. Check the URL, and any proxy "
