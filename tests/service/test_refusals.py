@@ -44,6 +44,9 @@ def test_a_bad_body_is_refused_by_place(http, body, words):
     [
         "",
         "x=nan",
+        "x=2024-01-31+02:00",
+        "x=1&ahead=2",
+        "x=1&quantiles=0.9&quantiles=0.1",
         "x=1&grid=0,1,2",
         "grid=0,1",
         "grid=0,1,0",

@@ -116,7 +116,7 @@ def test_times_grids_and_intervals(http):
     wanted = local.predict(1704067200 + 43200 * np.arange(5), interval=0.9)
     for name in ("mean", "lower", "upper"):
         np.testing.assert_allclose(found[name], getattr(wanted, name), atol=1e-5)
-    for noon in ("1.7041104e+9", "2024-01-01+12:00", "2024-01-01T13:00+01:00", "+1704110400+"):
+    for noon in ("1.7041104e+9", "2024-01-01+12%3A00", "2024-01-01T13:00+01:00", "+1704110400+"):
         mean = http.get(f"{session}/predictions?x={noon}").json()["mean"]
         assert mean == pytest.approx(wanted.mean[1:2], abs=1e-5)
     picks = http.post(f"{session}/suggestions", json={"count": 1, "candidates": ["2024-02-01"]})

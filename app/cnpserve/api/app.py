@@ -42,12 +42,12 @@ def _operations(metrics: Metrics) -> APIRouter:
         return json_reply(_OK)
 
     @router.get("/readyz", response_model=Health, operation_id="ready", responses={503: {}})
-    async def ready(request: Request, allow_full: bool = False) -> Response:
-        """The store takes writes. With `allow_full`, one that only reads and deletes will do."""
+    async def ready(request: Request, allow_full: str = "false") -> Response:
+        """The store takes writes. With `allow_full=true`, a full one will do."""
         try:
             await request.state.service.sessions.store.ping()
         except CnpError as error:
-            if not (allow_full and error.code == "store_full"):
+            if not (allow_full == "true" and error.code == "store_full"):
                 raise
         return json_reply(_OK)
 

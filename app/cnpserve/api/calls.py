@@ -3,17 +3,16 @@
 import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack
-from functools import cache
-from typing import Any, cast, get_origin
-from urllib.parse import parse_qs
+from typing import Any, cast
 
 from fastapi import Request, Response
 
 from cnpserve.api.auth import Keys
 from cnpserve.api.bodies import ARRIVED, Pacer, Room, arrived, arriving, inflated
 from cnpserve.api.decoding import decoded, parsed_size
+from cnpserve.api.queries import defaults, from_query, with_plus_signs
 from cnpserve.api.replies import encoded, json_reply
-from cnpserve.core.options import ID_PATTERN, Schema, validated
+from cnpserve.core.options import ID_PATTERN, Schema
 from cnpserve.errors import InvalidError, TooLargeError, error_for
 from cnpserve.sessions.loader import missing
 from cnpserve.sessions.service import Sessions
@@ -23,9 +22,6 @@ from cnpserve.stores.base import Address
 LONGEST_KEY = 255
 _SMALL_BYTES = 64 * 1024
 """A body up to this size needs no room, and is parsed without being looked over first."""
-_MOST_PARAMETERS = 20_000
-_MEANT_AS_PLUS = re.compile(r"(?<=[\deE])(?<!\d{4}-\d\d-\d\d)\+(?=\d)")
-"""After a bare date, a plus is the space before a time of day, as forms and URL libraries mean."""
 _is_id = re.compile(ID_PATTERN).fullmatch
 
 
@@ -39,18 +35,6 @@ class Service:
         self.room_for_bytes = Room(settings.max_body_bytes * 5 // 2)
         self.room_for_values = Room(settings.max_body_bytes * 5)
         self.parsing = Pacer()
-
-
-@cache
-def _repeatable(schema: type[Schema]) -> dict[str, bool]:
-    """For each parameter of a query, whether it may stand more than once."""
-    fields = schema.model_fields.items()
-    return {field.alias or name: get_origin(field.annotation) is list for name, field in fields}
-
-
-@cache
-def _defaults(schema: type[Schema]) -> Any:
-    return validated(schema, {})
 
 
 class Call:
@@ -89,23 +73,9 @@ class Call:
 
     def query(self, schema: type[Schema], plus_is_space: bool = False) -> Schema:
         """A plus is a space, but unless `plus_is_space` it is kept in `1e+3` and `10:00+01:00`."""
-        text = self.request.scope["query_string"].decode("latin-1")
-        if not text:
-            return cast(Schema, _defaults(schema))
-        if not plus_is_space and "+" in text:
-            text = _MEANT_AS_PLUS.sub("%2B", text)
-        if text.count("&") >= _MOST_PARAMETERS:
-            raise TooLargeError(f"The query has over {_MOST_PARAMETERS:,} parameters. Use POST.")
-        repeatable, given = _repeatable(schema), dict[str, Any]()
-        for name, values in parse_qs(text, keep_blank_values=True).items():
-            if name not in repeatable:
-                raise InvalidError(
-                    f"{name[:60]} is not a known field or parameter. Leave it out.", "unknown_field"
-                )
-            if len(values) > 1 and not repeatable[name]:
-                raise InvalidError(f"{name} stands {len(values)} times in the query. Give it once.")
-            given[name] = values if repeatable[name] else values[0]
-        return validated(schema, given)
+        if not (text := self.request.scope["query_string"].decode("latin-1")):
+            return cast(Schema, defaults(schema))
+        return from_query(schema, text if plus_is_space else with_plus_signs(text))
 
     async def content(self, most_bytes: int | None = None) -> bytes:
         """The body, without its Content-Encoding. `most_bytes` is a route's own, lower limit."""
