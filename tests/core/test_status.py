@@ -68,6 +68,7 @@ def test_a_shift_is_an_alarm_for_exactly_as_long_as_it_lasts(length):
     found = after(x, y, length + 100)
     assert story(found) == [("spike", 1), ("shift", length - 1), ("ok", 100)]
     assert {each.since for each in found[:length]} == {x[HISTORY]}
+    assert min(found[0].score, found[1].score) > 2 > np.median([each.score for each in found])
     assert found[length - 1].expected[0] == pytest.approx(clean[HISTORY + length - 1], abs=2)
 
 
@@ -90,7 +91,7 @@ def test_a_drift_of_twenty_degrees_is_an_alarm_until_it_is_mended(length, within
 def test_stuck_lasts_for_as_long_as_the_value_does_and_teaches_nothing():
     x, y = room(7000)
     y[HISTORY:6000] = y[HISTORY - 1]
-    found = statuses(x, y, [HISTORY + 2, HISTORY + 8, HISTORY + 500, 6000])
+    found = statuses(x, y, [HISTORY + 2, HISTORY + 9, HISTORY + 500, 6000])
     assert [each.state for each in found] == ["ok", "stuck", "stuck", "stuck"]
     assert {each.since for each in found[1:]} == {x[HISTORY]}
     assert found[1].score < found[2].score < found[3].score
@@ -176,11 +177,11 @@ def test_with_its_timezone_a_schedule_survives_a_change_of_the_clocks():
 
 
 def test_a_reused_baseline_changes_nothing_whatever_has_happened_to_the_points():
-    x, y = room(4500)
+    x, y = room(3500)
     baseline = assess(x[:-1], y[:-1]).baseline
     again = assess(x, y, earlier=baseline)
     assert again.baseline is baseline and again.assessment == assess(x, y).assessment
-    for index in (-1000, -3000):
+    for index in (-1000, -2500):
         changed = y.copy()
         changed[index] += 1e-9
         assert assess(x, changed, earlier=baseline).baseline is not baseline
@@ -267,6 +268,17 @@ def test_a_status_depends_on_the_points_alone(tmp_path):
     assert (status.state, status.since, status.last) == ("shift", x[-10], {"x": x[-1], "y": y[-1]})
     ticked.delete_context(status.since, None)
     assert ticked.status().state == "ok"
+
+
+def test_a_window_still_lets_most_readings_reuse_the_baseline():
+    x, y = room()
+    session, baselines = Session(window="30d"), []
+    session.observe(x[:-40], y[:-40])
+    for point in zip(x[-40:], y[-40:], strict=True):
+        session.observe(*([value] for value in point))
+        assert session.status().state == "ok"
+        baselines.append(session._state.baseline.fingerprint)
+    assert len(set(baselines)) <= 4
 
 
 def test_a_session_reports_in_its_own_units_and_on_its_own_clock():

@@ -27,15 +27,15 @@ EXPLAINED = 0.9
 """The evidence that is left of an alarm which has a precedent."""
 
 
-def score_of(evidence: float, novelty: float = 0.0) -> float:
-    """Evidence itself up to 1. Past that it nears 2, and only a new record takes it further.
+def score_of(evidence: float, novelty: float = 0.0, first: bool = False) -> float:
+    """Evidence itself up to 1. Past that it nears 2, and only news takes it further.
 
-    So a threshold of 2 keeps the readings that are the worst yet, and drops those that go on
-    showing a fault which is known.
+    News is a reading that beats the stream's record by the factor `novelty`, or the `first` of a
+    lasting alarm. So a threshold of 2 drops the readings that go on showing a known fault.
     """
     if evidence <= 1:
         return evidence
-    return 2 - 1 / evidence + math.log(max(novelty, 1), _RECORD_STEP)
+    return 2 - 1 / evidence + math.log(max(novelty, 1), _RECORD_STEP) + first
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +90,9 @@ def assess(
             and _judged(x[: run.start + 1], y[: run.start + 1], calendar, baseline)[0].score > 1
         ):
             began = float(x[run.start])
-        found = replace(found, state="stuck", score=score_of(run.evidence), since=began)
+        length = len(y) - run.start
+        score = score_of(run.evidence, first=run.evidence * (length - 1) / length <= 1)
+        found = replace(found, state="stuck", score=score, since=began)
     elif found.state == "ok" and run.evidence > found.score:
         found = replace(found, score=run.evidence)
     patience = baseline.patience if baseline else pauses.patience(x[-HISTORY:])
@@ -126,7 +128,9 @@ def _judged(x: Floats, y: Floats, calendar: Calendar, earlier: Baseline | None) 
             state, evidence = "ok", EXPLAINED
     since = float(max(recent[start], resumed))
     mean, half = departures.expected, departures.half_interval
-    score = score_of(evidence, departures.novelty)
+    # An alarm that has only flickered is no news.
+    first = state == "shift" and departures.lasting[-SPANS[0].lag : -1].max() <= 1
+    score = score_of(evidence, departures.novelty, bool(first))
     return Assessed(
         Assessment(state, score, since, last, (mean, mean - half, mean + half)), baseline
     )

@@ -18,8 +18,8 @@ from cnpserve.core.status.filters import quantile, tamed
 from cnpserve.core.status.measures import HOLD, LAGS, SPANS, Level, Noise
 from cnpserve.core.status.pauses import patience
 
-HISTORY = 3800
-"""Readings that a baseline is learned from. With those after it, they are all held unmerged."""
+HISTORY = 2816
+"""Readings that a baseline is learned from. With up to 256 later ones, `curve` holds them whole."""
 RECENT = 640
 """Readings that are judged by it."""
 _RENEWAL = 64
@@ -34,13 +34,12 @@ _SPIKE_DEVIATIONS = 4.0
 _JUMP_DEVIATIONS = 5.5
 _MOVE_DEVIATIONS = 4.5
 _PAST_PEAK = 1.1
-_PAST_RECORD = 1.2
+_PAST_RECORD = 1.3
 _SPAN_MARGINS = (1.0, 1.3)
 """An alarm from the longer span lasts longer, and so needs more evidence."""
 _BLOCKS = 16
 _INCIDENT = 2.0
 """A record this many times the upper quartile of the blocks' peaks was a fault, not a habit."""
-_WEIGHTS = np.arange(1, 2 * HISTORY, 2, np.uint64) ** np.uint64(5)
 
 
 class Peaks(NamedTuple):
@@ -88,7 +87,7 @@ def history_end(x: Floats) -> int:
 
 @dataclass(frozen=True, slots=True)
 class Baseline:
-    fingerprint: tuple[int, int, int, Calendar]
+    fingerprint: tuple[int, Calendar]
     step: float
     origin: float
     slope: float
@@ -120,8 +119,7 @@ class Baseline:
     def of(cls, x: Floats, y: Floats, calendar: Calendar, earlier: "Baseline | None") -> "Baseline":
         """The baseline of a history x, y [n]."""
         x, y = x[-HISTORY:], y[-HISTORY:]
-        sums = (int(each.view(np.uint64) @ _WEIGHTS[: len(x)]) for each in (x, y))
-        fingerprint = (len(x), next(sums), next(sums), calendar)
+        fingerprint = (hash((x.tobytes(), y.tobytes())), calendar)
         if earlier and earlier.fingerprint == fingerprint:
             return earlier
         return _learned(x, y, fingerprint)
@@ -191,7 +189,7 @@ def _move_limits(moves: Floats, least: float) -> Floats:
     return limits
 
 
-def _learned(x: Floats, y: Floats, fingerprint: tuple[int, int, int, Calendar]) -> Baseline:
+def _learned(x: Floats, y: Floats, fingerprint: tuple[int, Calendar]) -> Baseline:
     y = _within_reason(y)
     gaps = np.diff(x, prepend=2 * x[0] - x[1])
     step, changes = quantile(gaps, 0.5), np.abs(np.diff(y))

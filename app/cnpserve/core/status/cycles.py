@@ -203,7 +203,7 @@ def has_precedent(
     """
 
     def repeated(moment: float, lag: float) -> bool:
-        value = y[min(x.searchsorted(moment), len(x) - 1)]
+        value = y[min(int(x.searchsorted(moment)), len(x) - 1)]
         low, high = x.searchsorted([moment - lag - _PUNCTUALITY, moment - lag + _PUNCTUALITY])
         return bool(np.abs(y[max(low - 1, 0) : high + 1] - value).min() <= _ALIKE * miss)
 

@@ -9,7 +9,7 @@ from cnpserve.core.status.cycles import WEEK
 from cnpserve.core.status.filters import quantile
 from cnpserve.core.times import DAY
 
-_RUNS_WITHIN = 4000
+_RUNS_WITHIN = 2800
 """A run of equal values is compared with those in this many readings before it."""
 _FEWEST_BEFORE_RUN = 10
 _RUN_MARGIN = 1.25

@@ -6,12 +6,13 @@ from typing import Any, TypedDict
 import numpy as np
 
 from cnpserve.core.engine import Engine
-from cnpserve.core.status.assessment import Assessed, Assessment, assess
+from cnpserve.core.status.assessment import FEWEST_READINGS, Assessed, Assessment, assess
 from cnpserve.core.status.baseline import Baseline
 from cnpserve.core.status.cycles import Calendar
 from cnpserve.core.summary import Summary
 from cnpserve.core.values import is_time
 
+_WINDOW_STEP = 1 / 16
 _TIMES_END = 2.5e11
 """The year 9999. An x past it cannot be written as a time."""
 
@@ -33,7 +34,12 @@ def assess_summary(engine: Engine, summary: Summary, earlier: Baseline | None) -
     if not len(summary.keys):
         return Assessed(Assessment(), None)
     cells = engine.family.usable_cells(summary)
-    found, baseline = assess(cells.x, cells.y, calendar_of(engine), earlier)
+    x, y = cells.x, cells.y
+    if (window := engine.options.window) and x[-1] - x[0] > window * (1 - _WINDOW_STEP):
+        # A history whose start moved with every reading would have to be learned again each time.
+        first = x.searchsorted(x[0] + -x[0] % (window * _WINDOW_STEP))
+        x, y = (x[first:], y[first:]) if len(x) - first >= 2 * FEWEST_READINGS else (x, y)
+    found, baseline = assess(x, y, calendar_of(engine), earlier)
     transforms = engine.transforms
     if transforms.log or transforms.limited:
         found = found.mapped(transforms.backward_values)
