@@ -5,10 +5,13 @@ import numpy as np
 from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.times import DAY
 
+WEEK = 7 * DAY
 _CHANCE = 0.05
 """A time of day or week is closed if rows lost at random would empty it less often than this."""
 _WEEKDAYS = ("Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday")
 """From 1 January 1970."""
+_JUST_BEFORE = 0.99
+"""A row at 23:59:58 is the next day's first."""
 _WEEKEND = slice(2, 4)
 
 
@@ -22,9 +25,8 @@ class Hours:
         slots = np.unique(self._slots(wall))
         week = 7 * self._per_day
         seen = np.bincount(slots % week, minlength=week).reshape(7, -1)
-        passed = np.bincount(np.arange(slots[0], slots[-1] + 1) % week, minlength=week).reshape(
-            7, -1
-        )
+        every_slot = np.arange(slots[0], slots[-1] + 1)
+        passed = np.bincount(every_slot % week, minlength=week).reshape(7, -1)
         # The share of rows that are lost, where there are any, with a half row of doubt.
         self.lost = lost = 1 - seen.sum() / (passed[seen.any(1)][:, seen.any(0)].sum() + 0.5)
 
@@ -40,8 +42,10 @@ class Hours:
         self.closed = self.closed_days[:, None] | self.closed_hours | never(seen, passed, 3)
 
     def _slots(self, wall: Floats) -> Ints:
+        """The number of steps since 1970, where the steps fall as the first row's does."""
         phase = self._origin % self._width
-        phase -= self._width * (phase > 0.99 * self._width)
+        if phase > _JUST_BEFORE * self._width:
+            phase -= self._width
         return np.round((wall - phase) / self._width).astype(int)
 
     def open_at(self, wall: Floats) -> Mask:

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cnpserve.analysis.rhythm import require_few, rhythm_of
+from cnpserve.analysis.calendars import calendar_of
+from cnpserve.analysis.rhythm import Rhythm, require_few
+from cnpserve.analysis.steps import Steps
 from cnpserve.core import values
 from cnpserve.core.arrays import Floats, Mask
 from cnpserve.core.sphere import Projection, wrapped
@@ -123,6 +125,16 @@ def grid(box: Floats, count: int | None) -> Targets:
     return Targets(x, grid=Grid(axes, np.ones(len(x), bool)))
 
 
+def _rhythm_of(known: Floats, clock: Clock, step: float | None) -> Rhythm:
+    """`known` are the distinct x of the file's rows, rising. `step` is the user's own."""
+    if step is None and len(known) < 2:
+        raise InvalidError("One x does not tell how far apart the targets lie. Give --step.")
+    calendar = calendar_of(known, clock, step) if clock.has_calendar else None
+    if calendar and step is None:
+        calendar.keep_to_season()
+    return calendar or Steps(known, clock, step)
+
+
 def gaps_and_future(
     x: Floats, measured: Mask, clock: Clock, fill: bool, ahead: str | None, step: str | None
 ) -> Targets:
@@ -132,7 +144,7 @@ def gaps_and_future(
         if ahead or step:
             raise InvalidError("--ahead and --step need a series, with one --x.")
         return Targets(unmeasured)
-    rhythm = rhythm_of(np.unique(x), clock, clock.length(step, "--step") if step else None)
+    rhythm = _rhythm_of(np.unique(x), clock, clock.length(step, "--step") if step else None)
     parts = [unmeasured[:, 0], rhythm.absent()] if fill else []
     if ahead:
         parts.append(rhythm.ahead(x[measured.any(1)].max(), clock.length(ahead, "--ahead")))
