@@ -97,7 +97,9 @@ def test_stuck_lasts_for_as_long_as_the_value_does_and_teaches_nothing():
     assert found[1].score < found[2].score < found[3].score
     x, y = room()
     y[HISTORY : HISTORY + 300] = 35
-    assert statuses(x, y, [HISTORY + 300])[0].since == x[HISTORY]
+    (status,) = statuses(x, y, [HISTORY + 300])
+    assert (status.state, status.since) == ("stuck", x[HISTORY])
+    assert status.expected[0] == pytest.approx(room()[1][HISTORY + 299], abs=2)
     assert story(statuses(x, y, range(HISTORY + 301, HISTORY + 480, 2))) == [("ok", 90)]
 
 
@@ -200,7 +202,7 @@ def test_units_make_no_difference(scale, offset):
 @given(
     st.integers(0, 2**32),
     st.sampled_from([1, 2, 5, 50, 51, 70, 130, 700]),
-    st.sampled_from([1e-90, 1e-3, 60, DAY, 1e90]),
+    st.sampled_from([1e-300, 1e-3, 60, DAY, 1e90]),
     st.lists(st.sampled_from([0.0, 1.0, -1e100, 1e100, 1e-300, 20.5]), min_size=1, max_size=4),
     st.sampled_from([0, 0.02, 0.5, 1]),
 )
@@ -212,6 +214,8 @@ def test_any_readings_give_a_finite_status(seed, count, step, values, share):
     y = np.where(rng.random(len(x)) < share, rng.normal(size=len(x)), y)
     status = assess(x, y, Calendar(ZoneInfo("Asia/Tokyo"), (3 * step,))).assessment
     assert all(map(math.isfinite, [status.score, status.since, *(status.expected or ())]))
+    assert status.state != "learning" or len(x) < 130 or step == 1e-300
+    assert math.isfinite(status.at(1e100).score)
     assert (status.score > 1) == (status.state in ALARMS) and x[0] <= status.since <= x[-1]
 
 

@@ -78,27 +78,46 @@ def assess(
     if not len(x):
         return Assessed(Assessment(), None)
     x, y = np.ascontiguousarray(x, float), np.ascontiguousarray(y, float)
+    try:
+        with np.errstate(over="raise", divide="raise", invalid="raise"):
+            return _assessed(x, y, calendar, earlier)
+    except ArithmeticError:
+        # Steps such as 1e-300 pass the range of floats. Such points must still be accepted.
+        return Assessed(Assessment(since=float(x[0]), last=(float(x[-1]), float(y[-1]))), None)
+
+
+def _assessed(x: Floats, y: Floats, calendar: Calendar, earlier: Baseline | None) -> Assessed:
     run = pauses.last_run(y)
-    stuck = run.evidence > 1
-    # A stuck stream is judged by what it did while it still moved.
-    moving = (np.append(a[: run.start + 1], a[-1]) if stuck else a for a in (x, y))
-    found, baseline = _judged(next(moving), next(moving), calendar, earlier)
-    if stuck:
-        began = float(x[run.start + 1])
-        if (
-            baseline
-            and _judged(x[: run.start + 1], y[: run.start + 1], calendar, baseline)[0].score > 1
-        ):
-            began = float(x[run.start])
-        length = len(y) - run.start
-        score = score_of(run.evidence, first=run.evidence * (length - 1) / length <= 1)
-        found = replace(found, state="stuck", score=score, since=began)
-    elif found.state == "ok" and run.evidence > found.score:
-        found = replace(found, score=run.evidence)
+    if run.evidence > 1:
+        found, baseline = _stuck(x, y, run, calendar, earlier)
+    else:
+        found, baseline = _judged(x, y, calendar, earlier)
+        if found.state == "ok" and run.evidence > found.score:
+            found = replace(found, score=run.evidence)
     patience = baseline.patience if baseline else pauses.patience(x[-HISTORY:])
     if patience:
         found = replace(found, overdue=pauses.overdue(x, patience))
     return Assessed(found, baseline)
+
+
+def _stuck(
+    x: Floats, y: Floats, run: pauses.Run, calendar: Calendar, earlier: Baseline | None
+) -> Assessed:
+    """What to expect of a stuck stream comes from the readings while it still moved."""
+    found, baseline = _judged(x[: run.start + 1], y[: run.start + 1], calendar, earlier)
+    # The run's first reading was a good one, unless the stream jumped to it.
+    since = float(x[run.start if found.state in ALARMS else run.start + 1])
+    expected = None
+    if baseline and found.expected:
+        then, now = baseline.extended(x[[run.start, -1]])[0][-2:]
+        mean, lower, _ = found.expected
+        half = math.hypot(mean - lower, baseline.wander)
+        mean += float(now - then)
+        expected = mean, mean - half, mean + half
+    length = len(y) - run.start
+    score = score_of(run.evidence, first=run.evidence * (length - 1) / length <= 1)
+    last = float(x[-1]), float(y[-1])
+    return Assessed(Assessment("stuck", score, since, last, expected), baseline)
 
 
 def _judged(x: Floats, y: Floats, calendar: Calendar, earlier: Baseline | None) -> Assessed:
@@ -129,11 +148,10 @@ def _judged(x: Floats, y: Floats, calendar: Calendar, earlier: Baseline | None) 
     since = float(max(recent[start], resumed))
     mean, half = departures.expected, departures.half_interval
     # An alarm that has only flickered is no news.
-    first = state == "shift" and departures.lasting[-SPANS[0].lag : -1].max() <= 1
-    score = score_of(evidence, departures.novelty, bool(first))
-    return Assessed(
-        Assessment(state, score, since, last, (mean, mean - half, mean + half)), baseline
-    )
+    news = state == "shift" and bool(departures.lasting[-SPANS[0].lag : -1].max() <= 1)
+    score = score_of(evidence, departures.novelty, first=news)
+    expected = mean, mean - half, mean + half
+    return Assessed(Assessment(state, score, since, last, expected), baseline)
 
 
 def _state(departures: Departures) -> tuple[Condition, float, int]:

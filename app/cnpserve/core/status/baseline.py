@@ -24,6 +24,8 @@ RECENT = 640
 """Readings that are judged by it."""
 _RENEWAL = 64
 """A baseline is learned again after this many steps, or up to twice as many; sooner while young."""
+_USUAL_REACH = 6
+"""In median absolute deviations: four standard deviations."""
 _PHASE_SHARE = 0.5
 """The share of the noise's scale that follows the time of day."""
 
@@ -37,6 +39,8 @@ _PAST_PEAK = 1.1
 _PAST_RECORD = 1.3
 _SPAN_MARGINS = (1.0, 1.3)
 """An alarm from the longer span lasts longer, and so needs more evidence."""
+_WANDER = 0.4
+"""Of the limit of a move. At 4.5 deviations, this is the 1.8 that nine in ten stay within."""
 _BLOCKS = 16
 _INCIDENT = 2.0
 """A record this many times the upper quartile of the blocks' peaks was a fault, not a habit."""
@@ -163,7 +167,7 @@ def _filter(residuals: Floats) -> Floats:
     weights, weighted = np.zeros(LAGS), earlier
     for _ in range(2 if earlier.any() else 0):
         gram = weighted @ earlier.T
-        ridge = gram.trace() / LAGS * (1e-4 + LAGS / len(change))
+        ridge = gram.trace() / LAGS * (1e-4 + LAGS / len(change)) + 1e-250
         weights = np.linalg.solve(gram + ridge * np.eye(LAGS), weighted @ change)
         error = np.abs(change - weights @ earlier)
         weighted = earlier / np.maximum(error, 2 * error.mean() or 1.0)
@@ -214,7 +218,7 @@ def _learned(x: Floats, y: Floats, fingerprint: tuple[int, Calendar]) -> Baselin
         by_phase, noise_profile = cycles.main.mean(mixed)
 
     centre = quantile(residuals, 0.5)
-    reach = 6 * quantile(np.abs(residuals - centre), 0.5)
+    reach = _USUAL_REACH * quantile(np.abs(residuals - centre), 0.5)
     bends = tamed(np.abs(np.diff(residuals, 2)))
     level = Level(centre, max(reach, least), max(bends.mean(), least), bends.max())
 
@@ -245,7 +249,7 @@ def _learned(x: Floats, y: Floats, fingerprint: tuple[int, Calendar]) -> Baselin
         spike_limit=spike_limit,
         jump_limit=max(_JUMP_DEVIATIONS * deviation, _PAST_RECORD * jumps.record, spike_limit),
         move_limits=move_limits,
-        wander=0.4 * move_limits[0, 0] if np.isfinite(move_limits[0, 0]) else least,
+        wander=_WANDER * move_limits[0, 0] if np.isfinite(move_limits[0, 0]) else least,
         largest_innovation=float(np.abs(innovations[:settled]).max()),
         interval=quantile(np.abs(standardised), 0.9),
         patience=patience(x),

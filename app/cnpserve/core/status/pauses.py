@@ -1,5 +1,6 @@
 """Values that stand still, and readings that do not come."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -101,7 +102,8 @@ def overdue(x: Floats, wait: float) -> float:
     A stream that paused at this time on two of the last three days, or weeks, may pause for as long
     again: it may close at night or at weekends.
     """
-    due, longest = float(x[-1]) + wait, 0.0
+    last, longest = float(x[-1]), 0.0
+    due = max(last + wait, math.nextafter(last, math.inf))
     for period in (DAY, WEEK):
         rests = sorted(_rest_of_pause(x, due - cycles * period) for cycles in (1, 2, 3))
         longest = max(longest, rests[1])
