@@ -108,7 +108,7 @@ export class Reader {
   // Picking the column that another picker has makes the two change places.
   #pick(shown, index, key) {
     const picks = shown.map((other) => (other === key ? shown[index] : other)).with(index, key);
-    const change = { y: picks.at(-1) };
+    const change = { y: picks.at(-1), choices: this.#state.request.choices.filter(({ y }) => !y) };
     // An x that the service found by itself is left for it to find again.
     if (picks.slice(0, -1).some((pick, axis) => pick !== shown[axis]))
       change.x = picks.slice(0, -1);
@@ -120,7 +120,8 @@ export class Reader {
     for (const field of this.form.elements)
       labels[field.name] = field.parentElement.textContent.trim();
     const buttons = (said.choices ?? []).map((choice) => {
-      const change = choice.y ? choice : { choices: [...this.#state.request.choices, choice] };
+      const change = { choices: [...this.#state.request.choices, choice] };
+      if (choice.y) change.y = "";
       return element("button", { onclick: () => this.#readAgain(change) }, choiceWords(choice));
     });
     const row = element("div", { className: "row" }, ...buttons);

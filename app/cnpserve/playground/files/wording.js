@@ -2,7 +2,8 @@
 
 const CHOICES = {
   day_first: (value) => (value === "true" ? "The day comes first" : "The month comes first"),
-  date_format: (format) => `Dates are written ${format}`,
+  date_format: (format) =>
+    format === "excel" ? "They are a spreadsheet's dates" : `Dates are written ${format}`,
   decimal: (mark) => `1${mark}5 is one and a half`,
   thousands: (mark) => `1${mark}500 is fifteen hundred`,
   missing: (value) => `${value} means no value`,
