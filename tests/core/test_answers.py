@@ -103,11 +103,13 @@ def test_ahead_goes_on_at_the_usual_step_whatever_the_gaps(model, count):
         ("D", "2d", ["2024-03-31T00:00:00+01:00", "2024-04-01T00:00:00+02:00"]),
         ("MS", "60d", ["2024-04-01T00:00:00+02:00", "2024-05-01T00:00:00+02:00"]),
         ("ME", "62d", ["2024-03-31T00:00:00+01:00", "2024-04-30T00:00:00+02:00"]),
+        ("B", "4d", ["2024-04-01T00:00:00+02:00", "2024-04-02T00:00:00+02:00"]),
+        ("BME", "62d", ["2024-04-30T00:00:00+02:00", "2024-05-31T00:00:00+02:00"]),
         ("YS", "365d", ["2025-01-01T00:00:00+01:00"]),
     ],
 )
 def test_days_and_months_ahead_follow_the_sessions_calendar(every, ahead, expected):
-    times = pandas.date_range(end="2024-03-30", periods=20, freq=every)
+    times = pandas.date_range(end="2024-03-30", periods=30, freq=every)
     assert session_at(times, timezone="Europe/Paris").predict(ahead=ahead).x == expected
 
 

@@ -10,6 +10,8 @@ from cnpserve.core.times import DAY, EPOCH, moments
 from cnpserve.errors import ConflictError, InvalidError, TooLargeError
 
 MOST_AHEAD = 10_000
+_RECENT = 28
+"""How many of the latest x show a calendar's pattern."""
 _MONTH = 365.25 * DAY / 12
 _YEARS_100_TO_9000 = (-5.9e10, 2.2e11)
 
@@ -26,8 +28,18 @@ def usual_step(latest: Floats) -> float:
     return float(gaps[np.abs(gaps - median) <= 0.02 * median].mean())
 
 
-def _is_month_end(moment: datetime) -> bool:
-    return moment.day == calendar.monthrange(moment.year, moment.month)[1]
+def _last_day(year: int, month: int) -> int:
+    return calendar.monthrange(year, month)[1]
+
+
+def _last_weekday(year: int, month: int) -> int:
+    day = _last_day(year, month)
+    return day - max(0, calendar.weekday(year, month, day) - calendar.FRIDAY)
+
+
+def _first_weekday(year: int, month: int) -> int:
+    weekday = calendar.weekday(year, month, 1)
+    return 1 if weekday <= calendar.FRIDAY else 8 - weekday
 
 
 def _step_count(ahead: float, step: float, slack: float) -> int:
@@ -48,15 +60,22 @@ def _step_count(ahead: float, step: float, slack: float) -> int:
 def _months_ahead(recent: list[datetime], step: float, ahead: float) -> list[datetime]:
     """The next moments of a series of whole months, quarters or years; none for any other."""
     last, months = recent[-1], round(step / _MONTH)
-    month_ends = all(map(_is_month_end, recent))
-    if not months or not (month_ends or len({moment.day for moment in recent}) == 1):
+
+    def same_day(year: int, month: int) -> int:
+        return min(last.day, _last_day(year, month))
+
+    rules = [
+        rule
+        for rule in (_last_day, same_day, _last_weekday, _first_weekday)
+        if all(moment.day == rule(moment.year, moment.month) for moment in recent)
+    ]
+    if not months or not rules:
         return []
     found = []
     # Months differ in length, so `ahead` may fall a few days short of a whole number of them.
     for index in range(_step_count(ahead, months * _MONTH, slack=3 * DAY / (months * _MONTH))):
         year, month = divmod(last.year * 12 + last.month - 1 + (index + 1) * months, 12)
-        day = min(31 if month_ends else last.day, calendar.monthrange(year, month + 1)[1])
-        found.append(last.replace(year=year, month=month + 1, day=day))
+        found.append(last.replace(year=year, month=month + 1, day=rules[0](year, month + 1)))
     return found
 
 
@@ -65,13 +84,18 @@ def _calendar_ahead(latest: Floats, step: float, ahead: float, zone: tzinfo) -> 
     earliest, last = _YEARS_100_TO_9000
     if step < 0.9 * DAY or latest[0] < earliest or latest[-1] + ahead > last:
         return []
-    recent, days = moments(latest[-6:], zone), round(step / DAY)
+    recent, days = moments(latest[-_RECENT:], zone), round(step / DAY)
     if len({moment.time() for moment in recent}) > 1:
         return []
-    return _months_ahead(recent, step, ahead) or [
-        recent[-1] + timedelta(days=days * (index + 1))
-        for index in range(_step_count(ahead, days * DAY, slack=1e-6))
-    ]
+    if found := _months_ahead(recent, step, ahead):
+        return found
+    count = _step_count(ahead, days * DAY, slack=1e-6)
+    found = [recent[-1] + timedelta(days=days * (index + 1)) for index in range(count)]
+    if days > 1 or len(recent) < _RECENT:
+        return found
+    # A series of working days goes on with working days.
+    observed = {moment.weekday() for moment in recent}
+    return [moment for moment in found if moment.weekday() in observed] or found
 
 
 def targets_ahead(latest: Floats, ahead: float, step: float | None, zone: tzinfo) -> Floats:
