@@ -29,6 +29,12 @@ def _runs(y: Floats) -> tuple[Ints, Ints]:
     return edges[:-1], edges[1:] - edges[:-1]
 
 
+def _third_longest(lengths: Ints) -> int:
+    """0 if there are under three. np.partition is slow on values that are nearly all the same."""
+    at_least = np.bincount(lengths)[::-1].cumsum()
+    return max(len(at_least) - 1 - int(at_least.searchsorted(3)), 0)
+
+
 def _evidence(y: Floats, start: int, length: int) -> float:
     """The length of a run in y [n], over the longest that would be no fault.
 
@@ -42,7 +48,7 @@ def _evidence(y: Floats, start: int, length: int) -> float:
     longest = lengths.max()
     if len(lengths) >= _MANY_RUNS:
         at_value = lengths.max(where=before[starts] == y[start], initial=0)
-        longest = max(min(longest, 1.5 * np.partition(lengths, -3)[-3]), at_value)
+        longest = max(min(longest, 1.5 * _third_longest(lengths)), at_value)
     # Few runs say little about how long the next may be.
     return float(length / (_RUN_MARGIN * longest * (1 + 20 / len(lengths)) + _RUN_SLACK))
 
@@ -64,14 +70,14 @@ def last_run(y: Floats) -> Run:
 
 def stuck_earlier(y: Floats) -> Mask | None:
     """Which of y [n] repeat a value in a stuck run that has ended, if any do."""
-    repeats = y[1:] == y[:-1]
-    if np.count_nonzero(repeats) <= _RUN_SLACK:
+    # Most streams have no run that could be long enough.
+    if not ((y[_RUN_SLACK:] == y[:-_RUN_SLACK]) & (y[_RUN_SLACK:] == y[1 : 1 - _RUN_SLACK])).any():
         return None
     starts, lengths = (each[:-1] for each in _runs(y))
     if not len(lengths):
         return None
     # Only the two longest can outlast the rest, and most often not even they do.
-    rest = np.partition(lengths, -3)[-3] if len(lengths) > 2 else 0
+    rest = _third_longest(lengths)
     stuck = np.zeros(len(y), bool)
     for run in (lengths > _RUN_MARGIN * rest + _RUN_SLACK).nonzero()[0]:
         start, length = int(starts[run]), int(lengths[run])
