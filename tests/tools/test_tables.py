@@ -333,6 +333,18 @@ def test_fiscal_years_are_years(cells, next_one):
     assert reading.clocks[0].written(reading.x[-1] + 1) == [next_one]
 
 
+@pytest.mark.parametrize("form", ["%Y-%m", "%Y/%m", "%Y%m", "%Y.%m"])
+@pytest.mark.parametrize("months", [range(1, 13), range(1, 5), range(5, 10)])
+def test_months_are_not_taken_for_weeks_or_quarters(form, months):
+    dates = pandas.date_range("1958-03", periods=200, freq="MS")
+    dates = dates[dates.month.isin(months)]
+    reading = read(series(dates.strftime(form)))
+    if form == "%Y.%m" and len(months) < 12 and not reading.clocks[0].timed:
+        assert codes(reading) == ["numbers_as_dates"]
+    else:
+        assert written(reading) == list(dates.strftime("%Y-%m-%d"))
+
+
 def test_months_that_could_be_a_fiscal_year_are_months():
     assert written(read(series(["2003-03", "2003-04", "2003-05"])))[1] == "2003-04-01"
 

@@ -119,6 +119,9 @@ def about_x(name: str, x: Floats) -> list[Doubt]:
         choices = [{"date_format": "excel"}]
     elif _is_clock(x):
         cure = "If they are times of day, as 930 for 09:30, write them with a date and a colon."
+    elif _has_months_as_decimals(x):
+        cure = "If the decimals are months, give --date-format %Y.%m."
+        choices = [{"date_format": "%Y.%m"}]
     elif _has_counters(x):
         cure = (
             "They leap as years and weeks or days in one number would, which makes false gaps. If "
@@ -129,6 +132,13 @@ def about_x(name: str, x: Floats) -> list[Doubt]:
     else:
         return []
     return [Doubt("numbers_as_dates", f"{name!r} was read as numbers. {cure}", choices)]
+
+
+def _has_months_as_decimals(x: Floats) -> bool:
+    """As in 2024.05 to 2024.09, and then 2025.05."""
+    hundredths = np.unique((x % 1 * 100).round(6))
+    years = x.min() > 1800 and x.max() < 2100 and np.ptp(x) > 1
+    return bool(years and len(hundredths) > 2 and np.isin(hundredths, range(1, 13)).all())
 
 
 def _has_counters(x: Floats) -> bool:

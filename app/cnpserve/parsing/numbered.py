@@ -73,7 +73,7 @@ _FORMS = [
     Form("months", rf"{_MONTH}\.{_YEAR}", "%m.%Y", certain=True),
     Form("ISO weeks", rf"{_YEAR}[-/._]?{_WEEK}", "%G %V %u", _week),
     Form("days of the year", rf"{_YEAR}-?[0-3]\d\d", "%Y%j", lambda cell: cell.replace("-", "")),
-    Form("quarters", rf"{_YEAR}\.?0?[1-4]", "%Y%m", _quarter),
+    Form("quarters", rf"{_YEAR}\.?[1-4]", "%Y%m", _quarter),
     # A spreadsheet writes October, 2024.10, as 2024.1.
     Form("months", rf"{_YEAR}\.(?:{_MONTH}|1)", "%Y.%m", lambda cell: cell.ljust(7, "0")),
     Form("days, as YYMMDD", rf"\d?\d{_MONTH}{_DAY}", "%y%m%d", lambda cell: cell.zfill(6)),
@@ -122,8 +122,12 @@ def form_of(cells: list[str], name: str) -> Form | None:
             continue
         if weeks and hinted:
             return form
-        mends_leaps = _unevenness(numbers) > _unevenness(seconds) + 0.1
-        no_months = weeks and "-" in cells[0] and any(cell[-2:] > "12" for cell in cells)
+        if weeks and all(_whole(cell)[-2:] <= "12" for cell in cells):
+            continue
+        mends_leaps = _unevenness(numbers) > max(
+            _unevenness(seconds) + 0.1, 1.5 * _unevenness(seconds)
+        )
+        no_months = weeks and "-" in cells[0]
         if form.certain or (_is_even(seconds) and (mends_leaps or no_months)):
             evened[form] = seconds
     return _likeliest(evened, cells[0], name)
