@@ -42,6 +42,9 @@ SAME = {
     "dotted thousands": text(separator=";", number=lambda y: comma(f"{y:_}").replace("_", ".")),
     "spaces and decimal commas": text(separator=" ", number=comma),
     "many words": text("%Y-%m-%d 00:00", header="date,level,a,b,c", number=lambda y: f"{y},u,v,w"),
+    "units": text(number=lambda y: f"{y} °C"),
+    "percent": text(separator=";", number=lambda y: f"{comma(y)}%"),
+    "currency": text(number=lambda y: f'"{"-" if y < 0 else ""}${abs(y):,}"'),
     "typeset minus": text(number=lambda y: str(y).replace("-", "\u2212")),
     "accounts": text(number=lambda y: f"({-y})" if y < 0 else y),
     "trailing minus": text(number=lambda y: f"{-y}-" if y < 0 else y),
@@ -187,7 +190,10 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(content, words, cure, 
     [
         ("", "The file is empty"),
         ("x,y", "nothing but a header"),
-        ("x,y\n1,5 kg\n2,6 kg", "No two columns"),
+        ("x,y\n1,5 kg\n2,6 g\n3,7 kg", "one unit"),
+        ("x,y\n1,900\n2,1.2k\n3,950", "one unit"),
+        ("x,y\n1,about 5\n2,about 6", "No two columns"),
+        ("d,y\nJan 2017,1\nFeb 2017,2\nMaalis 2017,3\nApr 2017,4", "Line 4"),
         ("x,y\n1,2,5\n2,3,5", "Line 2 has 3 fields"),
         (CLEAN + "2024-02-30,1\n", "Line 7 has '2024-02-30'"),
         ("d,y\n13/01/2024,1\n01/14/2024,2", "both orders"),
@@ -458,6 +464,54 @@ def test_non_detects_that_are_marked_in_a_column_of_their_own_draw_a_warning():
 def test_unknown_dates_in_one_number_draw_a_warning():
     weeks = [year * 100 + week for year in (19, 20, 21) for week in range(53)]
     assert codes(read(series(weeks))) == ["numbers_as_dates"]
+
+
+@pytest.mark.parametrize(
+    ("form", "names"),
+    [
+        ("1. {} 2024", "Jan Feb Mär Apr Mai Jun Jul Aug Sep Okt Nov Dez"),
+        ("{} 2024", "janv. févr. mars avr. mai juin juil. août sept. oct. nov. déc."),
+        ("1 de {} de 2024", "enero febrero marzo abril mayo junio julio agosto sept oct nov dic"),
+        ("01-{}-24", "jan feb mrt apr mei jun jul aug sep okt nov dec"),
+    ],
+)
+def test_months_in_other_languages_are_read(form, names):
+    found = written(read(series([form.format(name) for name in names.split()])))
+    assert found == [f"2024-{month:02}-01" for month in range(1, 13)]
+
+
+def test_a_table_of_years_by_months_is_one_series_unless_columns_are_named():
+    content = "Year,Jan,Feb,Mar,Apr,May,Jun,Jul,Aug,Sep,Oct,Nov,Dec,Annual\n" + "".join(
+        f"{year}," + ",".join(str(year + month / 100) for month in range(1, 14)) + "\n"
+        for year in (2020, 2021, 2022)
+    )
+    reading = read(content)
+    assert (len(reading.x), written(reading)[13], reading.y[13, 0]) == (36, "2021-02-01", 2021.02)
+    assert len(read(content, ["year"], ["annual"]).x) == 3
+
+
+def test_a_laboratorys_qualifiers_lose_no_value():
+    reading = read("x,y\n1,15.3 E\n2,2\n3,0.4 U\n4,3\n5,7J\n6,4\n7,5")
+    assert reading.y[:5, 0].tolist() == [15.3, 2, 0.2, 3, 7]
+    assert codes(reading) == ["qualified_values", "detection_limit"]
+
+
+def test_a_change_of_unit_is_refused_but_each_group_may_have_its_own():
+    content = "x,y,unit\n1,5,ug/L\n2,6,µg/l\n3,0.007,mg/L\n4,0.008,mg/L"
+    with pytest.raises(InvalidError, match="different units"):
+        read(content)
+    assert codes(read(content.replace("mg/L", "ug/L"))) == []
+    table = long_table().assign(unit=lambda rows: np.where(rows["what"] == "hall", "°C", "%"))
+    assert len(read(table.to_csv(index=False), by=["what"]).series()) == 2
+
+
+@pytest.mark.parametrize(("name", "good", "bad"), [("note", "OK", "INVALID"), ("qc", "", "X")])
+def test_flagged_rows_draw_a_warning_whose_choice_leaves_them_out(name, good, bad):
+    rows = [f"{n},{0 if n % 9 == 4 else n % 5},{bad if n % 9 == 4 else good}" for n in range(40)]
+    content = "\n".join([f"x,y,{name}", *rows])
+    (warning,) = read(content).warnings
+    assert len((reading := read(content, where=[warning.choices[0]["where"]])).x) == 36
+    assert warning.code == "flagged_rows" and not reading.warnings
 
 
 def test_a_filter_that_matches_nothing_lists_the_values():

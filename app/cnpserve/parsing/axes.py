@@ -12,7 +12,7 @@ from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.times import DAY
 from cnpserve.errors import InvalidError
 from cnpserve.parsing import numbered, times, zones
-from cnpserve.parsing.cells import is_blank, is_value
+from cnpserve.parsing.cells import LONGEST_VALUE, is_blank, is_value
 from cnpserve.parsing.choosing import Parts, holds_dates
 from cnpserve.parsing.clock import WRITABLE, YEAR, Clock
 from cnpserve.parsing.columns import Column, as_texts, mapped
@@ -20,6 +20,7 @@ from cnpserve.parsing.dialect import Dialect
 from cnpserve.parsing.numbers import numbers_of
 from cnpserve.parsing.table import Table
 
+_SUMS_UP = re.compile(r"total|sum|mean|average|year|gesamt", re.IGNORECASE)
 _MOST_TITLES = 10
 """Rows of words in a column of x that are always put down to titles and footers."""
 
@@ -87,7 +88,7 @@ def _require_read(column: Column, values: Floats, wanted: str, dialect: Dialect)
     unread = words_among(column, np.isnan(values), dialect)
     count, wrong = unread.sum(), unread.copy()
     if count and count <= max(_MOST_TITLES, len(column) / 2) and count < len(column):
-        wrong[unread] = mapped(column.picked(unread), _starts_like_a_value)
+        wrong[unread] = _lost_points(column.picked(unread), column.sample())
     if wrong.any():
         span = re.fullmatch(r"[\d.]+ ?(?:-|\u2013|to) ?[\d.]+", column.picked(wrong)[0][:100])
         cause = (
@@ -100,8 +101,29 @@ def _require_read(column: Column, values: Floats, wanted: str, dialect: Dialect)
         raise InvalidError(f"The column {column.name!r} is empty. Choose another --x.")
 
 
-def _starts_like_a_value(cell: str) -> bool:
-    return is_value(cell) or bool(re.match(r"\d+[-/.]\d+[-/.]\d", cell[:100]))
+def _shape(cell: str) -> str:
+    """`9 a 9` for `3 March 2024`."""
+    return re.sub(r"[^\W\d]+\.?", "a", re.sub(r"\d+", "9", cell[:LONGEST_VALUE]))
+
+
+def _lost_points(unread: list[str], sample: list[str]) -> Mask:
+    """Which unread cells were meant as an x: they are shaped like one, or many have digits."""
+    shapes = {_shape(cell) for cell in sample if is_value(cell)}
+    numbered = mapped(
+        unread, lambda cell: bool(re.search(r"\d", cell)) and not _SUMS_UP.search(cell)
+    )
+    if len({cell for cell, has in zip(unread, numbered, strict=True) if has}) > _MOST_TITLES:
+        return numbered
+
+    def is_like_x(cell: str) -> bool:
+        return (
+            is_value(cell)
+            or _shape(cell) in shapes
+            or bool(re.match(r"\d+[-/.]\d+[-/.]\d", cell[:LONGEST_VALUE]))
+        )
+
+    found: Mask = numbered & mapped(unread, is_like_x)
+    return found
 
 
 def number_axis(column: Column, separator: str | None, dialect: Dialect) -> Floats:

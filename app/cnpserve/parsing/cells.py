@@ -2,6 +2,8 @@
 
 import re
 
+from cnpserve.parsing.months import in_english
+
 LONGEST_VALUE = 100
 """Longer cells are text. This also bounds the time that the patterns here can take."""
 
@@ -34,6 +36,7 @@ _PARTS_OF_A_TIME = [
 ]
 _TIME = rf"(?=.*\d)(?:{'|'.join(_PARTS_OF_A_TIME)})++"
 _is_value = re.compile(f"{_NUMBER}|{_IN_BRACKETS}|{_TIME}", re.IGNORECASE).fullmatch
+_HAS_A_YEAR = re.compile(r"\d{4}|\d\W.*\W\d\d")
 _span = re.compile(
     r"(.{6,}?)(?: (?:to|until|bis|-) | ?[\u2013~] ?|(?<=[\dZ])/(?=\d{4}-\d\d-))(.{4,})"
 ).fullmatch
@@ -52,9 +55,15 @@ def start_of_span(cell: str) -> str | None:
     return found[1] if found and _is_value(found[1]) and _is_value(found[2]) else None
 
 
+def _is_foreign_date(cell: str) -> bool:
+    return bool(_HAS_A_YEAR.search(cell) and _is_value(in_english(cell)))
+
+
 def is_value(cell: str) -> bool:
     """Whether a cell looks like a number or a time, in any spelling."""
-    return len(cell) <= LONGEST_VALUE and bool(_is_value(cell) or start_of_span(cell))
+    return len(cell) <= LONGEST_VALUE and bool(
+        _is_value(cell) or start_of_span(cell) or _is_foreign_date(cell)
+    )
 
 
 def tidied(cell: str) -> str:

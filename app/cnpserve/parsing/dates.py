@@ -11,6 +11,7 @@ from cnpserve.core.cancelling import checkpoint
 from cnpserve.errors import InvalidError
 from cnpserve.parsing.cells import MONTH, WEEKDAY, is_value
 from cnpserve.parsing.columns import Column, Labels
+from cnpserve.parsing.months import in_english
 from cnpserve.parsing.questions import QuestionError
 
 _YEARS_AHEAD = 10
@@ -57,6 +58,7 @@ def _rewritten(date: str) -> str:
     """The spellings that pandas does not know or would guess at, in ones that it knows."""
     if not is_value(date):
         return ""
+    date = in_english(date)
     for pattern, replacement in _REWRITINGS:
         date = pattern.sub(replacement, date)
     if found := re.fullmatch(r"(\d{4})[ -]?[Qq]([1-4])", date):

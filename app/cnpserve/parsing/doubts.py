@@ -6,7 +6,6 @@ import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints
 from cnpserve.parsing.questions import Doubt, counted, lines_named
-from cnpserve.parsing.table import Table
 
 _USUAL_MARKERS = {
     -9999,
@@ -22,7 +21,6 @@ _USUAL_MARKERS = {
     -99999,
     -32768,
 }
-_NOT_DETECTED = {"<", "U", "UJ", "ND"}
 _FEWEST_POINTS = 12
 _WILD = 3
 """A wild value lies this many times the range of the others beyond them."""
@@ -159,19 +157,6 @@ def _is_clock(x: Floats) -> bool:
     if x.min() < 0 or x.max() > 2400 or (x % 1).any() or (x % 100 >= 60).any():
         return False
     return len(np.unique(x // 100)) > 3 and len(np.unique(x % 100)) > 1 and len(np.unique(x)) > 12
-
-
-def about_qualifiers(table: Table, used: list[int]) -> list[Doubt]:
-    """Laboratories often put the `<` of a non-detect in a column beside the value."""
-    for column in sorted({c + side for c in used for side in (-1, 1)} - set(used)):
-        marks = set(table.sample(column)) if 0 <= column < len(table.names) else set()
-        if marks & _NOT_DETECTED and marks <= _NOT_DETECTED | {"", ">", "=", "J", "E"}:
-            message = (
-                f"{table.names[column]!r} seems to mark values below a limit of detection. They "
-                "were taken at the limit. To take half of it, write them as in <0.4."
-            )
-            return [Doubt("detection_limit", message)]
-    return []
 
 
 def about_coordinates(names: list[str]) -> list[Doubt]:

@@ -7,11 +7,12 @@ from pathlib import PurePath
 from typing import NoReturn
 
 from cnpserve.errors import InvalidError
+from cnpserve.parsing.affixes import without_units
 from cnpserve.parsing.cells import folded, is_blank, is_value
 from cnpserve.parsing.delimited import delimited_sheet
 from cnpserve.parsing.dialect import Dialect, Selection
 from cnpserve.parsing.questions import counted
-from cnpserve.parsing.shapes import geoeas_header, periods_across, transposed
+from cnpserve.parsing.shapes import geoeas_header, periods_across, stacked, transposed
 from cnpserve.parsing.sheets import Row, Sheet, Source
 from cnpserve.parsing.table import Table
 from cnpserve.parsing.workbooks import workbook_sheet
@@ -112,6 +113,8 @@ def _first_data_line(rows: list[Row], valued: list[int]) -> int:
 
 
 def _table(sheet: Sheet, wanted: list[str], fewest_columns: int) -> Table:
+    if len(_valued_columns(sheet.head + sheet.spread, fewest_columns)) < fewest_columns:
+        sheet = replace(sheet, head=without_units(sheet.head), spread=without_units(sheet.spread))
     head = [row for row in sheet.head if not row.comment]
     rows = head + sheet.spread
     if len(valued := _valued_columns(rows, fewest_columns)) < fewest_columns:
@@ -142,4 +145,4 @@ def table_of(
 ) -> Table:
     """`fewest_columns` of numbers or times make a table."""
     table = _table(_sheet(source, dialect, fewest_columns), selection.names(), fewest_columns)
-    return transposed(table, selection) or table
+    return transposed(table, selection) or stacked(table, selection) or table

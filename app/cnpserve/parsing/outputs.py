@@ -6,6 +6,7 @@ import numpy as np
 
 from cnpserve.core.arrays import Floats, Mask
 from cnpserve.errors import InvalidError
+from cnpserve.parsing.affixes import stripped
 from cnpserve.parsing.axes import words_among
 from cnpserve.parsing.columns import Column, float_or_nan, mapped
 from cnpserve.parsing.dialect import Dialect
@@ -13,7 +14,7 @@ from cnpserve.parsing.numbers import numbers_of
 from cnpserve.parsing.questions import Doubt, QuestionError, counted
 
 _is_non_detect = re.compile(
-    r"n\.?d\.?|b\.?d\.?l?\.?|<.{0,10}|lo[dq]|not detected|non-?detect|below .*|[\d.,]+ ?UJ?|trace",
+    r"n\.?d\.?|b\.?d\.?l?\.?|<.{0,10}|lo[dq]|not detected|non-?detect|below .*|trace",
     re.IGNORECASE,
 ).fullmatch
 
@@ -54,9 +55,12 @@ def output_of(
             for block, mask in zip(column.blocks(), masks, strict=True)
         )
     values, below, above = numbers_of(column, separator, dialect)
-    doubts = _words(
-        column, words_among(column, np.isnan(values), dialect), np.isfinite(values).sum()
-    )
+    words, doubts = words_among(column, np.isnan(values), dialect), list[Doubt]()
+    if words.any():
+        column, doubts = stripped(column, dialect.missing)
+        values, below, above = numbers_of(column, separator, dialect)
+        words = words_among(column, np.isnan(values), dialect)
+    doubts += _words(column, words, np.isfinite(values).sum())
     if dialect.missing:
         markers = [float_or_nan(marker.replace(",", ".")) for marker in dialect.missing]
         missing = np.isin(values, markers) & ~below & ~above

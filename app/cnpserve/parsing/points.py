@@ -8,7 +8,7 @@ import numpy as np
 from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.values import LARGEST
 from cnpserve.errors import InvalidError
-from cnpserve.parsing import doubts, splits
+from cnpserve.parsing import doubts, remarks, splits
 from cnpserve.parsing.axes import axes_of
 from cnpserve.parsing.choosing import Chosen, chosen
 from cnpserve.parsing.clock import Clock
@@ -191,15 +191,6 @@ def _rows(
     return reading, _of_rows(others, placed)
 
 
-def _split_doubts(reading: Reading, others: dict[str, Labels], numeric: set[str]) -> list[Doubt]:
-    rows = ~np.isnan(reading.y[:, 0])
-    groups = _group_codes(reading.by, len(rows))[rows]
-    found = splits.several_series(
-        reading.x[rows], reading.y[rows, 0], groups, _of_rows(others, rows), numeric
-    )
-    return [found] if found else []
-
-
 def _value_doubts(reading: Reading) -> list[Doubt]:
     found = []
     if len(reading.x_names) == 1 and not reading.clocks[0].timed:
@@ -212,12 +203,27 @@ def _value_doubts(reading: Reading) -> list[Doubt]:
 
 def reading_of(table: Table, selection: Selection, dialect: Dialect) -> Reading:
     choice = chosen(table, selection)
-    suspects = [] if selection.pool else splits.candidates(table, choice)
-    reading, others = _rows(table, choice, suspects, dialect)
-    numeric = {table.names[column] for column in table.valued}
-    found = [] if selection.pool else _split_doubts(reading, others, numeric)
-    found += _value_doubts(reading) + doubts.about_qualifiers(table, choice.columns())
-    return replace(reading, warnings=reading.warnings + found)
+    remarking = remarks.candidates(table, [*choice.columns(), *choice.filters])
+    splitting = [] if selection.pool else splits.candidates(table, choice)
+    reading, others = _rows(table, choice, sorted({*remarking, *splitting}), dialect)
+
+    measured = ~np.isnan(reading.y[:, 0])
+    groups = _group_codes(reading.by, len(measured))[measured]
+
+    def labels_in(columns: list[int]) -> dict[str, Labels]:
+        return _of_rows({table.names[c]: others[table.names[c]] for c in columns}, measured)
+
+    # A column that names the series comes before one that names their units.
+    found: list[Doubt] = []
+    if not selection.pool:
+        x, y = reading.x[measured], reading.y[measured, 0]
+        numeric = {table.names[column] for column in table.valued}
+        labels = labels_in([column for column in splitting if not remarks.is_flag(table, column)])
+        found += filter(None, [splits.several_series(x, y, groups, labels, numeric)])
+    found += remarks.doubts_from(
+        labels_in(remarking), groups, reading.lines[measured], selection.pool
+    )
+    return replace(reading, warnings=reading.warnings + found + _value_doubts(reading))
 
 
 def read(source: Source, selection: Selection, dialect: Dialect) -> Reading:

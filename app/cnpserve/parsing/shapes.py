@@ -6,6 +6,7 @@ from itertools import zip_longest
 from cnpserve.errors import TooLargeError
 from cnpserve.parsing.cells import MONTH, folded, is_value
 from cnpserve.parsing.dialect import Selection
+from cnpserve.parsing.months import ENGLISH, month_named
 from cnpserve.parsing.questions import QuestionError, listing
 from cnpserve.parsing.sheets import Block, Row, sheet_in_memory
 from cnpserve.parsing.table import Table
@@ -93,3 +94,28 @@ def transposed(table: Table, selection: Selection) -> Table | None:
         return None
     # With numbers down the first column, as in days by years, that column is x.
     return None if 0 in table.valued and min(periods) == 1 else _turned(table, periods, selection)
+
+
+def stacked(table: Table, selection: Selection) -> Table | None:
+    """A table of years by months, as one series. None for others, and if a column is named."""
+    months = {c: month for c, name in enumerate(table.names) if (month := month_named(name))}
+    if selection.x or selection.y or list(months.values()) != ENGLISH or min(months) != 1:
+        return None
+    whole = Block([], [])
+    for block in table.sheet.blocks():
+        for line, cells, _ in block.filled():
+            if line >= table.start and re.fullmatch(r"\d{4}", cells[0]):
+                padded = cells + [""] * len(table.names)
+                whole.lines.extend([line] * len(months))
+                whole.rows.extend(
+                    [f"{cells[0]}-{n:02}-01", padded[c]] for n, c in enumerate(months, 1)
+                )
+            if len(whole.rows) > _MOST_TURNED_CELLS:
+                raise TooLargeError("The table has too many years. Put its months in a column.")
+    if not whole.rows:
+        return None
+    note = (
+        "the months run across, and were read as one series; --x and --y take two columns instead"
+    )
+    sheet = sheet_in_memory(whole, table.sheet.separator, [*table.sheet.notes, note])
+    return Table(sheet, table.start, ["month", "value"], sheet.head + sheet.spread, [0, 1])

@@ -30,7 +30,8 @@ _CLOCK = re.compile(
     re.IGNORECASE,
 )
 _TIMELIKE = re.compile(
-    r"\d[-/:年]\d|\d\. ?\d+\. ?\d{2,4}(?:$|[ ,T.])|[A-Z]{3}.*\d|\d.*[A-Z]{3}|\d[- ]?[QWMT]\d|^Q\d",
+    r"\d[-/:年]\d|\d\. ?\d+\. ?\d{2,4}(?:$|[ ,T.])|[^\W\d]{3}.*\d|\d.*[^\W\d]{3}"
+    r"|\d[- ]?[QWMT]\d|^Q\d",
     re.IGNORECASE,
 )
 _REARRANGEMENTS = [
