@@ -47,7 +47,7 @@ def _workloads(client: Client) -> dict[str, list[Call]]:
     }
 
 
-def main(checkout: Path, rounds: int = 9, only: str = "") -> None:
+def main(checkout: Path, rounds: int = 9, seconds: int = 1, only: str = "") -> None:
     """CHECKOUT is a folder with the other version's source. --only picks rows by a pattern."""
     with ExitStack() as stack:
         folder, servers = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
@@ -62,7 +62,9 @@ def main(checkout: Path, rounds: int = 9, only: str = "") -> None:
 
         def cost(version: str, calls: list[Call]) -> float:
             service, redis = servers[version]
-            found = drive(service, calls, 1, helpers=[redis])
+            found = drive(service, calls, seconds, helpers=[redis])
+            if not found.requests:
+                raise RuntimeError(f"`{version}` answered no {calls[0].path}. Raise --seconds.")
             return found.cpu_seconds / found.requests
 
         def ratio(calls: list[Call]) -> float:

@@ -81,11 +81,11 @@ def test_many_small_jobs_leave_the_event_loop_to_others():
     async def run():
         callers, done = Callers(), []
         small = [
-            callers.request("ann", 1, lambda: done.append(time.sleep(0.005))) for _ in range(30)
+            callers.request("ann", 1, lambda: done.append(time.sleep(0.005))) for _ in range(60)
         ]
         together = asyncio.gather(*small)
         await asyncio.sleep(0.001)
-        assert await callers.request("bo", 1, len, done) < 15
+        assert await callers.request("bo", 1, len, done) < 30
         await together
 
     asyncio.run(run())

@@ -14,7 +14,6 @@ from cnpserve.core.options import Strict
 from cnpserve.core.requests import Stretch
 from cnpserve.core.state import Outcome, State
 from cnpserve.core.summary import EMPTY, Summary
-from cnpserve.core.values import listed
 from cnpserve.errors import InvalidError
 from cnpserve.stores.base import NONCE_BYTES, OPERATION_BYTES, InBatch, Write
 
@@ -41,7 +40,8 @@ class Points(Strict):
     noise: Any = Field(None, description="Each point's own sd, or one for all. 0 means exact.")
 
     def size(self) -> int:
-        return max(len(listed(self.x)), len(listed(self.y)))
+        x, y = self.x, self.y
+        return max(len(x) if type(x) is list else 1, len(y) if type(y) is list else 1)
 
 
 @dataclass(slots=True)

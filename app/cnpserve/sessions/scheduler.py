@@ -27,7 +27,7 @@ Result = TypeVar("Result")
 
 SMALL_MS = 10
 BRIEF_MS = 200
-_ROUND_SECONDS = 0.012
+_ROUND_SECONDS = 0.025
 _SHARED_ROUND_SECONDS = 0.002
 """After a round of one owner's small jobs, the event loop attends to its sockets. Long rounds
 share more trips to the store, and short ones keep other owners waiting less."""
