@@ -1,0 +1,147 @@
+"""The best linear forecast under a spectrum that a small network estimates.
+
+This is the Wiener-Kolmogorov predictor (Brockwell and Davis, Time Series: Theory and Methods,
+section 5.8). The causal half of the cepstrum factors a spectrum as |H|^2. Dividing the series by H
+gives its innovations, and passing those back through H, with zeros for the future, forecasts it.
+It needs no period, so it follows tides, beats and resonances.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from cnpserve_training.networks.forecaster import fourier
+from cnpserve_training.networks.forecaster.history import HORIZON, STEPS, TINY, History, positions
+
+MOST_PERSISTENCE = 0.995
+SPECTRUM_FLOOR = 1e-3
+"""Added to spectra whose mean is 1, before their logarithm is taken."""
+SPECTRA = 5
+WIDTH = 16
+
+
+class LinearForecast(NamedTuple):
+    mean: Tensor
+    """[batch, HORIZON]"""
+    sd: Tensor
+    """[batch, HORIZON]"""
+    response: Tensor
+    """[batch, HORIZON]: what a unit innovation adds after 0, 1, 2, ... steps."""
+    innovations: Tensor
+    """[batch, STEPS]: the errors of one-step forecasts."""
+    correlation: Tensor
+    """[batch, 2, BINS]: autocorrelation by lag, of the prewhitened series and of the series."""
+    persistence: Tensor
+    """[batch, 1]: the autocorrelation at lag 1."""
+
+
+def _padded(series: Tensor) -> Tensor:
+    return functional.pad(series, (0, HORIZON))
+
+
+def _prewhitened(history: History) -> tuple[Tensor, Tensor]:
+    """y[t] - a y[t - 1], whose flatter spectrum leaks less, and a [batch, 1]."""
+    now = history.values
+    before = functional.pad(now[:, :-1], (1, 0))
+    paired = functional.pad(history.inside[:, :-1], (1, 0))
+    change = ((now - before) ** 2 * paired).sum(1, keepdim=True)
+    persistence = 1 - 0.5 * change / ((now * now).sum(1, keepdim=True) + TINY)
+    persistence = persistence.clamp(0, MOST_PERSISTENCE)
+    return (now - persistence * before) * paired, persistence
+
+
+def _smoothed(covariance: Tensor, length: Tensor) -> Tensor:
+    """[batch, 3, BINS]: Blackman-Tukey spectra, with Gaussian lag windows of three widths."""
+    lag = positions(fourier.SIZE, covariance)
+    widths = torch.stack([0.12 * length + 8, 0.025 * length + 4, 0.003 * length + 1.5], 1)
+    windows = (-0.5 * (lag / widths).clamp(max=8) ** 2).exp() * (1 + lag.clamp(max=1))
+    real, _ = fourier.transform((covariance[:, None] * windows).flatten(0, 1))
+    return real.reshape(-1, 3, fourier.BINS)
+
+
+class LinearForecaster(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.from_bin = nn.Linear(SPECTRA + 4, WIDTH, bias=False)
+        self.from_series = nn.Sequential(nn.Linear(4, 32), nn.SiLU(), nn.Linear(32, WIDTH))
+        self.middle = nn.Linear(WIDTH, WIDTH)
+        self.mixture = nn.Linear(WIDTH, SPECTRA + 1)
+        self.mixture.weight.data *= 0.1
+
+    def _log_spectrum(
+        self, spectra: Tensor, length: Tensor, persistence: Tensor, periods: Tensor, tails: Tensor
+    ) -> Tensor:
+        """[batch, BINS]: at each frequency, a learned blend of spectra [batch, SPECTRA, BINS]."""
+        logs = (spectra.clamp(min=0) + SPECTRUM_FLOOR).log()
+        broad = logs[:, -1:]
+        detail = logs[:, :-1] - broad
+        frequency = fourier.frequencies(logs)
+        # How near each frequency lies to a harmonic of each known period, in cycles per history.
+        harmonic = frequency * periods[..., None]
+        distance = (harmonic - harmonic.round()) * (length / periods.clamp(min=1))[..., None]
+        on_harmonic = periods.clamp(max=1)[..., None] / (1 + distance * distance)
+        place = (frequency.log() * 0.5 + 1).expand_as(broad)
+        slowness = 1 / (1 + 0.3 * frequency * length[..., None])
+        bins = torch.cat([detail, 0.5 * broad, on_harmonic, place, slowness], 1)
+        series = [length.log() * 0.5 - 3, persistence, (1 - persistence).log() * 0.4, tails]
+        hidden = self.from_bin.weight @ bins + self.from_series(torch.cat(series, 1))[..., None]
+        hidden = self.middle.weight @ hidden.relu() + self.middle.bias[:, None]
+        mixed = self.mixture.weight @ hidden.relu() + self.mixture.bias[:, None]
+        gains, offset = mixed[:, : SPECTRA - 1], mixed[:, SPECTRA - 1 :]
+        blend = ((0.3 * gains + 0.2) * detail).sum(1) + broad[:, 0] * (1 + 0.1 * offset[:, 0])
+        return (blend + offset[:, 1]).clamp(-12, 12)
+
+    def forward(self, history: History, periods: Tensor) -> LinearForecast:
+        """periods is [batch, 2], in steps, with 0 for none."""
+        series, persistence = _prewhitened(history)
+        length = history.length
+        size = ((series * series).sum(1, keepdim=True) / length).sqrt() + TINY
+        series = series / size
+        age = (STEPS - 0.5 - positions(STEPS, series)) / length
+        # This taper peaks a third of the way back, so that recent behaviour counts for more.
+        tapered = series * (math.pi * (0.65 * age.clamp(max=1).log()).exp()).sin()
+        real, imaginary = fourier.transform(
+            _padded(torch.stack([series, tapered], 1)).flatten(0, 1)
+        )
+        power = (real * real + imaginary * imaginary).reshape(-1, 2, fourier.BINS)
+        power = power / (power.mean(2, keepdim=True) + 1e-9)
+        real, imaginary = (part.reshape(-1, 2, fourier.BINS)[:, 0] for part in (real, imaginary))
+
+        angle = 2 * math.pi * fourier.frequencies(series)
+        undo_real, undo_imaginary = 1 - persistence * angle.cos(), persistence * angle.sin()
+        undo_power = undo_real * undo_real + undo_imaginary * undo_imaginary
+        both = torch.cat([power, (power[:, 0] / undo_power)[:, None]], 1).flatten(0, 1)
+        covariance = fourier.inverse(both, torch.zeros_like(both)).reshape(-1, 3, fourier.SIZE)
+        correlation = covariance[:, ::2, : fourier.BINS] / (covariance[:, ::2, :1] + 1e-9)
+
+        spectra = torch.cat([power, _smoothed(covariance[:, 1], length)], 1)
+        tails = (series.abs().sum(1, keepdim=True) / length + 0.05).log() * 2
+        logarithm = self._log_spectrum(spectra, length, persistence, periods, tails)
+        cepstrum = fourier.inverse(logarithm, torch.zeros_like(logarithm))
+        lag = positions(fourier.SIZE, series)
+        log_gain, phase = fourier.transform(cepstrum * ((lag > 0) & (lag < fourier.BINS)).float())
+        gain, cosine, sine = log_gain.exp(), phase.cos(), phase.sin()
+        innovations = fourier.inverse(
+            (real * cosine + imaginary * sine) / gain, (imaginary * cosine - real * sine) / gain
+        )
+        innovations = innovations[:, :STEPS] * history.inside * size
+
+        # H with the prewhitening undone, applied to the innovations and to a unit impulse.
+        gain = gain / undo_power
+        filter_real = gain * (cosine * undo_real + sine * undo_imaginary)
+        filter_imaginary = gain * (sine * undo_real - cosine * undo_imaginary)
+        real, imaginary = fourier.transform(_padded(innovations))
+        outputs = fourier.inverse(
+            torch.cat([real * filter_real - imaginary * filter_imaginary, filter_real]),
+            torch.cat([real * filter_imaginary + imaginary * filter_real, filter_imaginary]),
+        )
+        path, response = outputs.reshape(2, -1, fourier.SIZE).unbind()
+        response = response[:, :HORIZON]
+        # Prewhitening lost the first value. What is left of it shows at the last one.
+        fading = ((positions(HORIZON, series) + 1) * (persistence + 1e-6).log()).clamp(min=-30)
+        mean = path[:, STEPS:] + fading.exp() * (history.values[:, -1:] - path[:, STEPS - 1, None])
+        sd = size * (0.5 * cepstrum[:, :1]).exp() * ((response * response).cumsum(1) + 1e-6).sqrt()
+        return LinearForecast(mean, sd + TINY, response, innovations, correlation, persistence)

@@ -1,0 +1,1 @@
+"""The synthetic prior of the forecaster: evenly spaced series of many kinds."""
