@@ -1,0 +1,194 @@
+"""Answers where the data lies, and wherever the forecasting graph has nothing to go on."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cnpserve.core.arrays import Floats, Ints, Mask
+from cnpserve.core.families.kriging.features.base import Cells
+from cnpserve.core.families.posterior import Gaussians, Posterior, Predicted, in_chunks
+from cnpserve.core.families.series import outliers
+from cnpserve.core.families.series.cells import joined, part, pooled, repeat_variance, thinned
+from cnpserve.core.families.series.layout import OLD_CELLS
+from cnpserve.core.families.series.smoothing import Smoother
+from cnpserve.core.summary import Summary
+
+if TYPE_CHECKING:
+    from cnpserve.core.families.base import Family
+
+MOST_CELLS = 2048
+"""The most that the interpolating graph was trained on."""
+BURST_SHARE, BURST_GAPS = 0.1, 20
+"""Bursts fill at most this share of the extent, and lie this many of their own gaps apart."""
+REPLICATED = 4
+"""Degrees of freedom from which repeats at one x are trusted to measure the noise."""
+_PAST, _ALL = -1, -2
+"""Stretches besides the whole cells: the merged cells, and everything at one width."""
+_STRIDE = MOST_CELLS // 4
+_TARGETS_AT_ONCE = 256
+
+
+def _burst_starts(x: Floats) -> Ints | None:
+    """The first cell of each burst, if x is three or more tight bursts."""
+    gaps = np.diff(x)
+    if len(gaps) < 8:
+        return None
+    apart = gaps > BURST_GAPS * np.median(gaps)
+    if np.count_nonzero(apart) < 2 or gaps[~apart].sum() > BURST_SHARE * (x[-1] - x[0]):
+        return None
+    return np.append(0, apart.nonzero()[0] + 1)
+
+
+class Interpolation(Posterior):
+    """The first `merged` cells each cover a range of x, and the rest one x."""
+
+    def __init__(
+        self, family: "Family", summary: Summary, cells: Cells, merged: int, periods: Sequence[float]
+    ) -> None:
+        super().__init__(family, summary)
+        self.graph, self.merged, self.periods = family.model.graph("interpolator"), merged, periods
+        self.cells, self.bump = cells, None
+        if not merged and not cells.scatter.any():
+            self.bump = outliers.lone_bump(cells.x[:, 0], cells.mean)
+        self._smoothers: dict[int, Smoother] = {}
+        self.bursts = None if merged else _burst_starts(cells.x[:, 0])
+        self._between_bursts: Smoother | None = None
+
+    def _stretch(self, number: int) -> Cells:
+        cells, merged = self.cells, self.merged
+        if self.bump is not None:
+            return part(cells, np.arange(len(cells.count)) != self.bump)
+        if len(cells.count) <= MOST_CELLS and (not merged or number == _PAST):
+            return cells
+        if number >= 0:
+            start = max(merged, min(merged + number * _STRIDE, len(cells.count) - MOST_CELLS))
+            return part(cells, slice(start, start + MOST_CELLS))
+        if number == _ALL:
+            widest = np.quantile(np.diff(cells.x[:merged, 0]), 0.9) if merged > 1 else 0
+            return thinned(cells, MOST_CELLS, 2.0 ** round(math.log2(widest)) if widest else 0)
+        past, whole = part(cells, slice(merged)), part(cells, slice(merged, None))
+        last_width = float(np.median(np.diff(past.x[-9:, 0]))) if merged > 1 else 0
+        if len(whole.count):
+            past = joined(past, thinned(whole, OLD_CELLS, last_width))
+        return past
+
+    def _stretch_numbers(self, x: Floats) -> Ints:
+        """Which stretch answers each x: the one that has it nearest its middle."""
+        places, merged = self.cells.x[:, 0], self.merged
+        whole = len(places) - merged
+        if whole <= MOST_CELLS and not merged:
+            return np.zeros(len(x), np.intp)
+        index = places.searchsorted(x, "right") - 1 - merged
+        last = max(0, math.ceil((whole - MOST_CELLS) / _STRIDE))
+        numbers: Ints = ((index - (MOST_CELLS - _STRIDE) // 2) // _STRIDE).clip(0, last)
+        if merged:
+            numbers[(index < 0) | (whole < 16)] = _PAST
+        span = places[-1] - places[max(merged, len(places) - MOST_CELLS) if whole >= 16 else 0]
+        numbers[x > places[-1] + span / 2] = _ALL
+        return numbers
+
+    def _smoother(self, number: int) -> Smoother:
+        if number not in self._smoothers:
+            self._smoothers[number] = Smoother(self.graph, self._stretch(number), self.periods)
+        return self._smoothers[number]
+
+    def gaussians(self, x: Floats) -> Gaussians:
+        """At x [targets, 1]."""
+        mean, sd, far = np.empty((len(x), 1)), np.empty((len(x), 1)), np.empty(len(x), bool)
+        numbers = self._stretch_numbers(x[:, 0])
+        for number in np.unique(numbers).tolist():
+            rows = (numbers == number).nonzero()[0]
+            found = in_chunks(self._smoother(number).predict, x[rows], _TARGETS_AT_ONCE)
+            mean[rows], sd[rows], far[rows] = found
+        if self.bump is not None:
+            self._add_bump(x[:, 0], mean[:, 0], sd[:, 0], self.bump)
+        if self.bursts is not None:
+            self._bridge_bursts(x, mean[:, 0], sd[:, 0], self.bursts)
+        if not self.merged and len(self.cells.count) > 1:
+            self._trust_repeats(x[:, 0], mean[:, 0], sd[:, 0])
+        return Gaussians(mean, sd, far)
+
+    def _add_bump(self, x: Floats, mean: Floats, sd: Floats, index: int) -> None:
+        """The lone point may be a fault or a narrow peak, so the band near it spans both."""
+        around = self.cells.x[index - 1 : index + 2]
+        height = self.cells.mean[index] - self._smoother(0).predict(around[1:2]).mean[0, 0]
+        nearness = np.interp(x, around[:, 0], [0, 1, 0])
+        mean += 0.5 * height * nearness
+        sd[:] = np.hypot(sd, 0.5 * height * np.sqrt(nearness))
+
+    def _bridge_bursts(self, x: Floats, mean: Floats, sd: Floats, starts: Ints) -> None:
+        """A burst's readings share its conditions, so away from it they count as one."""
+        places = self.cells.x[:, 0]
+        bursts = pooled(self.cells, starts.searchsorted(np.arange(len(places)), "right"))
+        if self._between_bursts is None:
+            means = Cells(bursts.x, np.ones(len(starts)), bursts.mean, np.zeros(len(starts)))
+            self._between_bursts = Smoother(self.graph, means, self.periods)
+        between = in_chunks(self._between_bursts.predict, x, _TARGETS_AT_ONCE)
+        length = np.median(places[np.append(starts[1:], 0) - 1] - places[starts])
+        length = max(length, float(np.median(np.diff(places))))
+        distance = np.abs(x[:, 0] - places[nearest(places, x[:, 0])])
+        share = (distance / length - 0.25).clip(0, 1)
+        mean += share * (between.mean[:, 0] - mean)
+        wide = np.hypot(between.sd[:, 0], math.sqrt(repeat_variance(bursts)[0]))
+        sd += share * (wide - sd)
+
+    def _trust_repeats(self, x: Floats, mean: Floats, sd: Floats) -> None:
+        """At a repeated x, a new point is no less sure than that x's mean and the noise make it."""
+        places, cells = self.cells.x[:, 0], self.cells
+        variance, freedom = repeat_variance(cells)
+        if freedom < REPLICATED or not variance:
+            return
+        row = nearest(places, x)
+        count, gaps = cells.count[row], np.diff(places)
+        room = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))[row]
+        noise = (REPLICATED * variance + cells.scatter[row]) / (REPLICATED + count - 1)
+        # Student's t has this variance.
+        bound = np.sqrt(noise * (1 + 1 / count) * freedom / (freedom - 2))
+        nearness = (1 - np.abs(x - places[row]) / (0.5 * room)).clip(0, 1) ** 2
+        share = nearness * (count > 1) * (sd / bound - 1).clip(0, 0.1) * 10
+        mean += share * (cells.mean[row] - mean)
+        sd += share * (bound - sd)
+
+    def blurred(self, x: Floats) -> Mask:
+        """Which of x [targets] lie among merged cells that hide detail which the newest ones show."""
+        cells, merged = self.cells, self.merged
+        row = nearest(cells.x[:, 0], x)
+        among: Mask = (row < merged) & (x >= 2 * cells.x[0, 0] - cells.x[min(1, merged), 0])
+        if not among.any():
+            return among
+        near = (row[:, None] + np.arange(-2, 3)).clip(0, merged - 1)
+        freedom = (cells.count[near] - 1).sum(1)
+        noise = 0.0
+        if len(cells.count) - merged >= 16:
+            probes = cells.x[np.linspace(merged, len(cells.count) - 2, 64).astype(np.intp)[32:]]
+            noise = float(np.mean(self.gaussians(probes).sd ** 2))
+        # The allowance is for the chance scatter of a variance with that many degrees of freedom.
+        allowance = 1.5 * (freedom + 3 * np.sqrt(2 * freedom))
+        found: Mask = among & (cells.scatter[near].sum(1) > allowance * noise)
+        return found
+
+    def predict(self, x: Floats) -> Predicted:
+        return self.gaussians(x).predicted()
+
+    def given(self, x: Floats, y: Floats) -> Posterior:
+        cells = joined(self.cells, Cells(x, np.ones(len(x)), y[:, 0], np.zeros(len(x))))
+        cells = part(cells, cells.x[:, 0].argsort(kind="stable"))
+        cells = pooled(cells, cells.x[:, 0])
+        merged = 0
+        if self.merged:
+            merged = int(cells.x[:, 0].searchsorted(self.cells.x[self.merged - 1, 0], "right"))
+        return Interpolation(self.family, self.summary, cells, merged, self.periods)
+
+    def bounds(self) -> Floats:
+        bounds = self.cells.x[[0, -1]].T
+        if len(self.cells.x) == 1:
+            bounds = bounds + np.maximum(1, 1e-6 * np.abs(bounds)) * [-1, 1]
+        return bounds
+
+
+def nearest(places: Floats, x: Floats) -> Ints:
+    """The index of the sorted place that is nearest each x."""
+    found: Ints = ((places[1:] + places[:-1]) / 2).searchsorted(x)
+    return found

@@ -1,0 +1,77 @@
+"""Find the few x at either end that lie far from the rest, as a wrong clock's do."""
+
+import math
+
+import numpy as np
+
+from cnpserve.core.arrays import Floats
+from cnpserve.core.families.series.layout import STRAYS, window_end, window_start
+from cnpserve.core.replies import Notice, notice
+
+FEWEST_OTHERS = 16
+"""With fewer distinct x than this, there is no telling where the rest lies."""
+EXTENTS = 3
+"""A gap of this many times the extent of the rest sets a stray apart."""
+STEPS, LONGEST_GAPS = 256, 8
+"""After the rest, so does a gap of this many steps, if it is that many times any before it."""
+RESUMED = 3
+"""This many readings at the usual step show that such a gap was an outage."""
+
+
+def reach(x: Floats) -> float:
+    """A gap after x, which is sorted, that is surely too short to make a stray."""
+    if len(x) < FEWEST_OTHERS:
+        return math.inf
+    step = float(x[-1] - x[-FEWEST_OTHERS]) / (FEWEST_OTHERS - 1)
+    return min(STEPS * step, EXTENTS * float(x[-1] - x[0]))
+
+
+def _ends_in_strays(x: Floats, stop: int, whole_from: float) -> bool:
+    rest, gap = x[:stop], x[stop] - x[stop - 1]
+    if gap <= reach(rest):
+        return False
+    gaps = np.diff(rest[min(rest.searchsorted(whole_from), stop - 2) :])
+    later = np.diff(x[stop:])
+    if len(later) >= RESUMED - 1 and later.max() <= 2 * np.median(gaps):
+        return False
+    return bool(gap > min(EXTENTS * (rest[-1] - rest[0]), LONGEST_GAPS * gaps.max()))
+
+
+def _within_window(x: Floats, window: float) -> tuple[int, int]:
+    end = window_end(x[-STRAYS:].tolist(), window)
+    stop = int(x.searchsorted(end, "right"))
+    start = int(x.searchsorted(window_start(end, window)))
+    # Where the earlier points are no more than the later ones, the later ones are believed.
+    if stop - start <= len(x) - stop:
+        return int(x.searchsorted(window_start(x[-1], window))), len(x)
+    return start, stop
+
+
+def usable(x: Floats, window: float | None, whole_from: float) -> tuple[slice, int]:
+    """The cells at sorted x that answers rest on, and the first one inside any window."""
+    first, stop = _within_window(x, window) if window else (0, len(x))
+    start = first
+    if stop - start <= FEWEST_OTHERS:
+        return slice(start, stop), first
+    most = min(STRAYS - 1, stop - start - FEWEST_OTHERS, (stop - start - 1) // 4)
+    head, tail = x[start : start + most + 1].tolist(), x[stop - most - 1 : stop].tolist()
+    for count in range(most, 0, -1):
+        if head[count] - head[count - 1] > EXTENTS * (tail[0] - head[count]):
+            start += count
+            break
+    surely_near = reach(x[start : stop - most])
+    for count in range(most, 0, -1):
+        gap = tail[-count] - tail[-count - 1]
+        suspect = gap > surely_near or surely_near == math.inf
+        if suspect and _ends_in_strays(x[start:stop], stop - start - count, whole_from):
+            return slice(start, stop - count), first
+    return slice(start, stop), first
+
+
+def stray_points(x: Floats, count: float) -> Notice:
+    message = (
+        f"{count:,.0f} of the points lie far from the rest, the first at x = {x[0]:.15g}, and are "
+        "not used. If their clock was wrong, retract or delete them. If not, they will be used "
+        f"once there are {STRAYS} places there."
+    )
+    return notice("stray_points", message)
