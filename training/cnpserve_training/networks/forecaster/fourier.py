@@ -20,7 +20,7 @@ BINS = SIZE // 2
 
 def frequencies(like: Tensor) -> Tensor:
     """[BINS], in cycles per step."""
-    return (torch.arange(BINS, device=like.device) + 0.5) / SIZE
+    return (torch.arange(BINS, device=like.device).float() + 0.5) / SIZE
 
 
 def _turns(rows: Tensor, columns: Tensor, whole: int) -> tuple[Tensor, Tensor]:

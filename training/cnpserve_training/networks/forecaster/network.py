@@ -65,6 +65,7 @@ class SelfAttention(nn.Module):
 
 
 class Forecaster(nn.Module):
+    output_names = ("quantiles", "shares", "response")
     spacing: Tensor
 
     def __init__(self) -> None:
