@@ -84,7 +84,7 @@ def test_the_state_is_bounded_and_keeps_the_newest_points_whole(repeats, most):
         session.observe(x, y)
     held = session.context(x[-3072], None)
     assert session.info().state_bytes < most
-    assert (held.x, held.y) == (x[-3072:].tolist(), y[-3072:].tolist())
+    assert (held.x, held.y.tolist()) == (x[-3072:].tolist(), y[-3072:].tolist())
 
 
 def test_cells_widen_with_age():

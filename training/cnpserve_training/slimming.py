@@ -9,7 +9,7 @@ LEAST_HALVED = 1024
 
 
 def _halve_weights(graph: onnx.GraphProto) -> None:
-    """Store weights in half precision where that loses nothing. The runtime casts them back once."""
+    """Store weights in half precision where that loses nothing. They are cast back on loading."""
     for tensor in graph.initializer:
         weights, name = numpy_helper.to_array(tensor), tensor.name
         if weights.dtype != np.float32 or weights.size < LEAST_HALVED:

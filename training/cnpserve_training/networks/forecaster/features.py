@@ -159,7 +159,9 @@ class Features:
         roughness = changes.abs().sum(2) / divisor
 
         # Quarters of a cycle, from half a cycle before each moment to one and a half after it.
-        edges = (lag[:, None] - self.quarter[..., None] * (positions(8, lag)[:, None] - 2)).flatten(1)
+        edges = (lag[:, None] - self.quarter[..., None] * (positions(8, lag)[:, None] - 2)).flatten(
+            1
+        )
         course = (self.values.mean(edges - self.quarter, edges) - self.level).reshape(-1, 8, LAGS)
         unrest = self.errors.mean(lag, lag + self.cycle)[:, None]
         ratios = lag[:, None] / torch.stack([lags.first, lags.second, lags.found, self.length], 1)

@@ -15,7 +15,7 @@ from cnpserve_training.networks.base import exporting
 SIDE = 64
 SIZE = SIDE * SIDE
 BINS = SIZE // 2
-"""Frequencies (k + 1/2) / SIZE for k below BINS. The half step leaves no special case at 0 or 1/2."""
+"""Frequencies (k + 1/2) / SIZE for k below BINS. With the half step, none is a special case."""
 
 
 def frequencies(like: Tensor) -> Tensor:

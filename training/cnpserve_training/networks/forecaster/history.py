@@ -11,7 +11,7 @@ STEPS = 3072
 HORIZON = 1024
 """How many steps ahead it answers."""
 LINEAR_RANGE = 5.0
-"""Values beyond this many mean absolute deviations are compressed, so that a spike weighs little."""
+"""Values beyond this many mean absolute deviations are compressed, so spikes weigh little."""
 TINY = 1e-4
 """A floor for every scale, in standard units."""
 

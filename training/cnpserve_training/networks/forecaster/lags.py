@@ -1,4 +1,4 @@
-"""Which earlier moments to compare with the present: multiples of periods, and peaks of likeness."""
+"""Which earlier moments to compare with the present: multiples of periods, and good matches."""
 
 from typing import NamedTuple
 

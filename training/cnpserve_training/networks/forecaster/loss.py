@@ -21,7 +21,7 @@ def _pinball(found: Forecast, y: Tensor, scores: Tensor) -> Tensor:
 
 
 def _student(found: Forecast, y: Tensor, ahead: Tensor) -> Tensor:
-    """[batch, targets]: the linear forecast's negative log likelihood, with 5 degrees of freedom."""
+    """[batch, targets]: the linear forecast's negative log likelihood under Student's t(5)."""
     mean, sd = pick(found.linear.mean, ahead - 1), pick(found.linear.sd, ahead - 1)
     return 3 * (((y - mean) / sd) ** 2 / 3).log1p() + (sd / sd.detach()).log()
 

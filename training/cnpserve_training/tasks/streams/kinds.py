@@ -79,12 +79,21 @@ def weather(rng: Generator, clock: Clock) -> Floats:
             turns = clock.days + rng.random()
             rounded = np.sin(2 * math.pi * turns) + rng.normal(0, 0.3) * np.sin(4 * math.pi * turns)
             cycle = 1.3 * rounded + rng.uniform(0, 0.4) * cycle
-        cycle += rng.uniform(0, 0.4) * slow(rng, steps, day * log_uniform(rng, 2, 60)) * repeated(
-            shape(rng, day), clock.days
+        cycle += (
+            rng.uniform(0, 0.4)
+            * slow(rng, steps, day * log_uniform(rng, 2, 60))
+            * repeated(shape(rng, day), clock.days)
         )
         strength = rng.uniform(0, 0.5) * slow(rng, steps, day * log_uniform(rng, 0.3, 3))
-        strength += rng.uniform(0, 0.3) * (slow(rng, steps, 30 * day) + rng.normal() * y.clip(-2, 2))
-        y += log_uniform(rng, 0.1, 3.5) * (cycle + rng.uniform(-0.5, 1.2)) * 2 / (1 + np.exp(-2 * strength))
+        strength += rng.uniform(0, 0.3) * (
+            slow(rng, steps, 30 * day) + rng.normal() * y.clip(-2, 2)
+        )
+        y += (
+            log_uniform(rng, 0.1, 3.5)
+            * (cycle + rng.uniform(-0.5, 1.2))
+            * 2
+            / (1 + np.exp(-2 * strength))
+        )
     y += log_uniform(rng, 0.3, 3) * _annual(rng, clock) * chance(rng, 0.8)
     quick = wander(rng, steps, day * log_uniform(rng, 0.01, 0.3), 0, volatility)
     y += log_uniform(rng, 0.02, 0.5) * quick
@@ -107,7 +116,9 @@ def _week(rng: Generator, clock: Clock) -> Floats:
         return standardised(levels[kinds])
     work, unlike = shape(rng, day), rng.uniform(0, 0.9)
     work = np.roll(work, -int(work.argmin()))
-    rest = np.roll(work, round(day * rng.uniform(0, 0.12))) * (1 - unlike) + unlike * shape(rng, day)
+    rest = np.roll(work, round(day * rng.uniform(0, 0.12))) * (1 - unlike) + unlike * shape(
+        rng, day
+    )
     rest = (rest - work[0]) * rng.choice([rng.uniform(0, 1.2), 1]) + work[0]
     table = work + weekend[:, None] * (rest - work) * chance(rng, 0.9)
     table += log_uniform(rng, 0.02, 0.4) * np.stack([shape(rng, day) for _ in range(7)])
@@ -179,7 +190,9 @@ def machine(rng: Generator, clock: Clock) -> Floats:
     if chance(rng, 0.4):
         y += log_uniform(rng, 0.1, 2) * _week(rng, clock)
     if chance(rng, 0.5):
-        bursts = decaying(events(rng, steps, log_uniform(rng, 1e-3, 5e-2)), log_uniform(rng, 0.2, 20))
+        bursts = decaying(
+            events(rng, steps, log_uniform(rng, 1e-3, 5e-2)), log_uniform(rng, 0.2, 20)
+        )
         y += log_uniform(rng, 0.5, 4) * bursts * rng.choice([1, 1, 1, -1])
     noise = shocks(rng, steps) * volatility
     noise[1:] += rng.uniform(-0.6, 0.6) * noise[:-1]
@@ -221,7 +234,9 @@ def oscillation(rng: Generator, clock: Clock) -> Floats:
             bands = rng.lognormal(0, 1, count)
         elif clock.day > 4 and chance(rng, 0.5):
             period = clock.day * rng.uniform(0.95, 1.08)
-        angles = (2 * math.pi * (bands[:, None] / period * time + rng.random((count, 1)))) % math.tau
+        angles = (
+            2 * math.pi * (bands[:, None] / period * time + rng.random((count, 1)))
+        ) % math.tau
         y = standardised(rng.lognormal(0, 1, count) @ np.sin(angles.astype(np.float32)))
     elif kind < 0.65:
         y = resonance(rng, steps, period, log_uniform(rng, 0.3, 20))

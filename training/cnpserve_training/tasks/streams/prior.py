@@ -56,7 +56,9 @@ def _recorded(rng: Generator, y: Floats) -> Floats:
         y = np.round(y / unit) * unit
     if chance(rng, 0.04):
         start = rng.integers(len(y))
-        y[start : start + int(log_uniform(rng, 3, len(y) / 8 + 4))] = rng.choice([y[start], y.min()])
+        y[start : start + int(log_uniform(rng, 3, len(y) / 8 + 4))] = rng.choice(
+            [y[start], y.min()]
+        )
     if chance(rng, 0.1):
         wrong = rng.integers(len(y), size=1 + rng.poisson(len(y) * log_uniform(rng, 2e-4, 5e-3)))
         y[wrong] += y.std() * log_uniform(rng, 2, 30) * rng.normal(rng.normal(), 0.5, len(wrong))

@@ -26,7 +26,9 @@ def _trend(rng: Generator, steps: int, year: int) -> Floats:
         time = year * log_uniform(rng, 0.5, 15)
         slope += log_uniform(rng, 0.2, 1.5) * per_step * wander(rng, steps, time)
     if chance(rng, 0.3):
-        slope += per_step * log_uniform(rng, 0.3, 1.5) * regimes(rng, steps, year * rng.uniform(4, 20))
+        slope += (
+            per_step * log_uniform(rng, 0.3, 1.5) * regimes(rng, steps, year * rng.uniform(4, 20))
+        )
     noise = shocks(rng, steps) * np.exp(rng.uniform(0, 0.5) * slow(rng, steps, 5 * year))
     walk = decaying(noise, 1e6 if chance(rng, 0.7) else year * log_uniform(rng, 0.5, 8))
     level: Floats = slope.cumsum() + walk * log_uniform(rng, 0.3, 1.2)

@@ -3,6 +3,7 @@
 import math
 from datetime import timedelta
 from functools import lru_cache
+from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -24,6 +25,8 @@ def is_time(last: float, step: float, zone: str | None) -> bool:
     """Whether x looks like seconds: it is the size of a date, or steps as a clock does."""
     if zone or _RECENT_TIMES[0] < abs(last) < _RECENT_TIMES[1]:
         return True
+    if abs(last) > _RECENT_TIMES[1]:
+        return False
     units = (DAY / step, step / DAY, YEAR / step)
     return step >= 60 and any(1 <= round(n) <= 1440 and abs(n / round(n) - 1) < 0.02 for n in units)
 
@@ -38,7 +41,7 @@ def _offsets_in(zone: str, year: int) -> list[tuple[float, float]]:
 
     weeks = np.linspace(year * YEAR, (year + 1) * YEAR, 53).round().tolist()
     found = [(weeks[0], offset(weeks[0]))]
-    for before, after in zip(weeks, weeks[1:], strict=False):
+    for before, after in pairwise(weeks):
         if offset(after) != found[-1][1]:
             low, high = before, after
             while high - low > 1:
@@ -77,7 +80,7 @@ def cycles_in_steps(step: float) -> list[float]:
 
 
 def unseen(x: Floats, step: float, period: float, targets: Floats) -> Floats:
-    """[targets]: 0 at a phase that sorted x covers, rising to 1 well inside one that it never has."""
+    """[targets]: 0 at a phase that sorted x covers, rising to 1 well inside an unseen one."""
     if x[-1] - x[0] < 2 * period or step > period / 4:
         return np.zeros(len(targets))
     phase = np.sort(x / period % 1)

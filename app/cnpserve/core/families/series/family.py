@@ -18,11 +18,11 @@ from cnpserve.core.families.base import (
     Metadata,
     outside_window,
 )
+from cnpserve.core.families.posterior import Posterior
 from cnpserve.core.families.series import retracting, strays, upgrading
 from cnpserve.core.families.series.layout import Layout, window_start
 from cnpserve.core.families.series.posterior import SeriesPosterior
 from cnpserve.core.families.series.table import EXTRA, Table, packed, places
-from cnpserve.core.families.posterior import Posterior
 from cnpserve.core.manifest import Manifest
 from cnpserve.core.replies import Notice
 from cnpserve.core.summary import Summary
@@ -77,7 +77,10 @@ class AgeingSeries(Family):
     def _appended(self, parts: list[Summary]) -> Summary | None:
         """What `_settled` gives in the commonest case: single newer points that merge nothing."""
         held, new = parts[0], parts[1:]
-        layout, last = Layout.of(held.frame), float(places(held)[-1]) if len(held.keys) else math.inf
+        layout, last = (
+            Layout.of(held.frame),
+            float(places(held)[-1]) if len(held.keys) else math.inf,
+        )
         for part in new:
             if part.count != 1 or "layout" in part.frame or not len(part.keys):
                 return None

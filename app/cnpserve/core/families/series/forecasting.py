@@ -19,6 +19,8 @@ STEPS, HORIZON = 3072, 1024
 FEWEST = 8
 FEWEST_UNEVEN = 100
 """Cells that the graph needs, if they lie on even steps and if they do not."""
+FEWEST_RUNNING = 60
+"""Changes in one direction, with none in the other, that mark a running total."""
 LEAST_FILLED = 0.2
 """The least share of the recent steps that must hold a reading."""
 SHORTEST_REACH = 40
@@ -50,6 +52,20 @@ class Spacing(NamedTuple):
         return cls(float(ordered[: math.ceil(0.98 * len(gaps))].mean()), False)
 
 
+def _running_rate(nodes: Floats, y: Floats) -> float:
+    """The mean change for each step, if y only ever rises or only ever falls, as a meter does.
+
+    It is taken out before the graph sees y, or it would dwarf the detail.
+    """
+    if len(y) < FEWEST_RUNNING:
+        return 0.0
+    changes = np.diff(y) * np.sign(y[-1] - y[0])
+    if changes.min() < 0 or np.count_nonzero(changes) < FEWEST_RUNNING:
+        return 0.0
+    recent = max(0, len(y) - _RECENT)
+    return float((y[-1] - y[recent]) / -nodes[recent])
+
+
 class Forecast:
     """The graph's view of the cells at one step. x is on the local clock throughout."""
 
@@ -64,8 +80,10 @@ class Forecast:
         if (repeated := nodes[1:] == nodes[:-1]).any():
             cells, nodes = pooled(cells, nodes), nodes[np.append(True, ~repeated)]
         self.nodes, self.last = nodes, float(cells.mean[-1])
-        self.unit = float(np.ptp(cells.mean))
-        self.values = (cells.mean - self.last) / (self.unit or 1)
+        self.rate = _running_rate(nodes, cells.mean)
+        changes = cells.mean - self.last - self.rate * nodes
+        self.unit = float(np.ptp(changes))
+        self.values = changes / (self.unit or 1)
         if len(nodes) < STEPS:
             self.values = np.interp(np.arange(1.0 - STEPS, 1), nodes, self.values)
         self.observed = np.zeros(STEPS, np.float32)
@@ -94,6 +112,9 @@ class Forecast:
             parts.append(self.graph(*history, ahead[None, start : start + _STEPS_AT_ONCE]))
         quantiles, shares = (np.concatenate([found[i][0] for found in parts]) for i in (0, 1))
         knots = self.last + self.unit * np.maximum.accumulate(quantiles.T.astype(np.float64))
+        if self.rate:
+            knots += self.rate * ahead
+            knots = np.maximum(knots, self.last) if self.rate > 0 else np.minimum(knots, self.last)
         return widened(knots, self.noise) if self.noise else knots, shares, parts[0][2][0]
 
     def steps_to(self, x: Floats) -> Floats:

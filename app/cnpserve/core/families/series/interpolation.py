@@ -45,7 +45,12 @@ class Interpolation(Posterior):
     """The first `merged` cells each cover a range of x, and the rest one x."""
 
     def __init__(
-        self, family: "Family", summary: Summary, cells: Cells, merged: int, periods: Sequence[float]
+        self,
+        family: "Family",
+        summary: Summary,
+        cells: Cells,
+        merged: int,
+        periods: Sequence[float],
     ) -> None:
         super().__init__(family, summary)
         self.graph, self.merged, self.periods = family.model.graph("interpolator"), merged, periods
@@ -91,7 +96,11 @@ class Interpolation(Posterior):
 
     def _smoother(self, number: int) -> Smoother:
         if number not in self._smoothers:
-            self._smoothers[number] = Smoother(self.graph, self._stretch(number), self.periods)
+            cells, periods = self._stretch(number), self.periods
+            if number < 0 and len(cells.count) > 1:
+                width = np.quantile(np.diff(cells.x[:, 0]), 0.75)
+                periods = [period for period in periods if period > 4 * width]
+            self._smoothers[number] = Smoother(self.graph, cells, periods)
         return self._smoothers[number]
 
     def gaussians(self, x: Floats) -> Gaussians:
@@ -100,7 +109,10 @@ class Interpolation(Posterior):
         numbers = self._stretch_numbers(x[:, 0])
         for number in np.unique(numbers).tolist():
             rows = (numbers == number).nonzero()[0]
-            found = in_chunks(self._smoother(number).predict, x[rows], _TARGETS_AT_ONCE)
+            if number == _PAST:
+                found = self._among_merged(x[rows, 0])
+            else:
+                found = in_chunks(self._smoother(number).predict, x[rows], _TARGETS_AT_ONCE)
             mean[rows], sd[rows], far[rows] = found
         if self.bump is not None:
             self._add_bump(x[:, 0], mean[:, 0], sd[:, 0], self.bump)
@@ -109,6 +121,31 @@ class Interpolation(Posterior):
         if not self.merged and len(self.cells.count) > 1:
             self._trust_repeats(x[:, 0], mean[:, 0], sd[:, 0])
         return Gaussians(mean, sd, far)
+
+    def _among_merged(self, x: Floats) -> Gaussians:
+        """Between neighbouring merged cells, a straight line between the answers at the two.
+
+        Their means say nothing of anything finer, and a cycle fitted to them would be an alias.
+        """
+        places, count = self.cells.x[: self.merged + 1, 0], self.cells.count
+        gaps = np.diff(places, append=places[-1])
+        left = (places.searchsorted(x) - 1).clip(0, max(len(places) - 2, 0))
+        right = np.minimum(left + 1, len(places) - 1)
+        width = np.median(gaps.take(left[:, None] + np.arange(-2, 3), mode="clip"), 1)
+        inside = (x > places[left] - width) & (x < places[right] + width) & (gaps[left] < 3 * width)
+        inside &= count[left] + count[right] > 3
+        ends = np.where(inside, [places[left], places[right]], x)
+        distinct, index = np.unique(ends.ravel(), return_inverse=True)
+        mean, sd, far = in_chunks(
+            self._smoother(_PAST).predict, distinct[:, None], _TARGETS_AT_ONCE
+        )
+        share = np.where(inside, (x - ends[0]) / np.where(inside, gaps[left] + 1e-300, 1), 0)
+        share, (first, second) = share.clip(0, 1)[:, None], index.reshape(2, -1)
+        return Gaussians(
+            mean[first] + share * (mean[second] - mean[first]),
+            sd[first] + share * (sd[second] - sd[first]),
+            far[first],
+        )
 
     def _add_bump(self, x: Floats, mean: Floats, sd: Floats, index: int) -> None:
         """The lone point may be a fault or a narrow peak, so the band near it spans both."""
@@ -152,7 +189,7 @@ class Interpolation(Posterior):
         sd += share * (bound - sd)
 
     def blurred(self, x: Floats) -> Mask:
-        """Which of x [targets] lie among merged cells that hide detail which the newest ones show."""
+        """Which of x [targets] lie in merged cells that hide detail which the newest show."""
         cells, merged = self.cells, self.merged
         row = nearest(cells.x[:, 0], x)
         among: Mask = (row < merged) & (x >= 2 * cells.x[0, 0] - cells.x[min(1, merged), 0])

@@ -12,6 +12,7 @@ cell is a union of finer ones. So the cells do not depend on the order of arriva
 import math
 import struct
 from bisect import bisect_left
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,8 +47,10 @@ def roundest(low: float, high: float) -> float:
 
 
 def _floored(x: Floats, width: Floats | float) -> Floats:
-    found: Floats = np.floor(x / width) * width
-    return found
+    """The start of each x's cell."""
+    start = np.floor(x / width) * width
+    # The quotient of a tiny negative x underflows to zero.
+    return np.where(start > x, start - width, start)
 
 
 def window_level(window: float) -> int:
@@ -57,7 +60,7 @@ def window_level(window: float) -> int:
 
 def window_end(newest: list[float], window: float) -> float:
     """The last of the STRAYS greatest x before a gap of over a window."""
-    for low, high in zip(newest, newest[1:], strict=False):
+    for low, high in pairwise(newest):
         if high - low > window:
             return low
     return newest[-1]
@@ -66,7 +69,7 @@ def window_end(newest: list[float], window: float) -> float:
 def window_start(end: float, window: float) -> float:
     """Rounded down to a cell's edge, so that a cell is kept or dropped as a whole."""
     width = math.ldexp(1, window_level(window))
-    return math.floor((end - window) / width) * width
+    return (end - window) // width * width
 
 
 class Layout(NamedTuple):
@@ -156,7 +159,7 @@ class Layout(NamedTuple):
         old = old[: old.searchsorted(self.boundary)]
 
         def fits(level: int) -> bool:
-            cells = np.floor(np.ldexp(old, -level))
+            cells = _floored(old, math.ldexp(1, level))
             return bool(np.count_nonzero(cells[1:] != cells[:-1]) < OLD_CELLS)
 
         if len(old) <= OLD_CELLS or (self.level is not None and fits(self.level)):

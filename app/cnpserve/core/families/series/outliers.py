@@ -59,7 +59,9 @@ def _cubic_misses(x: Floats, y: Floats) -> Floats:
     offsets = (x[others] - x[2:-2, None]) / (x[4:] - x[:-4])[:, None]
     between = offsets[:, None] - offsets[:, :, None]
     # Lagrange's weights.
-    ratios = np.divide(offsets[:, None], between, np.ones_like(between), where=np.abs(between) > 1e-9)
+    ratios = np.divide(
+        offsets[:, None], between, np.ones_like(between), where=np.abs(between) > 1e-9
+    )
     weights = ratios.prod(2)
     misses: Floats = ((y[2:-2, None] - y[others]) * weights).sum(1)
     return misses / np.sqrt(1 + (weights * weights).sum(1))

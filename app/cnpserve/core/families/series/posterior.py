@@ -31,13 +31,13 @@ from cnpserve.core.summary import Summary
 if TYPE_CHECKING:
     from cnpserve.core.families.series.family import AgeingSeries
 
-UNSEEN_SPREAD = 2.5
-"""At a phase that was never seen, the sd is this many times that of the recent readings."""
+UNSEEN_SPREAD = 3.5
+"""At a phase that was never seen, the sd is this many times that of the nearby readings."""
 FINE_REACH = 2 * clock.HOUR
 """How far a forecast is trusted if its steps are too short for it to see whole days."""
 _ON_LIMIT = 0.05
 """A quantile within this share of y's usual step of a limit lies on it."""
-_RECENT = 512
+_RECENT, _NEARBY = 512, 40
 
 
 def _targets_warning(code: str, which: Mask, text: str) -> list[Notice]:
@@ -105,9 +105,9 @@ class SeriesPosterior(Posterior):
             ends = part(cells, np.linspace(0, len(x) - 1, forecasting.FEWEST).astype(np.intp))
             if not (closed_form(ends) and closed_form(cells)):
                 self.forecast = self._forecast_at(cells, self.spacing.step, float(x[-1]))
-        if self.forecast and self.timed and clock.DAY / self.spacing.step > clock.LONGEST_DAY:
-            if self.hourly:
-                self.forecast.reach = min(self.forecast.reach, FINE_REACH)
+        sees_days = clock.DAY / self.spacing.step <= clock.LONGEST_DAY
+        if self.forecast and not sees_days and self.hourly:
+            self.forecast.reach = min(self.forecast.reach, FINE_REACH)
 
     @property
     def hourly(self) -> list[Forecast]:
@@ -180,7 +180,11 @@ class SeriesPosterior(Posterior):
         periods = [*self.known_periods, *([clock.DAY, clock.WEEK] if self.timed else [])]
         step = self.spacing.step
         periods = [period for period in periods if step <= period / 4]
-        if not periods or len(whole) < 2 or np.diff(whole).max() < min(periods) * clock.UNSEEN_SHARE:
+        if (
+            not periods
+            or len(whole) < 2
+            or np.diff(whole).max() < min(periods) * clock.UNSEEN_SHARE
+        ):
             return found
         whole, x = clock.local(whole, self.zone), clock.local(x, self.zone)
         for period in periods:
@@ -207,9 +211,10 @@ class SeriesPosterior(Posterior):
             knots[:, ~ahead], far[~ahead] = self._interpolated(at[~ahead])
             warnings += self._coarseness(at, ~ahead)
         if (unseen := self._unseen(at)).any():
-            recent = self.cells.mean[-_RECENT:]
-            knots = blended(knots, knots - knots[MEDIAN] + recent.mean(), unseen / 2)
-            knots = widened(knots, unseen * (UNSEEN_SPREAD * recent.std()) ** 2)
+            rows = self.x.searchsorted(at).clip(0, len(self.x) - _NEARBY // 2)[:, None]
+            nearby = self.cells.mean.take(rows + np.arange(_NEARBY) - _NEARBY // 2, mode="clip")
+            knots = knots + unseen * (nearby.mean(1) - knots[MEDIAN])
+            knots = widened(knots, unseen * (UNSEEN_SPREAD * nearby.std(1)) ** 2)
             text = "lie at a time of day or week that the data never covers. Their spread is wide."
             warnings += _targets_warning("unobserved_phase", unseen > 0, text)
         return Predicted(self._distribution(knots), far, warnings)

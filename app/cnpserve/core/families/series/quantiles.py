@@ -77,7 +77,9 @@ class Tailed(Distribution):
 
     def _slopes(self) -> tuple[Floats, Floats]:
         lower, upper = self.knots[1] - self.knots[0], self.knots[-1] - self.knots[-2]
-        lower, upper = (np.where(gap > 0, gap / _LAST_GAP, self.least_slope) for gap in (lower, upper))
+        lower, upper = (
+            np.where(gap > 0, gap / _LAST_GAP, self.least_slope) for gap in (lower, upper)
+        )
         return lower, upper
 
     def value_at(self, z: Floats) -> Floats:

@@ -86,10 +86,17 @@ class Smoother:
         model, z = self.features.model, (cells.mean - self.features.centre) / self.scale
         found = model.seasons[0].frequency
         # A period that was searched for has had many chances to fit by luck.
-        best, bar = None, max(model.fits[0].evidence + 1, model.fits[1].evidence - math.log(found) - 2)
+        best, bar = (
+            None,
+            max(model.fits[0].evidence + 1, model.fits[1].evidence - math.log(found) - 2),
+        )
         for period in periods:
             frequency = self.extent / period
-            if len(z) < 6 or not 1 < frequency < 1e6 or abs(frequency - found) < _HARMLESS_FREQUENCY:
+            if (
+                len(z) < 6
+                or not 1 < frequency < 1e6
+                or abs(frequency - found) < _HARMLESS_FREQUENCY
+            ):
                 continue
             season = _KnownSeason(self.features, z.clip(-5, 5), period)
             if season.fit.evidence > bar:

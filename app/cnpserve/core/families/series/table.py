@@ -26,9 +26,7 @@ def places(summary: Summary) -> Floats:
     return summary.keys[:, 0].view(np.float64)
 
 
-def packed(
-    x: Floats, sums: Floats, extra: Floats, count: int, frame: dict[str, Any]
-) -> Summary:
+def packed(x: Floats, sums: Floats, extra: Floats, count: int, frame: dict[str, Any]) -> Summary:
     return Summary(x.view(np.int64)[:, None], sums, count, frame, FORMAT, extra.ravel())
 
 
