@@ -84,8 +84,8 @@ def test_few_points_and_coarse_resolution_come_only_when_true():
         ("windowed", 50_000, 1000),
     ]:
         session = Session(window=window)
-        session.observe(x[:count], np.sin(x[:count]))
-        seen[name] = codes(session.predict([count - 1.5]))
+        session.observe(x[:count], np.sin(x[:count] / 5))
+        seen[name] = codes(session.predict([count - 1.5, (count - (window or count)) + 1.5]))
     assert seen == {
         "few": {"few_points"},
         "fine": set(),

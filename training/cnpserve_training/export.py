@@ -23,6 +23,7 @@ from cnpserve.core.state import State
 from cnpserve.errors import CnpError
 from cnpserve_training import weights
 from cnpserve_training.networks.base import Network
+from cnpserve_training.slimming import slimmed
 
 TOLERANCE = 1e-3
 """The largest difference from eager torch, as a share of the range of that output."""
@@ -144,12 +145,7 @@ def _write_graphs(module: nn.Module, dtype: torch.dtype, calls: list[Call], stem
             do_constant_folding=False,
             dynamo=False,
         )
-    graph = onnx.load(path)
-    for node in graph.graph.node:
-        # These can hold paths on the machine that exported them.
-        node.doc_string = ""
-        del node.metadata_props[:]
-    onnx.save(graph, path)
+    onnx.save(slimmed(onnx.load(path)), path)
 
 
 def require_agreement(graph: Graph, calls: list[Call], name: str) -> None:

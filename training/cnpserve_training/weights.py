@@ -4,18 +4,22 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
+from torch import Tensor
 
 from cnpserve.core.catalog import Catalog
 from cnpserve.core.manifest import Manifest
 from cnpserve.errors import InvalidError
 from cnpserve_training.networks.base import Network
 from cnpserve_training.networks.classifiers import ClassifierNetwork, PaperClassifierNetwork
+from cnpserve_training.networks.curve import CurveNetwork
 from cnpserve_training.networks.family import FamilyNetwork
 from cnpserve_training.networks.images import CompletionNetwork, LatentNetwork
 from cnpserve_training.networks.kriging import KrigingNetwork
 from cnpserve_training.networks.pooled import PooledNetwork
+from cnpserve_training.slimming import LEAST_HALVED
 
 FILE = "weights.safetensors"
 _NETWORKS: dict[str, Any] = {
@@ -23,6 +27,7 @@ _NETWORKS: dict[str, Any] = {
     for network in (
         ClassifierNetwork,
         CompletionNetwork,
+        CurveNetwork,
         FamilyNetwork,
         KrigingNetwork,
         LatentNetwork,
@@ -32,10 +37,16 @@ _NETWORKS: dict[str, Any] = {
 }
 
 
+def _stored(weights: Tensor) -> Tensor:
+    """In half precision where that loses nothing."""
+    halved = weights.dtype == torch.float32 and weights.numel() >= LEAST_HALVED
+    if halved and torch.equal(weights.half().float(), weights):
+        weights = weights.half()
+    return weights.contiguous().clone()
+
+
 def _file_bytes(module: Any, metadata: dict[str, str] | None = None) -> bytes:
-    return save(
-        {key: value.contiguous().clone() for key, value in module.state_dict().items()}, metadata
-    )
+    return save({key: _stored(value) for key, value in module.state_dict().items()}, metadata)
 
 
 def described(network: Network, fields: dict[str, Any]) -> Manifest:

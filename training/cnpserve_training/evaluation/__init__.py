@@ -20,7 +20,7 @@ def find_model(reference: str) -> Model:
 
 def evaluate(model: Model, setup: Setup) -> Report:
     recipe = str(model.manifest.training.get("recipe"))
-    if recipe in ("curve", "field"):
+    if recipe in ("curve", "curve-forecaster", "field"):
         return general.evaluate(model, setup)
     if recipe.startswith("gp-"):
         return processes.evaluate(model, setup, recipe)

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from cnpserve_training.recipes import characters, grids, images, paper_curves
+from cnpserve_training.recipes import characters, forecaster, grids, images, paper_curves
 from cnpserve_training.recipes.base import Recipe
 from cnpserve_training.tasks import gp
 
 RECIPES: dict[str, Callable[[Path | None], Recipe]] = {
     "curve": lambda _: grids.Curve(),
+    "curve-forecaster": lambda _: forecaster.Forecasting(),
     "field": lambda _: grids.Field(),
     "gp-grid": lambda _: grids.BenchmarkGrid(),
     "gp-fixed": lambda _: paper_curves.PaperCurves(gp.fixed, "draws from one Gaussian process"),

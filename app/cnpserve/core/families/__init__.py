@@ -6,6 +6,7 @@ from cnpserve.core.families.kriging.series import KrigedSeries
 from cnpserve.core.families.labels import Labels
 from cnpserve.core.families.pixels import LatentPixels, Pixels
 from cnpserve.core.families.pooled import Pooled
+from cnpserve.core.families.series.family import AgeingSeries
 from cnpserve.core.manifest import FORMAT, Card, Description, Manifest
 from cnpserve.errors import InvalidError
 
@@ -16,6 +17,7 @@ FAMILIES: dict[str, type[Family]] = {
     "pooled": Pooled,
     "scattered": KrigedScatter,
     "series": KrigedSeries,
+    "series-2": AgeingSeries,
 }
 
 

@@ -13,6 +13,7 @@ from cnpserve.core.families.kriging.grid import widths
 from cnpserve.core.families.kriging.trivial import Trivial
 from cnpserve.core.families.posterior import Gaussians, Posterior, Predicted, in_chunks
 from cnpserve.core.families.trained_range import TrainedRange
+from cnpserve.core.model import Graph
 from cnpserve.core.replies import notice
 from cnpserve.core.sphere import Projection, wide_extent, wrapped
 from cnpserve.core.summary import Summary
@@ -35,6 +36,28 @@ def _measured_noise(neighbours: Floats, distance: Floats, length: float) -> Floa
     weight = freedom / (1 + (distance / (length + 1e-9)) ** 2)
     found: Floats = np.sqrt((weight * within).sum(1) / (weight.sum(1) + 2))[:, None]
     return found
+
+
+def kriged(decoder: Graph, maker: FeatureMaker, x: Floats, repeats: bool) -> Gaussians:
+    """The network's answer at x [targets, axes]. `repeats` says that some cells hold a scatter."""
+    beyond = np.minimum(maker.beyond(x), 1e6)
+    # Whole groups of four all take the runtime's vector path, which rounds differently from
+    # its scalar one: a target's answer is then the same in any company.
+    padded = np.concatenate([x, x[:1].repeat(-len(x) % 4, 0)]) if len(x) % 4 else x
+    features = maker.features(padded)
+    mean, sd = (out[: len(x)].astype(np.float64) for out in decoder(*features))
+    near = features.neighbours[: len(x)]
+    distance = np.abs(near[..., : x.shape[1]]).max(2)
+    nearest = np.where(near[..., x.shape[1] + 1] > 0, distance, math.inf).min(1)
+    far = (beyond > FAR) | (nearest > max(FAR, 2 * float(features.targets[0, 0])))
+    if repeats:
+        cells = near[..., x.shape[1] : x.shape[1] + 5]
+        sd = np.maximum(sd, _measured_noise(cells, distance, features.targets[0, 0]))
+    if beyond.max() > REACH / 2:
+        # However sure the network is, a far target is no better known than y is overall.
+        sd = np.maximum(sd, (2 * beyond / REACH - 1).clip(0, 1)[:, None])
+        sd *= np.sqrt(np.maximum(beyond / REACH, 1))[:, None]
+    return Gaussians(maker.centre + maker.scale * mean, maker.scale * sd, far)
 
 
 class KrigedPosterior(Posterior):
@@ -74,26 +97,10 @@ class KrigedPosterior(Posterior):
         return super().given(self.trained.inside(x) if self.trained else x, y)
 
     def _predict(self, x: Floats) -> Gaussians:
-        maker, beyond = self.maker, np.minimum(self.maker.beyond(x), 1e6)
-        if isinstance(maker, Trivial):
+        if isinstance(maker := self.maker, Trivial):
+            beyond = np.minimum(maker.beyond(x), 1e6)
             return Gaussians(*maker.predict(x, beyond), beyond > FAR)
-        # Whole groups of four all take the runtime's vector path, which rounds differently from
-        # its scalar one: a target's answer is then the same in any company.
-        padded = np.concatenate([x, x[:1].repeat(-len(x) % 4, 0)]) if len(x) % 4 else x
-        features = maker.features(padded)
-        mean, sd = (out[: len(x)].astype(np.float64) for out in self.model.decoder(*features))
-        near = features.neighbours[: len(x)]
-        distance = np.abs(near[..., : x.shape[1]]).max(2)
-        nearest = np.where(near[..., x.shape[1] + 1] > 0, distance, math.inf).min(1)
-        far = (beyond > FAR) | (nearest > max(FAR, 2 * float(features.targets[0, 0])))
-        if self.repeats:
-            cells = near[..., x.shape[1] : x.shape[1] + 5]
-            sd = np.maximum(sd, _measured_noise(cells, distance, features.targets[0, 0]))
-        if beyond.max() > REACH / 2:
-            # However sure the network is, a far target is no better known than y is overall.
-            sd = np.maximum(sd, (2 * beyond / REACH - 1).clip(0, 1)[:, None])
-            sd *= np.sqrt(np.maximum(beyond / REACH, 1))[:, None]
-        return Gaussians(maker.centre + maker.scale * mean, maker.scale * sd, far)
+        return kriged(self.model.decoder, maker, x, self.repeats)
 
     def sites(self) -> Floats:
         return self.places
