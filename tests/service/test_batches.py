@@ -49,8 +49,34 @@ def test_a_long_batch_on_one_session_is_applied_once(http):
     first = run(http, operations, "long")
     for _ in range(2):
         add(http, f"/v1/sessions/{id}", [0], [0])
-    assert run(http, operations, "long") == first
+    assert run(http, operations[::-1], "long") == first[::-1]
     assert http.get(f"/v1/sessions/{id}").json()["count"] == 1502
+
+
+def test_a_write_is_recognised_wherever_it_stands_in_a_repeat(http):
+    a, b = new_id(http), uuid.uuid4().hex
+    operations = [{"session": id, "context": {"x": [n], "y": [2]}} for n in (1, 2) for id in (b, a)]
+    twice = [operations[1]] * 2
+    assert [r.get("status") for r in run(http, operations, "k")] == [404, None, 404, None]
+    http.put(f"/v1/sessions/{b}")
+    as_floats = {"session": a, "context": {"y": 2.0, "x": 2.0}}
+    for repeat in (operations[::2], operations[::-1], operations[3:], [as_floats]):
+        run(http, repeat, "k")
+    for _ in range(2):
+        run(http, twice, "another")
+    assert [http.get(f"/v1/sessions/{id}").json()["count"] for id in (a, b)] == [4, 2]
+
+
+def test_ticks_that_create_go_on_after_a_patch(http):
+    id, options = uuid.uuid4().hex, {"watch": True, "tags": {"site": "north"}}
+    tick = {"session": id, "create": options, "context": {"x": 1, "y": 1}}
+    assert run(http, [tick])[0]["warnings"] == []
+    http.patch(session := f"/v1/sessions/{id}", json={"timezone": "Asia/Tokyo"}).raise_for_status()
+    assert http.put(session, json=options).status_code == 200
+    http.patch(session, json={"watch": False, "ttl_seconds": 600}).raise_for_status()
+    (found,) = run(http, [tick])
+    assert found["count"] == 2 and found["warnings"][0]["code"] == "options_differ"
+    assert_problem(http.put(session), 409, "session_exists", "ttl_seconds")
 
 
 def test_a_tick_creates_scores_judges_and_predicts_as_a_session_does(http):

@@ -125,6 +125,17 @@ def test_every_write_takes_a_key(client):
         session.observe(x, y, idempotency_key="clé")
 
 
+def test_a_batch_in_parts_can_be_repeated_in_another_order(client, monkeypatch):
+    monkeypatch.setattr("cnpserve.client.plans._OPERATIONS_AT_ONCE", 3)
+    session = client.session()
+    operations = [{"session": session.id, "context": {"x": n, "y": 1}} for n in range(8)]
+    for sent in (operations, operations[::-1], operations[4:]):
+        client.batch(sent, idempotency_key="distinct")
+    for _ in range(2):
+        client.batch([operations[0]] * 7, idempotency_key="alike")
+    assert session.info().count == 15
+
+
 def behind(*replies):
     """A client that gets these replies in turn, and the list of requests that it has sent."""
     sent = []

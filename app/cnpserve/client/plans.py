@@ -19,6 +19,7 @@ from cnpserve.core.manifest import Card
 from cnpserve.errors import CnpError, InvalidError, UnavailableError, error_for
 from cnpserve.plain import plain, plain_list, plain_options
 from cnpserve.results import Prediction, SessionInfo, Written, built
+from cnpserve.sessions.identity import content_id
 
 _OPERATIONS_AT_ONCE = 1000
 _QUANTILES_AT_ONCE = 1_000_000
@@ -124,15 +125,29 @@ def _result(
     return built(Prediction, result, x=operation.get("x"), levels=levels, timezone=timezone)
 
 
+def _writes(operations: list[dict[str, Any]]) -> set[tuple[str, bytes]]:
+    """Each write's session and content."""
+    return {
+        (str(each.get("session")), content_id(*map(each["context"].get, ("x", "y", "noise"))))
+        for each in operations
+        if "context" in each
+    }
+
+
 def batch(
     operations: Iterable[Mapping[str, Any]], key: str | None
 ) -> Plan[list[Written | Prediction | CnpError]]:
     sent = list(map(_operation, operations))
     results: list[Written | Prediction | CnpError] = []
+    earlier: set[tuple[str, bytes]] = set()
     with repeatable(key) as key:
         for part in parts(sent, _OPERATIONS_AT_ONCE):
-            body = {"operations": sent[part]}
-            reply = yield Request("POST", "/v1/batch", body, key=key_of_part(key, part))
+            # Parts share the key, so that a write is recognised in whichever it comes again. Only
+            # one that is meant to add the same points as an earlier part needs a key of its own.
+            writes = _writes(sent[part])
+            part_key = key if earlier.isdisjoint(writes) else key_of_part(key, part)
+            earlier |= writes
+            reply = yield Request("POST", "/v1/batch", {"operations": sent[part]}, key=part_key)
             pairs = zip(sent[part], reply["results"], strict=True)
             results += [_result(operation, result, key) for operation, result in pairs]
     return results

@@ -1,7 +1,7 @@
 """Many sessions' writes, predictions and statuses in one call."""
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
 from pydantic import Field
@@ -17,6 +17,7 @@ from cnpserve.core.state import State
 from cnpserve.errors import CnpError, InvalidError, UnavailableError
 from cnpserve.sessions import costs
 from cnpserve.sessions.changes import Change, Points, operation_id
+from cnpserve.sessions.identity import content_id
 from cnpserve.sessions.limits import SHORTEST_PNG, Allowance, require_few_pixels
 from cnpserve.sessions.scheduler import CALLER
 from cnpserve.sessions.service import Sessions
@@ -29,6 +30,8 @@ _AT_ONCE = 125
 """Sessions worked on together, so that they share trips to the store."""
 _USUAL_FIELDS = {"session", "context", "create", "score", "status"}
 """Any mix of these makes sense, given a context."""
+_RECEIPT_GROUPS = 64
+"""A store looks for a repeat among one group's receipts, so a long batch is spread over many."""
 _PARSE_MS = 0.02
 _LOOK_MS_PER_VALUE = 0.0002
 _PNG_HEADER_MS = 0.1
@@ -114,7 +117,6 @@ class Batch:
     def __init__(self, sessions: Sessions, owner: str, key: str | None) -> None:
         self._sessions, self._loader, self._work = sessions, sessions.loader, sessions.work
         self._owner, self._key = owner, key
-        self._id = operation_id(key) if key else None
         self._allowance = Allowance(sessions.settings)
         self._results: dict[int, Result] = {}
         self._store_down: CnpError | None = None
@@ -151,20 +153,13 @@ class Batch:
             await self._work.run(len(texts) * _PNG_HEADER_MS, require_few_pixels, texts)
 
     async def _run_in_order(self, operations: list[tuple[int, Operation]]) -> None:
-        caller = CALLER.get()
-        for step, (index, operation) in enumerate(operations):
+        caller, seen = CALLER.get(), Counter[bytes]()
+        for index, operation in operations:
             caller.require_present()
             if self._store_down:
                 self._results[index] = self._store_down.problem()
                 continue
-            change = None
-            if operation.context:
-                flags = (operation.score, operation.allow_leap)
-                change = Change("add", None, operation.context, *flags, prefix="context.")
-                if self._id:
-                    # A line break cannot come in a header, so these keys meet no caller's.
-                    change.key = f"{self._key}\n{index}"
-                    change.batch = InBatch(self._id, step, len(operations))
+            change = self._change(operation, seen, len(operations))
             try:
                 self._results[index] = await self._result(operation, change)
             except CnpError as error:
@@ -172,13 +167,37 @@ class Batch:
                 if error.code == UnavailableError.code:
                     self._store_down = error
 
+    def _change(self, operation: Operation, seen: Counter[bytes], steps: int) -> Change | None:
+        """`seen` counts the contents that have come for this session, among `steps` operations."""
+        if not (points := operation.context):
+            return None
+        change = Change("add", None, points, operation.score, operation.allow_leap)
+        change.prefix = "context."
+        if self._key:
+            content = content_id(points.x, points.y, points.noise)
+            seen[content] += 1
+            # A line break cannot come in a header, so these keys meet no caller's.
+            change.key = f"{self._key}\n{content.hex()}\n{seen[content]}"
+            group = operation_id(f"{self._key}\n{content[0] % _RECEIPT_GROUPS}")
+            # A repeat may come in any order, so each write is kept as long as the first.
+            change.batch = InBatch(group, step=0, steps=steps)
+        return change
+
     async def _result(self, operation: Operation, change: Change | None) -> Result:
-        at, result, snapshot = Address(self._owner, operation.session), Result(), None
-        if operation.create:
-            head, _ = await self._sessions.ensure(at, operation.create)
-            result = {"count": head.points, "revision": head.revision, "warnings": []}
-        if not (operation.predicts or operation.status):
-            return dict((await self._sessions.writer.apply(at, change)).reply) if change else result
+        at = Address(self._owner, operation.session)
+        if not operation.create:
+            return await self._steps(at, operation, change)
+        head, warnings = await self._sessions.ensure_for_writing(at, operation.create)
+        result: Result = {"count": head.points, "revision": head.revision, "warnings": []}
+        if change or operation.predicts or operation.status:
+            result = await self._steps(at, operation, change)
+        return result | {"warnings": warnings + result["warnings"]}
+
+    async def _steps(self, at: Address, operation: Operation, change: Change | None) -> Result:
+        """All that follows `create`."""
+        if change and not (operation.predicts or operation.status):
+            return dict((await self._sessions.writer.apply(at, change)).reply)
+        result, snapshot = Result(), None
         # The question is checked first, so that an operation that fails has added nothing.
         cached, x = await self._loader.parsed(at, lambda engine: self._checked(operation, engine))
         if change:

@@ -10,6 +10,7 @@ import orjson
 
 from cnpserve.core.catalog import Catalog
 from cnpserve.core.options import OptionChanges, Options, SessionOptions
+from cnpserve.core.replies import Notice, notice
 from cnpserve.core.summary import EMPTY
 from cnpserve.errors import CnpError, ConflictError
 from cnpserve.sessions.changes import key_reused
@@ -24,8 +25,9 @@ from cnpserve.stores.base import NONCE_BYTES, Address, Head, Store
 Description = dict[str, Any]
 """A session's id, the fields of its `SessionOptions`, and those of a `StateReply`."""
 
-_LABELS = {"tags", "watch"}
-"""These do not change what points mean, so a PUT that leaves them out takes them as they are."""
+_CHANGEABLE = set(OptionChanges.model_fields)
+_KEPT_IF_LEFT_OUT = _CHANGEABLE - {"ttl_seconds"}
+"""So that a program that makes its sessions with PUT goes on working after a PATCH."""
 
 
 def _differing(asked: SessionOptions, held: SessionOptions, names: set[str]) -> str:
@@ -37,10 +39,10 @@ def _differing(asked: SessionOptions, held: SessionOptions, names: set[str]) -> 
 
 
 def _given(options: SessionOptions) -> set[str]:
-    """A copy takes from its source whatever is left out; any other session takes the default."""
+    """The options that an existing session must share with these."""
     if options.source:
         return options.model_fields_set
-    return options.model_fields_set | (SessionOptions.model_fields.keys() - _LABELS)
+    return options.model_fields_set | (SessionOptions.model_fields.keys() - _KEPT_IF_LEFT_OUT)
 
 
 class Sessions:
@@ -63,13 +65,28 @@ class Sessions:
 
     async def ensure(self, at: Address, options: SessionOptions) -> tuple[Head, bool]:
         """The session's head, made if need be, and whether it is new."""
+        return await self._ensure(at, options, _given(options))
+
+    async def ensure_for_writing(
+        self, at: Address, options: SessionOptions
+    ) -> tuple[Head, list[Notice]]:
+        """As `ensure`, but an option that PATCH may have changed draws only a warning."""
+        head, _ = await self._ensure(at, options, _given(options) - _CHANGEABLE)
+        held = self.loader.opened(head.config)[0].options
+        if differing := _differing(options, held, options.model_fields_set & _CHANGEABLE):
+            message = f"The session exists, and its {differing}. It keeps these options."
+            return head, [notice("options_differ", message)]
+        return head, []
+
+    async def _ensure(
+        self, at: Address, options: SessionOptions, compared: set[str]
+    ) -> tuple[Head, bool]:
         incarnation = os.urandom(NONCE_BYTES)
         head = await self.store.head(at) or await self._make(at, options, incarnation)
         held = self.loader.remember(at, head).config.options
-        if differing := _differing(options, held, _given(options)):
+        if differing := _differing(options, held, compared):
             raise ConflictError(
-                f"The session exists, and its {differing}. Send those options, change them with "
-                "PATCH, or delete it first.",
+                f"The session exists, and its {differing}. Send those options, or delete it first.",
                 "session_exists",
             )
         return head, head.incarnation == incarnation
