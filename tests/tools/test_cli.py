@@ -177,10 +177,20 @@ def test_flags_and_answers_speak_of_x_as_the_file_does(run, x, flags, expected):
     assert places(run("predict", series(x), flags)) == expected
 
 
-def test_a_gap_in_a_long_file_keeps_its_fine_detail(run):
-    x = np.setdiff1d(np.arange(40_000), [9000, 9001, 31_000])
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_a_gap_in_a_long_file_keeps_its_fine_detail(run, repeats):
+    x = np.setdiff1d(np.arange(14_000), [3000, 3001, 13_900]).repeat(repeats)
     found = column(run("predict", {"x": x, "y": np.sin(x / 2)}, "--fill-gaps"), "mean")
-    np.testing.assert_allclose(found, np.sin([4500, 4500.5, 15_500]), atol=0.05)
+    np.testing.assert_allclose(found, np.sin([1500, 1500.5, 6950]), atol=0.05)
+
+
+def test_a_forecast_from_a_long_file_is_that_of_a_session_on_the_named_clock(run):
+    times = pandas.date_range("2025-01-01", "2025-04-01", freq="h", tz="Europe/Rome")
+    y = np.sin(times.hour * np.pi / 12) + np.random.default_rng(0).normal(0, 0.05, len(times))
+    session = Session(timezone="Europe/Rome", periods=["12h"])
+    session.observe(times, y)
+    result = run("predict", {"t": times, "y": y}, "--ahead 6h --timezone Europe/Rome --periods 12h")
+    np.testing.assert_allclose(column(result, "mean"), session.predict(ahead="6h").mean, 1e-6)
 
 
 def test_a_stock_that_would_turn_negative_draws_a_note_and_a_floor_stops_it(run):

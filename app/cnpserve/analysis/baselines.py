@@ -37,7 +37,9 @@ def period_of(x: Floats, y: Floats) -> float | None:
     even, step = np.linspace(places[0], places[-1], count, retstep=True)
     series, time = np.interp(even, places, means), np.linspace(-1, 1, count)
     series = series - np.polyval(np.polyfit(time, series, 2), time)
-    power = np.fft.irfft(np.abs(np.fft.rfft(series, 2 * count)) ** 2)[: count // 2 + 1]
+    # Padding to twice the length keeps the ends apart, and a power of two is quickest.
+    padded = 2 ** (2 * count - 1).bit_length()
+    power = np.fft.irfft(np.abs(np.fft.rfft(series, padded)) ** 2)[: count // 2 + 1]
     lags = np.arange(2, len(power) - 1)
     lags = lags[(power[lags] >= power[lags - 1]) & (power[lags] >= power[lags + 1])]
     rise = (power[lags] - power[lags // 2]) / (power[0] + 1e-300)

@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 
 from cnpserve.analysis import baselines
-from cnpserve.analysis.answering import Answerer, Question
+from cnpserve.analysis.answering import Question
+from cnpserve.analysis.stretches import detailed_answers
 from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.engine import Engine
 from cnpserve.errors import InvalidError
@@ -17,7 +18,7 @@ FEWEST_POINTS = 20
 INTERVAL = 0.9
 _FOLDS = 12
 _MOST_TARGETS = 200
-_LONGEST_SERIES = 50_000
+_LONGEST_SERIES = 20_000
 _MOST_SITES = 5000
 """Of more points than these, a check takes the latest of a series, and a sample of any others."""
 _NARROW, _WIDE = 0.8, 0.98
@@ -127,7 +128,9 @@ def check(engine: Engine, points: FilePoints, horizon: float | None) -> list[Tri
     rows: dict[str, list[dict[str, Floats]]] = {}
     for task, seen, hidden in _series_folds(x[:, 0], horizon) if series else _field_folds(x, rng):
         asked = rng.permutation(np.flatnonzero(hidden))[:_MOST_TARGETS]
-        answers = Answerer(engine, x[seen], y[seen, None], None if noise is None else noise[seen])
+        answers = detailed_answers(
+            engine, x[seen], y[seen, None], None if noise is None else noise[seen]
+        )
         # Absolute error is least at the median, which for a skewed answer is not the mean.
         columns, _ = answers.predict(x[asked], Question(INTERVAL, [0.5]))
         found = {

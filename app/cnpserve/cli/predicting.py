@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from cnpserve.analysis.answering import (
-    Answerer,
     Answers,
     Columns,
     LocalAnswers,
@@ -14,6 +13,7 @@ from cnpserve.analysis.answering import (
     RemoteAnswers,
 )
 from cnpserve.analysis.rhythm import require_few
+from cnpserve.analysis.stretches import detailed_answers
 from cnpserve.analysis.targets import Targets
 from cnpserve.cli.loading import Loading
 from cnpserve.cli.options import Modelling
@@ -110,7 +110,7 @@ class Job:
     def _answers(self, points: FilePoints) -> Answers:
         if self._sessions:
             return RemoteAnswers(self._sessions[tuple(points.labels.values())])
-        kind = LocalAnswers if self._places.on_a_grid or self._places.suggest else Answerer
+        kind = LocalAnswers if self._places.on_a_grid or self._places.suggest else detailed_answers
         return kind(self._modelling.engine(points), points.x, points.y, points.noise)
 
     def answer(self, plotted: bool) -> list[Result]:
