@@ -130,6 +130,16 @@ def test_an_unclear_horizon_is_refused(asked, error, words):
         session_at(HOUR * np.arange(20)).predict(**asked)
 
 
+def test_a_jittery_clock_keeps_its_usual_step():
+    x = 1.7e9 + HOUR * np.arange(200) + np.random.default_rng(0).uniform(-200, 200, 200)
+    assert np.diff(session_at(x).predict(ahead=5 * HOUR).x) == pytest.approx([HOUR] * 4)
+
+
+def test_a_step_of_days_keeps_the_time_of_day_over_a_clock_change():
+    session = session_at(["2024-03-30T10:00", "2024-03-30T11:00"], timezone="Europe/Paris")
+    assert session.predict(ahead="1d", step="1d").x == ["2024-03-31T11:00:00+02:00"]
+
+
 def test_one_point_has_no_usual_step():
     with pytest.raises(ConflictError, match="Give `step`"):
         session_at([5]).predict(ahead=3)

@@ -1,7 +1,7 @@
 """The targets that `ahead` stands for: after a curve's last x, at its usual step."""
 
 import calendar
-from datetime import datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 
 import numpy as np
 
@@ -17,15 +17,20 @@ _YEARS_100_TO_9000 = (-5.9e10, 2.2e11)
 
 
 def usual_step(latest: Floats) -> float:
-    """The median gap between the latest x, which are distinct and rising."""
+    """The typical gap between the latest x, which are distinct and rising."""
     if len(latest) < 2:
         raise ConflictError(
             "The session has only one x, so it has no usual step. Give `step`.", "no_usual_step"
         )
-    gaps = np.sort(np.diff(latest))
-    median = gaps[(len(gaps) - 1) // 2]
-    # The mean of the gaps like it evens out a clock's jitter, and the rounding of x.
-    return float(gaps[np.abs(gaps - median) <= 0.02 * median].mean())
+    gaps = np.diff(latest)
+    median = np.sort(gaps)[(len(gaps) - 1) // 2]
+    # In a run of ordinary gaps a clock's jitter cancels, so their mean is far steadier.
+    ordinary = gaps[np.abs(gaps - median) <= 0.45 * median]
+    step, error = float(ordinary.mean()), float(ordinary.std()) * 3 / len(ordinary)
+    if np.mean(np.abs(gaps - median) <= 1e-6 * median) > 0.5:
+        return float(gaps[np.abs(gaps - median) <= 1e-6 * median].mean())
+    minutes = 60.0 * round(step / 60)
+    return minutes if abs(step - minutes) <= min(error, 0.01 * step) else step
 
 
 def _last_day(year: int, month: int) -> int:
@@ -98,11 +103,21 @@ def _calendar_ahead(latest: Floats, step: float, ahead: float, zone: tzinfo) -> 
     return [moment for moment in found if moment.weekday() in observed] or found
 
 
+def _seconds(found: list[datetime]) -> Floats:
+    return np.array([(moment - EPOCH).total_seconds() for moment in found])
+
+
 def targets_ahead(latest: Floats, ahead: float, step: float | None, zone: tzinfo) -> Floats:
     """[targets]. Daily and monthly series keep their time of day and their day of the month."""
     length = step or usual_step(latest)
     if step is None and (found := _calendar_ahead(latest, length, ahead, zone)):
-        return np.array([(moment - EPOCH).total_seconds() for moment in found])
+        return _seconds(found)
     count = _step_count(ahead, length, slack=1e-6 if step else 0.05)
+    if step and step % DAY == 0 and zone is not UTC:
+        last, _ = moments(
+            latest[-1] + np.array([0, ahead + DAY]), zone
+        )  # Refuses a year past 9999.
+        found = [last + timedelta(seconds=step * (index + 1)) for index in range(count)]
+        return _seconds(found)
     steady: Floats = latest[-1] + length * np.arange(1, count + 1)
     return steady
