@@ -13,7 +13,7 @@ PLACES, HEIGHTS = points_for("field", 30)
 CASES = [
     ("curve", {"y_min": 0.5, "y_max": 9.5, "window": "3d"}, {}, {"x": HOURS[-3:], **SPREAD}),
     ("curve", {"transform": "log"}, {}, {"ahead": 9000, "step": "30min", **SPREAD}),
-    ("curve", {"timezone": "Asia/Tokyo"}, {}, {"ahead": "3h", **SPREAD}),
+    ("curve", {"timezone": "Asia/Tokyo", "periods": ["24h"]}, {}, {"ahead": "3h", **SPREAD}),
     ("field", {}, {}, {"x": [[1, 2], [3, 4]], **SPREAD}),
 ]
 FIELDS = ("mean", "variance", "lower", "upper", "quantiles", "above")
