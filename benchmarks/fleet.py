@@ -1,7 +1,7 @@
 """The cost of watching a fleet whose sensors each have a year of hourly readings.
 
     python -m benchmarks.fleet                       # 1,000 sessions, at default settings
-    python -m benchmarks.fleet --sessions 10000 --cache-megabytes 2048 --ticks 4
+    python -m benchmarks.fleet --sessions 10000 --cache-megabytes 2048 --ticks 3
 
 One worker, on Redis with its append-only file, or with --sqlite. CPU time includes the store's.
 Needs wrk and redis-server.
@@ -82,7 +82,6 @@ def _cost(processes: Sequence[Process], work: Callable[[], object]) -> float:
 def measure(service: Service, redis: Redis | None, sessions: int, ticks: int) -> list[list[str]]:
     stores = [redis] if redis else []
     both, fleet = [service, *stores], Fleet(service.http, sessions, ticks + 1)
-    first = _cost(both, fleet.tick) / sessions
     rounds = []
     for _ in range(ticks):
         alone, busy = (drive(service, [Call("/healthz")], 1, n) for n in (1, 16))
@@ -95,7 +94,6 @@ def measure(service: Service, redis: Redis | None, sessions: int, ticks: int) ->
         ["/healthz on 1 connection, ms", f"{1e3 * np.median(health_alone):.3f}"],
         ["Their ratio", f"{np.median(tick / health_alone):.1f}"],
         ["The ratio with /healthz on 16 connections", f"{np.median(tick / health_busy):.1f}"],
-        ["The first point and status, with nothing cached, ms", f"{1e3 * first:.2f}"],
         ["The worker's memory, MB", f"{memory / 1e6:.0f}"],
     ]
     if redis:
@@ -111,7 +109,8 @@ def measure(service: Service, redis: Redis | None, sessions: int, ticks: int) ->
         waited, warm = time.perf_counter() - started, _cost(both, work)
         figures = f"{1e3 * cold:.0f} ({1e3 * waited:.0f} by the clock), then {1e3 * warm:.0f}"
         rows.append([f"Listing {work():,} {name} after a restart, ms", figures])
-    return rows
+    uncached = _cost(both, fleet.tick) / sessions
+    return [*rows, ["A point and a status with nothing cached, ms", f"{1e3 * uncached:.2f}"]]
 
 
 def main() -> None:

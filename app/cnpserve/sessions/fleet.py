@@ -95,9 +95,12 @@ class Fleet:
         state = (await self.loader.snapshot(at)).state
         return await self.work.run(_STATUS_MS, state.status, now)
 
-    async def repair(self, at: Address) -> Member:
-        """Describe a session from its state and, if it is watched, store the record."""
-        log, config, state = await self.loader.snapshot(at, keep=False)
+    async def repair(self, at: Address, keep: bool = True) -> Member:
+        """Describe a session from its state and, if it is watched, store the record.
+
+        `keep` caches the state, for a session that is about to be written to.
+        """
+        log, config, state = await self.loader.snapshot(at, keep)
         record = await self.work.run(_STATUS_MS, Record.of, state, config.options.watch)
         if config.options.watch:
             # A store that is full can still be listed.
@@ -170,7 +173,7 @@ class Fleet:
 
     async def _from_state(self, owner: str, entry: Entry) -> Listed | None:
         try:
-            return await self.repair(Address(owner, entry.id))
+            return await self.repair(Address(owner, entry.id), keep=False)
         except NotFoundError:
             return None
         except ConflictError as error:
