@@ -112,6 +112,61 @@ def test_nights_of_zeros_are_not_stuck_but_days_of_them_are():
     assert after(x, y, 48)[-1].state == "stuck"
 
 
+def test_runs_at_rest_are_judged_apart_from_the_others():
+    rng = np.random.default_rng(0)
+    x, y = SENSORS["counts"](HISTORY + 200, rng)
+    valve = np.where(y > 10, y, 0)
+    valve[HISTORY : HISTORY + 20] = 73
+    assert dict(story(after(x, valve, 20)))["stuck"] > 10
+    assert "stuck" not in dict(story(statuses(x, valve, range(HISTORY + 22, len(x), 3))))
+    spells = rng.geometric(1 / 30, 40)
+    rain = np.concatenate([[*np.zeros(spell), *rng.exponential(2, 4)] for spell in spells])
+    for dry, stuck in ((1.6, False), (4, True)):
+        y = np.append(rain, np.zeros(int(dry * spells.max())))
+        assert (assess(HOUR * np.arange(len(y)), y).assessment.state == "stuck") == stuck
+
+
+def test_a_wrong_gain_is_one_alarm_through_its_days_and_nights():
+    x, y = SENSORS["counts"](HISTORY + 300, np.random.default_rng(1))
+    y += 20
+    y[HISTORY + 20 : HISTORY + 90] *= 10
+    found = after(x, y, 160)[20:]
+    assert story(found) == [("spike", 1), ("shift", 69), ("ok", 70)]
+    assert {each.since for each in found[:70]} == {x[HISTORY + 20]}
+
+
+@pytest.mark.parametrize("model", ["curve", "curve@1"])
+@pytest.mark.parametrize("ahead", [[DAY], [365 * DAY], [2 * DAY, 90 * DAY, 365 * DAY]])
+def test_readings_from_a_clock_that_is_ahead_blind_nothing(model, ahead):
+    x, y = room(400)
+    y[-10:] += 30
+    session = Session(model)
+    session.observe([*x, *(x[-1] + np.array(ahead))], [*y, *np.full(len(ahead), 20)])
+    status = session.status(x[-1])
+    assert (status.state, status.since, status.last["x"]) == ("shift", x[-10], x[-1])
+    assert session.status(x[-1] + 9 * HOUR).state == "silent"
+    if ahead == [365 * DAY]:
+        assert session.status() == status
+
+
+def test_the_first_reading_after_a_long_outage_ends_the_silence():
+    x, y = room(400)
+    x[-1] += 60 * DAY
+    session = Session()
+    session.observe(x, y)
+    assert (session.status(x[-1]).state, session.status(x[-1]).last["x"]) == ("ok", x[-1])
+
+
+def test_a_step_after_fifty_thousand_readings_is_found_and_can_be_deleted():
+    x, y = room(50_000)
+    y[-5:] += 8
+    session = Session()
+    session.observe(x, y)
+    assert (session.status().state, session.status().since) == ("shift", x[-5])
+    assert session.status().score == assess(x, y).assessment.score
+    assert session.delete_context(x[-5], None).deleted == 5 and session.status().state == "ok"
+
+
 def test_a_constant_stream_is_ok_until_it_changes():
     x, y = np.arange(300.0), np.full(300, 7.0)
     assert assess(x, y).assessment.state == "ok"

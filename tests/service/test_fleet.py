@@ -108,6 +108,14 @@ def test_sessions_are_listed_by_tag_and_state_and_fall_silent_without_a_write(ht
     assert len(listed(http, name, tag=tags)) == 7 and not listed(http, name, tag=[*tags, "id:é"])
 
 
+def test_a_reading_dated_next_year_hides_no_alarm_from_the_listing(http):
+    name = make_fleet(http)
+    for state in ("shift", "silent"):
+        path = f"/v1/sessions/{name}.{state}"
+        add(http, path, [time.time() + 365 * DAY], [20]).raise_for_status()
+        assert listed(http, name, state=state)[state]["status"]["last"]["x"] < time.time()
+
+
 def test_every_kind_of_change_reaches_the_listing(http):
     name = make_fleet(http)
     path, spike = f"/v1/sessions/{name}", readings("spike")

@@ -47,3 +47,11 @@ def test_a_scan_that_could_mislead_says_so(table, tmp_path):
     assert result.stdout == "from,to,state,score\n" and "too few" in result.stderr
     with pytest.raises(InvalidError, match="--window"):
         scan(table, "--by", "sensor", "--window", "3d")
+
+
+def test_a_wrong_clock_silences_nobody_and_a_wild_value_is_an_alarm_not_advice(table):
+    with table.open("a") as file:
+        file.write("2024-12-01 00:00:00,well,20\n2024-01-05 00:30:00,well,-9999\n")
+    result = scan(table, "--by", "sensor")
+    rows = pandas.read_csv(io.StringIO(result.stdout))
+    assert sorted(rows["state"]) == ["shift", "silent", "spike"] and rows["to"].max() < "2024-02"

@@ -38,6 +38,7 @@ def scan(
 ) -> None:
     """Replay a file as if its rows came one by one, and list the alarms that they would raise."""
     from cnpserve.core.status.assessment import FEWEST_READINGS
+    from cnpserve.core.status.replaying import believed_end
 
     require_writable(file, output, TABLES)
     require_writable(file, plot, PICTURES)
@@ -51,7 +52,7 @@ def scan(
     if len(reading.x_names) > 1:
         raise InvalidError("A scan needs a series, with one --x.")
     series, remarks, scanned = reading.series(), Remarks(), Scanned()
-    until = max(float(points.x.max()) for points in series)
+    until = max(believed_end(points.x[:, 0]) for points in series)
     for points in tracked(series, "scanning"):
         scanned.append((points, _alarms(points, modelling, until)))
         distinct = len(set(points.x[:, 0].tolist()))

@@ -49,9 +49,17 @@ class Assessment:
     """The last reading had all been well, and the ends of a 90% interval for it."""
     overdue: float | None = None
     """The x after which the stream is silent."""
+    without_leap: "Assessment | None" = None
+    """The status without the last few readings, if those came after a silence."""
+    plausible_from: float = 0.0
+    """At an earlier `now` those readings lie in the future, so their clock must be wrong."""
+    doubted: bool = False
+    """Whether they are so far ahead that they are left out even with no `now` to go by."""
 
     def at(self, now: float | None) -> "Assessment":
         """The status at `now`, if no reading has come by then. None is the last reading's x."""
+        if self.without_leap and (self.doubted if now is None else now < self.plausible_from):
+            return self.without_leap.at(now)
         if now is None or self.overdue is None or self.last is None or now <= self.overdue:
             return self
         lateness = (now - self.last[0]) / (self.overdue - self.last[0])
@@ -62,7 +70,8 @@ class Assessment:
         if self.last is None:
             return self
         y, *expected = back(np.array([self.last[1], *(self.expected or ())])).tolist()
-        return replace(self, last=(self.last[0], y), expected=tuple(expected) or None)
+        found = replace(self, last=(self.last[0], y), expected=tuple(expected) or None)
+        return replace(found, without_leap=self.without_leap and self.without_leap.mapped(back))
 
 
 class Assessed(NamedTuple):
@@ -78,6 +87,15 @@ def assess(
     if not len(x):
         return Assessed(Assessment(), None)
     x, y = np.ascontiguousarray(x, float), np.ascontiguousarray(y, float)
+    if not (leap := pauses.last_leap(x)):
+        return _within_floats(x, y, calendar, earlier)
+    without, baseline = _within_floats(x[: leap.first], y[: leap.first], calendar, earlier)
+    found = _within_floats(x, y, calendar, baseline).assessment
+    found = replace(found, plausible_from=leap.plausible_from, doubted=leap.doubted)
+    return Assessed(replace(found, without_leap=without), baseline)
+
+
+def _within_floats(x: Floats, y: Floats, calendar: Calendar, earlier: Baseline | None) -> Assessed:
     try:
         with np.errstate(over="raise", divide="raise", invalid="raise"):
             return _assessed(x, y, calendar, earlier)

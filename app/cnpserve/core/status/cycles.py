@@ -25,6 +25,7 @@ _LEAST_CORRELATION = 0.3
 """Of a stream's changes with those one period earlier, for that period to be tried."""
 _LEAST_WEIGHT = 0.25
 """A shape with a lower regression weight is mostly noise, and is left out."""
+_LONG_FAULT = 24
 _PUNCTUALITY = 600.0
 """Seconds by which a daily or weekly event may be early or late."""
 _ALIKE = 0.25
@@ -169,9 +170,22 @@ class Cycles:
     """The known periods that the history is too short to hold."""
 
 
+def _mended(x: Floats, y: Floats) -> Floats:
+    """With each long stretch of grossly wrong y [n] replaced by that of a week before."""
+    low, high = quantile(y, 0.1), quantile(y, 0.9)
+    gross = np.abs(y - (low + high) / 2) > 1.5 * (high - low)
+    if np.count_nonzero(gross) < _LONG_FAULT or low == high:
+        return y
+    stretch = np.ones(_LONG_FAULT)
+    starts = np.convolve(gross, stretch, "valid") == _LONG_FAULT
+    wrong = (np.convolve(starts, stretch) > 0) & (x - WEEK >= x[0])
+    return np.where(wrong, np.interp(x - WEEK, x, y), y)
+
+
 def find_cycles(x: Floats, y: Floats, step: float, calendar: Calendar) -> Cycles:
     """Take each cycle out of the readings x, y [n] in turn, shortest first."""
     x = on_clock(x, calendar.zone)
+    y = _mended(x, y)
     periods, own = {DAY, WEEK, *calendar.periods}, own_period(x, y, step)
     # Whole days are left to the day and the week.
     if own and (own < DAY / 2 or abs(own - DAY * round(own / DAY)) > step / 2 or step >= DAY):

@@ -53,8 +53,6 @@ class Judge:
             self.residuals, self.gaps
         )
         self.sudden, self.lasting = np.zeros((2, len(x)))
-        self.ended: list[tuple[int, int]] = []
-        """The start and the end of each long fault that has been taken out."""
         self.level_before_jump: float | None = None
         """The residual that a jump left, if the jump is still an alarm at the last reading."""
         self._predict(0)
@@ -112,7 +110,8 @@ class Judge:
             self.lasting[onset - 1] = max(self.lasting[onset - 1], _JUST_OVER)
             self._predict(onset)
             return onset + 1
-        length, abrupt = _duration((residuals[onset:] - before) / size)
+        near = self._nearness(abs(size) / evidence, len(residuals) - onset)
+        length, abrupt = _duration((residuals[onset:] - before) / size, near / abs(size))
         end = onset + length
         held = self.lasting[onset + 1 : min(end, onset + HOLD)]
         np.maximum(held, self._fading(evidence, abs(size), len(held)), out=held)
@@ -124,14 +123,30 @@ class Judge:
             residuals[onset:end] = before
             self._predict(onset + 1)
         else:
-            # The jump back may differ from the jump out by as much as the level may have wandered.
-            slack = abs(size) / evidence * math.sqrt(length)
-            size_back = min(max(-self.innovations[end], size - slack), size + slack)
-            residuals[onset:end] -= np.linspace(size, size_back, length)
-            self._predict(onset + 1)
-            self.ended.append((onset, end))
-            return end
+            return self._bridge(onset, end, before, near[length])
         return onset + 1
+
+    def _nearness(self, limit: float, count: int) -> Floats:
+        """How near to the old level each of `count` readings from a jump on must be, to be back.
+
+        It is a little over the `limit` of a jump, and whatever the level may have wandered since.
+        """
+        wander = min(limit, self.baseline.move_limits[0, 0] / math.sqrt(SPANS[0].lag))
+        found: Floats = 1.5 * limit + wander * np.sqrt(np.arange(count))
+        return found
+
+    def _bridge(self, onset: int, end: int, before: float, near: float) -> int:
+        """Put a line in the place of a long fault. Returns where to look for the next jump."""
+        residuals, width = self.residuals, SPANS[0].width
+        level = np.median(residuals[max(onset - width, 0) : onset])
+        change = np.clip(residuals[end : end + width] - level, -near, near).sum() / width
+        residuals[onset:end] = np.linspace(level, level + change, end - onset)
+        self._predict(onset + 1)
+        # The line predicts the next few readings badly, so they need only stay near.
+        away = np.abs(residuals[end : end + _ECHO] - before) > near
+        resume = end + (int(away.argmax()) if away.any() else len(away))
+        self.sudden[onset + 1 : resume] = np.minimum(self.sudden[onset + 1 : resume], _RELEASE)
+        return resume
 
     def _fading(self, evidence: float, size: float, count: int) -> Floats:
         """The evidence of a jump at each of the `count` readings after it.
@@ -154,25 +169,19 @@ class Judge:
     def _is_return(self, onset: int, before: float) -> bool:
         """Whether the jump at `onset` ends a fault whose start was no jump, or is long past."""
         level, after = self.baseline.level, self.residuals[onset]
-        if abs(before - level.centre) > max(level.reach, 2 * abs(after - level.centre)):
+        was, now = abs(before - level.centre), abs(after - level.centre)
+        if was > max(level.reach, 2 * now) and now < level.reach:
             return True
+        if self.lasting[onset] > 1:
+            return False
         moves = level.moves(self.residuals[:onset])[0][:, -1]
         against = -np.sign(after - before) * moves / self.move_limits[:, onset - 1]
         return bool(against.max() > _RELEASE)
 
-    def _bridged(self) -> Floats:
-        """The residuals, with a line in the place of each long fault, whose size is inexact."""
-        found, width = self.residuals.copy(), SPANS[0].width
-        for start, end in self.ended:
-            before = np.median(found[max(start - width, 0) : start])
-            change = (found[end : end + width] - before).sum() / width
-            found[start:end] = np.linspace(before, before + change, end - start)
-        return found
-
     def _moves(self) -> tuple[Floats, float]:
         """The evidence [n] that the level has moved, and by how much it has at the last reading."""
         limits, known = self.move_limits, self.baseline.range
-        moves, latest = self.baseline.level.moves(self._bridged())
+        moves, latest = self.baseline.level.moves(self.residuals)
         # A mean lags, so the latest readings must themselves be at least half as far out.
         by_span = np.minimum(np.abs(moves), 2 * np.sign(moves) * latest) / limits
         evidence = np.maximum(by_span.max(0), 0)
@@ -205,19 +214,20 @@ def _extremes(values: Floats, known: Range) -> tuple[Floats, Floats]:
     )
 
 
-def _duration(shares: Floats) -> tuple[int, bool]:
+def _duration(shares: Floats, near: Floats) -> tuple[int, bool]:
     """How many readings a jump lasted, and whether it ended with a jump back.
 
-    `shares` [n] is how far out each reading is, from the jump on, as a share of the jump.
+    `shares` [n] is how far out each reading is, from the jump on, as a share of the jump. A
+    reading is back if it is under half, and within `near` [n]: a gain of ten is not over by night.
     """
     if len(shares) == 1:
         return 1, False
     # Looking two readings ahead keeps one noisy reading from ending it.
     padded = np.append(shares, [shares[-1]] * 2)
     ahead = median_of_three(padded[:-2], padded[1:-1], padded[2:])
-    back = (shares < 0.5) & (ahead < 0.5)
+    back = (shares < 0.5) & (ahead < 0.5) & (np.abs(shares) < near)
     abrupt = back & (lagged(shares, 1) - shares > 0.5)
-    abrupt[1] = shares[1] < 0.5
+    abrupt[1] = shares[1] < 0.5 and abs(shares[1]) < near[1]
     faded = back & (moving_mean(np.append(np.ones(3), shares), 4)[3:] < _FADED)
     if not len(ends := (abrupt | faded).nonzero()[0]):
         return len(shares), False

@@ -17,10 +17,15 @@ _RUN_MARGIN = 1.25
 _RUN_SLACK = 4
 """A run is stuck once it is _RUN_MARGIN times the longest, and this many readings more."""
 _MANY_RUNS = 50
+_RESTING_SHARE = 0.1
 _FEWEST_GAPS = 4
 _MISSED_STEPS = 5
 _RARE_GAPS = 2.5
 """A reading is overdue after _MISSED_STEPS usual gaps, or this many of the longest in a hundred."""
+_MOST_EARLY = 16
+_ABSURD_PATIENCES = 50
+_RESUMED = 3
+"""Fewer readings than this, after a gap that long, are likelier a wrong clock than an outage."""
 
 
 def _runs(y: Floats) -> tuple[Ints, Ints]:
@@ -35,22 +40,37 @@ def _third_longest(lengths: Ints) -> int:
     return max(len(at_least) - 1 - int(at_least.searchsorted(3)), 0)
 
 
+def _at_rest(values: Floats, lengths: Ints) -> Mask:
+    """Which runs are at a floor or a ceiling where the stream spends much of its time."""
+    found = np.zeros(len(values), bool)
+    for end in (values.min(), values.max()):
+        there = values == end
+        if lengths.sum(where=there) > _RESTING_SHARE * lengths.sum():
+            found |= there
+    return found
+
+
 def _evidence(y: Floats, start: int, length: int) -> float:
     """The length of a run in y [n], over the longest that would be no fault.
 
-    Up to two earlier runs that far outlast all the rest were faults themselves, and set no limit,
-    unless they were of this same value: a stream may well rest at zero, and at nothing else.
+    Runs at rest, such as a closed valve's or a dry rain gauge's, are judged apart from the others.
     """
     if length <= _RUN_SLACK or start < _FEWEST_BEFORE_RUN:
         return 0.0
     before = y[max(start - _RUNS_WITHIN, 0) : start]
     starts, lengths = _runs(before)
-    longest = lengths.max()
-    if len(lengths) >= _MANY_RUNS:
-        at_value = lengths.max(where=before[starts] == y[start], initial=0)
-        longest = max(min(longest, 1.5 * _third_longest(lengths)), at_value)
+    resting, same = _at_rest(before[starts], lengths), before[starts] == y[start]
+    longest, margin = float(lengths.max()), _RUN_MARGIN
+    if (resting & same).any():
+        # Nights are all much alike, but the next dry spell may well be twice the longest.
+        longest = float(lengths[same].max())
+        margin += min(3 * (1 - _third_longest(lengths[same]) / longest), _RUN_MARGIN)
+    elif len(others := lengths[~resting]) >= _MANY_RUNS:
+        # Up to two runs that far outlast the rest were faults, unless they were of this value.
+        longest = min(others.max(), 1.5 * _third_longest(others))
+        longest = max(longest, lengths.max(where=same, initial=0))
     # Few runs say little about how long the next may be.
-    return float(length / (_RUN_MARGIN * longest * (1 + 20 / len(lengths)) + _RUN_SLACK))
+    return float(length / (margin * longest * (1 + 20 / len(lengths)) + _RUN_SLACK))
 
 
 class Run(NamedTuple):
@@ -76,8 +96,9 @@ def stuck_earlier(y: Floats) -> Mask | None:
     starts, lengths = (each[:-1] for each in _runs(y))
     if not len(lengths):
         return None
-    # Only the two longest can outlast the rest, and most often not even they do.
-    rest = _third_longest(lengths)
+    # Only the two longest of their kind can outlast the rest, and most often not even they do.
+    resting = _at_rest(y[starts], lengths)
+    rest = np.where(resting, _third_longest(lengths[resting]), _third_longest(lengths[~resting]))
     stuck = np.zeros(len(y), bool)
     for run in (lengths > _RUN_MARGIN * rest + _RUN_SLACK).nonzero()[0]:
         start, length = int(starts[run]), int(lengths[run])
@@ -126,3 +147,29 @@ def _rest_of_pause(x: Floats, moment: float) -> float:
         return 0.0
     before, resumed, after = x[following - 1 : following + 2].tolist()
     return float(resumed - moment) if resumed - before > _MISSED_STEPS * (after - resumed) else 0.0
+
+
+class Leap(NamedTuple):
+    """The last few readings came after a silence, or else their clock is ahead."""
+
+    first: int
+    """The index of the first of them."""
+    plausible_from: float
+    """At any earlier moment they lie in the future."""
+    doubted: bool
+    """Whether to leave them out when it is not known what time it is."""
+
+
+def last_leap(x: Floats) -> Leap | None:
+    """The earliest among the last few of x [n], if there is one."""
+    latest = x[-3 * _MOST_EARLY :]
+    if len(gaps := latest[1:] - latest[:-1]) <= _FEWEST_GAPS:
+        return None
+    least, gaps = _MISSED_STEPS * quantile(gaps, 0.5), gaps[-_MOST_EARLY:]
+    for first in ((gaps > least).nonzero()[0] + len(x) - len(gaps)).tolist():
+        wait = patience(x[max(first - _RUNS_WITHIN, 0) : first])
+        if wait and x[first] > overdue(x[:first], wait):
+            absurd = x[first] - x[first - 1] > _ABSURD_PATIENCES * wait
+            resumed = len(x) - first >= _RESUMED and np.diff(x[first:]).max() <= wait
+            return Leap(first, float(x[first]) - wait, bool(absurd and not resumed))
+    return None

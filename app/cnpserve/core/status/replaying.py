@@ -17,6 +17,7 @@ from cnpserve.core.status.assessment import (
 )
 from cnpserve.core.status.baseline import Baseline, history_end
 from cnpserve.core.status.cycles import Calendar
+from cnpserve.core.status.pauses import last_leap
 
 _SEVERITY = {state: rank for rank, state in enumerate(ALARMS)}
 
@@ -62,9 +63,16 @@ def _eventful(x: Floats, y: Floats, calendar: Calendar) -> Iterator[tuple[int, A
         yield stop - 1, last
 
 
+def believed_end(x: Floats) -> float:
+    """The greatest of x [n], leaving out any that a wrong clock must have made."""
+    leap = last_leap(x := np.unique(x))
+    return float(x[leap.first - 1 if leap and leap.doubted else -1])
+
+
 def alarms(x: Floats, y: Floats, calendar: Calendar, until: float) -> list[Alarm]:
     """Those of the readings x, y [n], where x rises strictly, in a record that ends at `until`."""
     found: list[Alarm] = []
+    x, y = x[x <= until], y[x <= until]
     for index, status in _eventful(x, y, calendar):
         here = float(x[index])
         if status.state in ALARMS and status.since is not None:

@@ -33,7 +33,8 @@ def assess_summary(engine: Engine, summary: Summary, earlier: Baseline | None) -
     engine.require("status")
     if not len(summary.keys):
         return Assessed(Assessment(), None)
-    cells = engine.family.usable_cells(summary)
+    # Strays too: only `now` can tell a wrong clock from the first reading after an outage.
+    cells = engine.family.curve_cells(summary)
     x, y = cells.x, cells.y
     if (window := engine.options.window) and x[-1] - x[0] > window * (1 - _WINDOW_STEP):
         # A history whose start moved with every reading would have to be learned again each time.
