@@ -163,7 +163,7 @@ class Stretch:
 
     x: list[Any]
     y: Array
-    count: list[int]
+    count: NDArray[np.int64]
     timezone: str | None = field(default=None, repr=False)
 
     def to_frame(self) -> "DataFrame":
@@ -213,6 +213,8 @@ def built(kind: type[Result], reply: Mapping[str, Any], **sent: Any) -> Result:
     found = {name: value for name, value in {**sent, **reply}.items() if name in known}
     for name in found.keys() & _ARRAYS:
         found[name] = np.asarray(found[name], np.float64)
+    if isinstance(found.get("count"), list):
+        found["count"] = np.asarray(found["count"], np.int64)
     if "warnings" in found:
         found["warnings"] = [Notice(each["code"], each["message"]) for each in found["warnings"]]
     if isinstance(found.get("status"), dict):

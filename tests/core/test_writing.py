@@ -103,7 +103,7 @@ def test_a_correction_is_a_delete_and_a_write(model):
     session, clean = wave(model), wave(model)
     session.observe([100, 101], [50, 60])
     held = session.context(100, 102)
-    assert (held.x, held.count) == ([100, 101, 102], [2, 2, 1])
+    assert (held.x, held.count.tolist()) == ([100, 101, 102], [2, 2, 1])
     assert session.delete_context(100, 101).deleted == 4
     session.observe([100, 101], np.sin([20, 20.2]))
     assert_same_answers(clean.predict([100.5, 300]), session.predict([100.5, 300]))

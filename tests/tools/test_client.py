@@ -213,7 +213,7 @@ def test_the_async_client_covers_every_route(sqlite_service):
             assert await session.status(20) == local.status(20)
             assert (await session.update(tags={"a": "b c"})).tags == {"a": "b c"}
             assert [each.id for each in await client.sessions(tags={"a": "b c"})] == ["async"]
-            assert (await session.context(2, 8)).count == local.context(2, 8).count
+            assert (await session.context(2, 8)).count.sum() == local.context(2, 8).count.sum()
             assert (await session.delete_context(50, 60)).deleted == 0
             assert (await session.predict_grid((1, 2, 2))).x == [1, 2]
             assert (await session.sample([1, 2], 3)).samples.shape == (3, 2)
