@@ -19,6 +19,7 @@ from cnpserve.core.replies import (
 )
 from cnpserve.core.state import State
 from cnpserve.core.suggesting import Goal
+from cnpserve.core.summary import sorted_runs
 from cnpserve.errors import InvalidError
 
 MOST_QUANTILES = 100
@@ -117,7 +118,8 @@ class SuggestionsRequest(Strict):
             x = engine.transforms.placed(made)
         else:
             x = engine.targets(self.candidates, "candidates")
-        usable = np.sort(np.unique(x, axis=0, return_index=True)[1])
+        order, starts = sorted_runs(x)
+        usable = np.sort(order[starts])
         if box is not None and self.candidates is not None:
             past_low = x[usable] - box[:, 0]
             if engine.transforms.lonlat:

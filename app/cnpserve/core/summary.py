@@ -90,7 +90,7 @@ class Summary:
 EMPTY = Summary(np.zeros((0, 0), np.int64), np.zeros((0, 0)), 0)
 
 
-def sorted_runs(keys: Ints) -> tuple[Ints, Ints]:
+def sorted_runs(keys: Ints | Floats) -> tuple[Ints, Ints]:
     """The order that sorts keys [rows, axes], and where each run of equal keys starts in it."""
     order = keys[:, 0].argsort(kind="stable") if keys.shape[1] == 1 else np.lexsort(keys.T[::-1])
     ordered = keys.take(order, 0)
