@@ -55,3 +55,4 @@ def test_a_wrong_clock_silences_nobody_and_a_wild_value_is_an_alarm_not_advice(t
     result = scan(table, "--by", "sensor")
     rows = pandas.read_csv(io.StringIO(result.stdout))
     assert sorted(rows["state"]) == ["shift", "silent", "spike"] and rows["to"].max() < "2024-02"
+    assert "--missing" not in result.stderr

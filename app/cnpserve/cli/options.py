@@ -73,9 +73,17 @@ class Columns:
         )
 
     def reading(
-        self, file: str, axes: int = 1, by: list[str] | None = None, noise: str | None = None
+        self,
+        file: str,
+        axes: int = 1,
+        by: list[str] | None = None,
+        noise: str | None = None,
+        unsaid: tuple[str, ...] = (),
     ) -> "Reading":
-        """Read the file, and say what was read. `axes` is how many --x to take if none is named."""
+        """Read the file, and say what was read. `axes` is how many --x to take if none is named.
+
+        `unsaid` are the codes of warnings that the command has no use for.
+        """
         from cnpserve.parsing.points import read
         from cnpserve.parsing.sheets import opened
 
@@ -84,7 +92,7 @@ class Columns:
         reading = read(
             opened(file), Selection(x, y, axes, groups, where, noise, self.pool), dialect
         )
-        _report(reading)
+        _report(reading, unsaid)
         return reading
 
     def read(self, file: str, axes: int = 1, id: str | None = None) -> "FilePoints":
@@ -94,7 +102,7 @@ class Columns:
         return with_ids(self.reading(file, axes, [id] if id else None))
 
 
-def _report(reading: "Reading") -> None:
+def _report(reading: "Reading", unsaid: tuple[str, ...]) -> None:
     measured = ~np.isnan(reading.y).all(1)
     inputs = [
         f"{name!r} from {' to '.join(clock.written(np.array([x.min(), x.max()])))}"
@@ -111,7 +119,8 @@ def _report(reading: "Reading") -> None:
     for note in reading.notes:
         say(note)
     for warning in reading.warnings:
-        say(f"warning: {warning.message}")
+        if warning.code not in unsaid:
+            say(f"warning: {warning.message}")
 
 
 @dataclass(frozen=True)

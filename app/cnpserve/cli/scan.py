@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from cnpserve.parsing.points import FilePoints
 
 Scanned = list[tuple["FilePoints", list["Alarm"]]]
+_FAULTS = ("likely_marker", "wild_values")
+"""The reader's advice to leave such values out would hide what a scan is meant to find."""
 
 
 @with_flag_groups
@@ -48,7 +50,7 @@ def scan(
         raise InvalidError(
             "A scan judges each reading by all that came before. Leave --window out."
         )
-    reading = columns.reading(file, by=by)
+    reading = columns.reading(file, by=by, unsaid=_FAULTS)
     if len(reading.x_names) > 1:
         raise InvalidError("A scan needs a series, with one --x.")
     series, remarks, scanned = reading.series(), Remarks(), Scanned()

@@ -197,7 +197,9 @@ def _value_doubts(reading: Reading) -> list[Doubt]:
         found += doubts.about_x(reading.x_names[0], reading.x[:, 0])
     many = _group_codes(reading.by, len(reading.x)).max() >= _MOST_DOUBTED_SERIES
     for points in (replace(reading, by={}) if many else reading).series():
-        found += doubts.about_y(points.y_names[0], points.x, points.y[:, 0], points.lines)
+        group = ", ".join(f"{name}={points.labels[name]}" for name in ({} if many else reading.by))
+        for doubt in doubts.about_y(points.y_names[0], points.x, points.y[:, 0], points.lines):
+            found.append(replace(doubt, message=f"{doubt.message} ({group})") if group else doubt)
     return list({doubt.message: doubt for doubt in found}.values())[:_MOST_DOUBTS]
 
 
