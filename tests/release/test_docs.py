@@ -53,7 +53,7 @@ def test_the_readme_forecasts_co2(follow, tmp_path):
     ]
     with Service(tmp_path) as service:
         printed = follow([step for step in steps if "curl" in step[1]], service.url)
-        found = json.loads(printed[printed.rindex('{"mean"') :])
+        found = json.loads(printed[printed.rindex('{"count"') :])
         follow([step for step in steps if "curl" not in step[1]], service.url)
     # The record ends at 371.5 in December 2001; its last May peak was about 374.
     assert (

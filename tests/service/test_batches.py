@@ -49,19 +49,20 @@ def test_a_long_batch_on_one_session_is_applied_once(http):
     first = run(http, operations, "long")
     for _ in range(2):
         add(http, f"/v1/sessions/{id}", [0], [0])
-    assert run(http, operations[::-1], "long") == first[::-1]
+    assert run(http, operations, "long") == first
     assert http.get(f"/v1/sessions/{id}").json()["count"] == 1502
 
 
-def test_a_write_is_recognised_wherever_it_stands_in_a_repeat(http):
+def test_a_repeat_may_leave_sessions_out_and_other_points_under_its_key_are_refused(http):
     a, b = new_id(http), uuid.uuid4().hex
     operations = [{"session": id, "context": {"x": [n], "y": [2]}} for n in (1, 2) for id in (b, a)]
     twice = [operations[1]] * 2
     assert [r.get("status") for r in run(http, operations, "k")] == [404, None, 404, None]
     http.put(f"/v1/sessions/{b}")
-    as_floats = {"session": a, "context": {"y": 2.0, "x": 2.0}}
-    for repeat in (operations[::2], operations[::-1], operations[3:], [as_floats]):
-        run(http, repeat, "k")
+    assert [r["count"] for r in run(http, operations[::2], "k")] == [1, 2]
+    assert [r["count"] for r in run(http, operations[1::2] + operations[::2], "k")] == [1, 2, 1, 2]
+    for unlike in (operations[::-1], operations[3:]):
+        assert {r["code"] for r in run(http, unlike, "k")} == {"idempotency_key_reused"}
     for _ in range(2):
         run(http, twice, "another")
     assert [http.get(f"/v1/sessions/{id}").json()["count"] for id in (a, b)] == [4, 2]

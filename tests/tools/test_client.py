@@ -127,13 +127,14 @@ def test_every_write_takes_a_key(client):
 
 def test_a_batch_in_parts_can_be_repeated_in_another_order(client, monkeypatch):
     monkeypatch.setattr("cnpserve.client.plans._OPERATIONS_AT_ONCE", 3)
-    session = client.session()
-    operations = [{"session": session.id, "context": {"x": n, "y": 1}} for n in range(8)]
+    session, *_ = sessions = [client.session() for _ in range(8)]
+    operations = [{"session": each.id, "context": {"x": 1, "y": 1}} for each in sessions]
     for sent in (operations, operations[::-1], operations[4:]):
         client.batch(sent, idempotency_key="distinct")
     for _ in range(2):
         client.batch([operations[0]] * 7, idempotency_key="alike")
-    assert session.info().count == 15
+    assert [each.info().count for each in sessions] == [8, 1, 1, 1, 1, 1, 1, 1]
+    assert session.info().revision == 8
 
 
 def behind(*replies):

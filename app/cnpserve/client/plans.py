@@ -19,7 +19,6 @@ from cnpserve.core.manifest import Card
 from cnpserve.errors import CnpError, InvalidError, UnavailableError, error_for
 from cnpserve.plain import plain, plain_list, plain_options
 from cnpserve.results import Prediction, SessionInfo, Written, built
-from cnpserve.sessions.identity import content_id
 
 _OPERATIONS_AT_ONCE = 1000
 _QUANTILES_AT_ONCE = 1_000_000
@@ -125,26 +124,17 @@ def _result(
     return built(Prediction, result, x=operation.get("x"), levels=levels, timezone=timezone)
 
 
-def _writes(operations: list[dict[str, Any]]) -> set[tuple[str, bytes]]:
-    """Each write's session and content."""
-    return {
-        (str(each.get("session")), content_id(*map(each["context"].get, ("x", "y", "noise"))))
-        for each in operations
-        if "context" in each
-    }
-
-
 def batch(
     operations: Iterable[Mapping[str, Any]], key: str | None
 ) -> Plan[list[Written | Prediction | CnpError]]:
     sent = list(map(_operation, operations))
     results: list[Written | Prediction | CnpError] = []
-    earlier: set[tuple[str, bytes]] = set()
+    earlier: set[str] = set()
     with repeatable(key) as key:
         for part in parts(sent, _OPERATIONS_AT_ONCE):
             # Parts share the key, so that a write is recognised in whichever it comes again. Only
-            # one that is meant to add the same points as an earlier part needs a key of its own.
-            writes = _writes(sent[part])
+            # one that writes to a session of an earlier part needs a key of its own.
+            writes = {str(each.get("session")) for each in sent[part] if "context" in each}
             part_key = key if earlier.isdisjoint(writes) else key_of_part(key, part)
             earlier |= writes
             reply = yield Request("POST", "/v1/batch", {"operations": sent[part]}, key=part_key)

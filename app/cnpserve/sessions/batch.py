@@ -1,7 +1,7 @@
 """Many sessions' writes, predictions and statuses in one call."""
 
 import asyncio
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 from pydantic import Field
@@ -17,7 +17,6 @@ from cnpserve.core.state import State
 from cnpserve.errors import CnpError, InvalidError, UnavailableError
 from cnpserve.sessions import costs
 from cnpserve.sessions.changes import Change, Points, operation_id
-from cnpserve.sessions.identity import content_id
 from cnpserve.sessions.limits import SHORTEST_PNG, Allowance, require_few_pixels
 from cnpserve.sessions.scheduler import CALLER
 from cnpserve.sessions.service import Sessions
@@ -30,8 +29,6 @@ _AT_ONCE = 125
 """Sessions worked on together, so that they share trips to the store."""
 _USUAL_FIELDS = {"session", "context", "create", "score", "status"}
 """Any mix of these makes sense, given a context."""
-_RECEIPT_GROUPS = 64
-"""A store looks for a repeat among one group's receipts, so a long batch is spread over many."""
 _PARSE_MS = 0.02
 _LOOK_MS_PER_VALUE = 0.0002
 _PNG_HEADER_MS = 0.1
@@ -153,13 +150,15 @@ class Batch:
             await self._work.run(len(texts) * _PNG_HEADER_MS, require_few_pixels, texts)
 
     async def _run_in_order(self, operations: list[tuple[int, Operation]]) -> None:
-        caller, seen = CALLER.get(), Counter[bytes]()
+        caller, step = CALLER.get(), 0
         for index, operation in operations:
             caller.require_present()
             if self._store_down:
                 self._results[index] = self._store_down.problem()
                 continue
-            change = self._change(operation, seen, len(operations))
+            change = self._change(operation, step, len(operations))
+            if change:
+                step += 1
             try:
                 self._results[index] = await self._result(operation, change)
             except CnpError as error:
@@ -167,20 +166,16 @@ class Batch:
                 if error.code == UnavailableError.code:
                     self._store_down = error
 
-    def _change(self, operation: Operation, seen: Counter[bytes], steps: int) -> Change | None:
-        """`seen` counts the contents that have come for this session, among `steps` operations."""
+    def _change(self, operation: Operation, step: int, steps: int) -> Change | None:
+        """A write is known by its place among its own session's, whatever else the batch holds."""
         if not (points := operation.context):
             return None
         change = Change("add", None, points, operation.score, operation.allow_leap)
         change.prefix = "context."
         if self._key:
-            content = content_id(points.x, points.y, points.noise)
-            seen[content] += 1
             # A line break cannot come in a header, so these keys meet no caller's.
-            change.key = f"{self._key}\n{content.hex()}\n{seen[content]}"
-            group = operation_id(f"{self._key}\n{content[0] % _RECEIPT_GROUPS}")
-            # A repeat may come in any order, so each write is kept as long as the first.
-            change.batch = InBatch(group, step=0, steps=steps)
+            change.key = f"{self._key}\n{step}"
+            change.batch = InBatch(operation_id(self._key), step, steps)
         return change
 
     async def _result(self, operation: Operation, change: Change | None) -> Result:
