@@ -1,4 +1,4 @@
-"""`curve` and `field` beside what users fit today, on the real files of a data folder."""
+"""The general models beside what users fit today, on the real files of a data folder."""
 
 import json
 from functools import partial
@@ -10,13 +10,13 @@ import typer
 
 from benchmarks import rivals
 from cnpserve.analysis import baselines
-from cnpserve.analysis.answering import Answerer
 from cnpserve.core.catalog import Catalog
 from cnpserve.markdown import table
-from cnpserve_training.evaluation import held_out
+from cnpserve_training.evaluation import held_out, surfaces
 from cnpserve_training.evaluation.base import Served
 from cnpserve_training.evaluation.held_out import Method, Problem, geometric_mean, scored
 
+_FOLDERS = {"curve": "series", "field": "fields", "surface": "tables"}
 _INTERPOLATION = rivals.with_spread(lambda _: baselines.interpolation)
 _SEASONAL = rivals.with_spread(
     lambda task: partial(baselines.seasonal_naive, period=rivals.PERIODS[task.source])
@@ -61,48 +61,44 @@ def _whole_series(tables: dict[str, np.ndarray], served: Served) -> str:
             )
             tasks.append(held_out.split(name, "forecast", whole[:start], hidden))
 
-        def from_file(task: Problem) -> tuple[np.ndarray, np.ndarray]:
-            reply = Answerer(served.engine, task.x, task.y[:, None]).predict(task.targets, 0.9)
-            return reply["mean"], np.sqrt(reply["variance"])
-
         ours = scored(lambda task: served(task.x, task.y, task.targets), tasks)
         plain = scored(_INTERPOLATION, tasks)["error"]
-        ratios = [
-            *(ours["error"] / plain),
-            geometric_mean(scored(from_file, tasks)["error"] / plain),
-        ]
-        rows.append(
-            [name, f"{len(whole):,}", *(f"{v:.2f}" for v in (*ratios, ours["coverage"].mean()))]
-        )
-    header = [
-        "absolute error / interpolation's",
-        "points",
-        "forecast",
-        "gap",
-        "both, `cnp predict`",
-    ]
-    return table([*header, "90% coverage"], rows)
+        figures = (*(ours["error"] / plain), ours["coverage"].mean())
+        rows.append([name, f"{len(whole):,}", *(f"{value:.2f}" for value in figures)])
+    header = ["absolute error / interpolation's", "points", "forecast", "gap", "90% coverage"]
+    return table(header, rows)
 
 
-def main(data: Path, refit: bool = False, alone: bool = False) -> None:
-    """DATA holds series/ and fields/. --refit fits the GP afresh; --alone omits slow rivals."""
-    for axes, model, folder in ((1, "curve", data / "series"), (2, "field", data / "fields")):
-        tables, served = held_out.tables_in(folder, axes), Served(Catalog().find(model))
-        tasks = list(held_out.problems(tables))
-        seasonal = [task for task in tasks if task.source in rivals.PERIODS]
-        methods: dict[str, tuple[Method, list[Problem]]] = {
-            model: (lambda t, served=served: served(t.x, t.y, t.targets), tasks)  # type: ignore[misc]
-        }
-        if axes == 1:
-            methods["interpolation"] = (_INTERPOLATION, tasks)
-            methods["seasonal naive"] = (_SEASONAL, seasonal)
-            methods["GP told the period"] = (rivals.periodic_process, [] if alone else seasonal)
-        else:
-            methods["PyKrige"] = (rivals.ordinary_kriging, [] if alone else tasks)
-        scores = {name: scored(method, some) for name, (method, some) in methods.items() if some}
-        print(_against_the_process(scores, _process_scores(folder, tasks, refit)), end="\n\n")
-        if axes == 1:
-            print(_whole_series(tables, served), end="\n\n", flush=True)
+def _compare(model: str, folder: Path, refit: bool, alone: bool) -> None:
+    served = Served(Catalog().find(model))
+    axes = served.engine.manifest.inputs.size
+    tables = held_out.tables_in(folder, axes) if axes <= 2 else surfaces.tables_in(folder)
+    tasks = list(held_out.problems(tables))
+    seasonal = [task for task in tasks if task.source in rivals.PERIODS]
+    methods: dict[str, tuple[Method, list[Problem]]] = {
+        model: (lambda task: served(task.x, task.y, task.targets), tasks)
+    }
+    if axes == 1:
+        methods["interpolation"] = (_INTERPOLATION, tasks)
+        methods["seasonal naive"] = (_SEASONAL, seasonal)
+        methods["GP told the period"] = (rivals.periodic_process, [] if alone else seasonal)
+    elif axes == 2:
+        methods["PyKrige"] = (rivals.ordinary_kriging, [] if alone else tasks)
+    scores = {name: scored(method, some) for name, (method, some) in methods.items() if some}
+    print(_against_the_process(scores, _process_scores(folder, tasks, refit)), end="\n\n")
+    if axes == 1:
+        print(_whole_series(tables, served), end="\n\n", flush=True)
+
+
+def main(
+    data: Path, model: list[str] | None = None, refit: bool = False, alone: bool = False
+) -> None:
+    """DATA holds series/, fields/ and tables/.
+
+    --model scores only that model, --refit fits the GP afresh, and --alone omits slow rivals.
+    """
+    for name in model or _FOLDERS:
+        _compare(name, data / _FOLDERS[name.partition("@")[0]], refit, alone)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,9 @@
-"""Conditional Neural Processes as a service. `__all__` is the whole public Python interface."""
+"""Conditional Neural Processes as a service.
+
+The public Python interface is `__all__` and `CNPRegressor`, which needs scikit-learn.
+"""
+
+from typing import TYPE_CHECKING, Any
 
 from cnpserve.client.asynchronous import AsyncClient, AsyncRemoteSession
 from cnpserve.client.synchronous import Client, RemoteSession
@@ -11,6 +16,7 @@ from cnpserve.errors import (
     UnauthorizedError,
     UnavailableError,
 )
+from cnpserve.extras import require_extra
 from cnpserve.local import Session
 from cnpserve.results import (
     Notice,
@@ -22,6 +28,9 @@ from cnpserve.results import (
     Suggestions,
     Written,
 )
+
+if TYPE_CHECKING:
+    from cnpserve.estimator import CNPRegressor as CNPRegressor
 
 __all__ = [
     "AsyncClient",
@@ -45,3 +54,12 @@ __all__ = [
     "UnavailableError",
     "Written",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "CNPRegressor":
+        raise AttributeError(f"module 'cnpserve' has no attribute {name!r}")
+    require_extra("sklearn", "CNPRegressor")
+    from cnpserve.estimator import CNPRegressor
+
+    return CNPRegressor

@@ -19,7 +19,7 @@ def session_with(model, x, y):
 
 def test_the_models_are_all_there_and_small():
     assert set(MODELS) == {
-        *("curve", "field", "gp-fixed", "gp-switching", "gp-grid"),
+        *("curve", "field", "surface", "gp-fixed", "gp-switching", "gp-grid"),
         *("digits", "digits-latent", "faces", "characters"),
     }
     sizes = {
@@ -115,7 +115,7 @@ def test_more_points_than_in_training_are_flagged_and_the_state_stays_bounded(mo
     assert "context_beyond_training" not in codes(few.predict(targets))
     assert ("context_beyond_training" in codes(many.predict(targets))) == limited
     assert Session(model).info().state_bytes < 100
-    assert many.info().state_bytes < (256_000 if model == "field" else 128_000)
+    assert many.info().state_bytes < (512_000 if model in ("field", "surface") else 128_000)
 
 
 @every_regressor

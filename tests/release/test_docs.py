@@ -103,3 +103,8 @@ def test_every_link_between_pages_leads_somewhere():
         for link in re.findall(r"\]\((?!http|#)([^)#]+)", p.read_text("utf-8"))
     ]
     assert len(links) > 20 and [link for link in links if not link.exists()] == []
+
+
+def test_the_experiment_guide(follow):
+    printed = follow(blocks("docs/guides/experiment.md"))
+    assert float(re.search(r"best yield (\S+)", printed)[1]) > 85

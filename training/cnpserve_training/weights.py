@@ -19,6 +19,7 @@ from cnpserve_training.networks.family import FamilyNetwork
 from cnpserve_training.networks.images import CompletionNetwork, LatentNetwork
 from cnpserve_training.networks.kriging import KrigingNetwork
 from cnpserve_training.networks.pooled import PooledNetwork
+from cnpserve_training.networks.surface import SurfaceNetwork
 from cnpserve_training.slimming import LEAST_HALVED
 
 FILE = "weights.safetensors"
@@ -33,6 +34,7 @@ _NETWORKS: dict[str, Any] = {
         LatentNetwork,
         PaperClassifierNetwork,
         PooledNetwork,
+        SurfaceNetwork,
     )
 }
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from cnpserve.core.catalog import Catalog
 from cnpserve.core.model import Model
 from cnpserve.errors import InvalidError
-from cnpserve_training.evaluation import characters, general, images, processes
+from cnpserve_training.evaluation import characters, general, images, processes, surfaces
 from cnpserve_training.evaluation.base import Report, Setup
 
 
@@ -20,8 +20,10 @@ def find_model(reference: str) -> Model:
 
 def evaluate(model: Model, setup: Setup) -> Report:
     recipe = str(model.manifest.training.get("recipe"))
-    if recipe in ("curve", "curve-forecaster", "field"):
+    if recipe in ("curve", "curve-forecaster", "field", "field-1"):
         return general.evaluate(model, setup)
+    if recipe == "surface":
+        return surfaces.evaluate(model, setup)
     if recipe.startswith("gp-"):
         return processes.evaluate(model, setup, recipe)
     if recipe.startswith(("digits", "faces")):

@@ -52,9 +52,8 @@ class Served:
         self.engine = Engine(model, Options())
 
     def state(self, x: Floats, y: Floats) -> State:
-        return State(
-            self.engine, self.engine.family.encode(Context(x.astype(float), y.astype(float))), 0
-        )
+        engine = self.engine.fitting(x)
+        return State(engine, engine.family.encode(Context(x.astype(float), y.astype(float))))
 
     def __call__(self, x: Floats, y: Floats, targets: Floats) -> tuple[Floats, Floats]:
         """Mean and sd at the targets. Where y has no last axis, neither have they."""

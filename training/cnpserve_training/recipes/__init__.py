@@ -4,14 +4,16 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from cnpserve_training.recipes import characters, forecaster, grids, images, paper_curves
+from cnpserve_training.recipes import characters, forecaster, grids, images, paper_curves, surfaces
 from cnpserve_training.recipes.base import Recipe
 from cnpserve_training.tasks import gp
 
 RECIPES: dict[str, Callable[[Path | None], Recipe]] = {
     "curve": lambda _: grids.Curve(),
     "curve-forecaster": lambda _: forecaster.Forecasting(),
-    "field": lambda _: grids.Field(),
+    "field": lambda _: surfaces.Field(),
+    "field-1": lambda _: grids.Field(),
+    "surface": lambda _: surfaces.Surface(),
     "gp-grid": lambda _: grids.BenchmarkGrid(),
     "gp-fixed": lambda _: paper_curves.PaperCurves(gp.fixed, "draws from one Gaussian process"),
     "gp-switching": lambda _: paper_curves.PaperCurves(

@@ -34,7 +34,7 @@ def matern(
     return found
 
 
-def _surface(rng: np.random.Generator, x: Floats) -> tuple[Floats, Floats]:
+def surface(rng: np.random.Generator, x: Floats) -> tuple[Floats, Floats]:
     """Values at x [points, 2] in the unit square, and the standard deviation of their noise."""
 
     def slow() -> Floats:
@@ -72,7 +72,7 @@ def _surface(rng: np.random.Generator, x: Floats) -> tuple[Floats, Floats]:
     return f, noise
 
 
-def _sites(rng: np.random.Generator, count: int) -> Floats:
+def sites(rng: np.random.Generator, count: int) -> Floats:
     """About 3 x `count` shuffled sites in the unit square, from which a survey may choose."""
     height, kind = rng.uniform(0.3, 1) if rng.random() < 0.7 else 1.0, rng.random()
     if kind < 0.3:
@@ -99,7 +99,7 @@ def draw_task(rng: np.random.Generator) -> Task:
     low, high = (2, 10) if size < 0.08 else (8, 450) if size < 0.95 else (450, 3400)
     context = int(log_uniform(rng, low, high))
     total = context + TARGETS
-    x = _sites(rng, total)
+    x = sites(rng, total)
     if rng.random() < 0.4:
         liking = rng.uniform(0.5, 2.5) * matern(rng, x, log_uniform(rng, 0.08, 0.4))
         x = rng.permutation(x[np.argsort(rng.gumbel(size=len(x)) + liking)[-total:]])
@@ -117,7 +117,7 @@ def draw_task(rng: np.random.Generator) -> Task:
     if rng.random() < 0.15:
         asked[-8:] = rng.normal(0.5, log_uniform(rng, 0.3, 1.2), (8, 2))
     x = np.concatenate([seen, asked])
-    signal, noise = _surface(rng, x)
+    signal, noise = surface(rng, x)
     if rng.random() < 0.12:
         x = x * [1, log_uniform(rng, 0.01, 100)]
     return observed(rng, x[:, ::-1] if rng.random() < 0.5 else x, signal, noise, len(seen))

@@ -7,6 +7,7 @@ from cnpserve.core.families.labels import Labels
 from cnpserve.core.families.pixels import LatentPixels, Pixels
 from cnpserve.core.families.pooled import Pooled
 from cnpserve.core.families.series.family import AgeingSeries
+from cnpserve.core.families.surface.family import SurfaceFamily
 from cnpserve.core.manifest import FORMAT, Card, Description, Manifest
 from cnpserve.errors import InvalidError
 
@@ -18,6 +19,7 @@ FAMILIES: dict[str, type[Family]] = {
     "scattered": KrigedScatter,
     "series": KrigedSeries,
     "series-2": AgeingSeries,
+    "surface-1": SurfaceFamily,
 }
 
 

@@ -1,0 +1,73 @@
+"""The family of `surface` and of version 2 of `field`."""
+
+from cnpserve.core import leaps
+from cnpserve.core.arrays import Floats
+from cnpserve.core.context import Context
+from cnpserve.core.families.base import VALUES, Family, Metadata, never_sent
+from cnpserve.core.families.posterior import Posterior
+from cnpserve.core.families.surface import cells, upgrading
+from cnpserve.core.families.surface.posterior import SurfacePosterior
+from cnpserve.core.manifest import Manifest
+from cnpserve.core.model import Model
+from cnpserve.core.options import DataOptions
+from cnpserve.core.summary import Summary
+
+
+def _is_map(manifest: Manifest) -> bool:
+    """A map has two axes, most often in one unit. Any other model takes up to its size."""
+    return manifest.inputs.size == 2
+
+
+class SurfaceFamily(Family):
+    target_ms, posterior_ms = 0.05, 30.0
+
+    def __init__(self, model: Model, options: DataOptions) -> None:
+        super().__init__(model, options)
+        self.is_map = _is_map(self.manifest)
+        self.capacity = cells.capacity(self.manifest.limits.cells or 0, self.axes)
+
+    @classmethod
+    def capabilities(cls, manifest: Manifest) -> list[str]:
+        own = "coordinates" if _is_map(manifest) else "inputs"
+        return [*VALUES, "transform", "noise", "latent", own]
+
+    def cost(self, *, points: int = 0, targets: int = 0, draws: int = 0) -> float:
+        """All draws share one more solve, and a product for each target."""
+        once = super().cost(points=points, targets=targets)
+        return 3 * once + draws * targets * 1e-4 if draws else once
+
+    def _encode(self, context: Context) -> Summary:
+        return cells.summarised(context, self.model.encoder(context.y)[0], self.capacity)
+
+    def _merge(self, parts: list[Summary]) -> Summary:
+        if parts[1].count < 0:
+            return cells.reduced(parts[0], upgrading.redirected(*parts))
+        return cells.merged(parts, self.capacity)
+
+    def retracted(self, summary: Summary, retraction: Summary) -> Summary:
+        """Also refuses to leave a cell with sums that no points could have."""
+        left = super().retracted(summary, retraction)
+        if not cells.could_hold(summary, upgrading.redirected(summary, retraction)):
+            raise never_sent()
+        return left
+
+    def metadata(self, summary: Summary) -> Metadata:
+        return {"bounds": self.extent(summary).tolist()} if summary.count else {}
+
+    def admits(self, metadata: Metadata, context: Context) -> bool:
+        return bool(metadata) and leaps.surely_near(metadata["bounds"], context.x)
+
+    def check(self, summary: Summary, context: Context, allow_leap: bool) -> None:
+        if not allow_leap and summary.count >= leaps.LEAP_POINTS:
+            bounds = self.extent(summary).tolist()
+            if not leaps.surely_near(bounds, context.x):
+                leaps.refuse_leaps(bounds, context.x, None, self.transforms.lonlat)
+
+    def upgraded(self, summary: Summary, earlier: Family) -> Summary:
+        return upgrading.upgraded(summary, self.capacity)
+
+    def condition(self, summary: Summary) -> Posterior:
+        return SurfacePosterior(self, summary)
+
+    def extent(self, summary: Summary) -> Floats:
+        return cells.extent(summary)

@@ -1,0 +1,261 @@
+"""The posterior of `surface` and `field`."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from cnpserve.core.arrays import Floats, Ints, Mask
+from cnpserve.core.cancelling import checkpoint
+from cnpserve.core.context import Context
+from cnpserve.core.distributions import Normal
+from cnpserve.core.families.posterior import NARROWEST, Posterior, Predicted
+from cnpserve.core.families.surface import measurements, searching
+from cnpserve.core.families.surface.backend import NUMPY
+from cnpserve.core.families.surface.cells import Cells
+from cnpserve.core.families.surface.kernel import squared_distances
+from cnpserve.core.families.surface.partition import EXACT
+from cnpserve.core.families.surface.screening import place_of, screened
+from cnpserve.core.families.surface.surfaces import Kriged, Level
+from cnpserve.core.replies import notice
+from cnpserve.core.sphere import WIDEST_DEGREES, Projection, wrapped
+from cnpserve.core.suggesting import Goal
+from cnpserve.core.summary import Summary
+
+if TYPE_CHECKING:
+    from cnpserve.core.families.surface.family import SurfaceFamily
+
+FAR = 0.25
+"""A target this many extents from all data, and several typical spacings, is an extrapolation."""
+REACH = 3.0
+"""Beyond this many extents the mean stays as it is, and only the spread grows."""
+CROWDED = 8
+"""Points to a merged cell, on average, at which the resolution is reported as coarse."""
+_FAR_SPACINGS = 2.5
+_UNSEEN_STEP = 0.01
+"""An input that never varied is taken to matter once it changes by this share of its value."""
+_SAME_UNITS = 10
+"""A map whose extents differ by more than this factor is taken to have unrelated units."""
+_ANCHORS = 1024
+"""Draws are exactly joint at this many targets. Any others follow those, each with its own rest."""
+_AT_ONCE = 1024
+_SPACING_PLACES = 64
+
+
+class Moments(NamedTuple):
+    """Each [targets]."""
+
+    mean: Floats
+    latent_variance: Floats
+    noise_variance: Floats
+
+
+class SurfacePosterior(Posterior):
+    def __init__(self, family: "SurfaceFamily", summary: Summary) -> None:
+        super().__init__(family, summary)
+        cells = measurements.spread_out_first(Cells.of(summary))
+        self.is_map, self.same_units = family.is_map, False
+        self.projection: Projection | None = None
+        self._project_around(cells)
+        usable, warnings = screened(cells, self._flat(cells.centroid))
+        if warnings:
+            cells = cells[usable]
+            self._project_around(cells)
+        self.cells = cells
+        self.places = self._flat(cells.sample)
+        self._measure_extent()
+        self.warnings += warnings
+        self._warn()
+        self.surface = self._surface(bool(self.same_units and self.varies.all()))
+        self.bytes_held = self.surface.bytes_held
+
+    def _project_around(self, cells: Cells) -> None:
+        if self.family.transforms.lonlat:
+            self.projection = Projection(cells.sample[: measurements.spread_out(len(cells))])
+
+    def _flat(self, x: Floats) -> Floats:
+        return self.projection(x) if self.projection else x
+
+    def _measure_extent(self) -> None:
+        self.low, self.high = self.places.min(0), self.places.max(0)
+        extent = self.high - self.low
+        size = np.abs([self.low, self.high]).max(0)
+        rounding = 1e-12 if self.projection else np.maximum(4 * np.spacing(size), NARROWEST)
+        self.varies: Mask = extent > rounding
+        unseen = np.where(size > NARROWEST, _UNSEEN_STEP * size, _UNSEEN_STEP)
+        if self.is_map and self.varies.any():
+            unseen = np.full(2, extent[self.varies].max())
+            self.same_units = unseen[0] < _SAME_UNITS * extent.min() or bool(self.projection)
+        if self.same_units:
+            extent = unseen
+        self.extent = np.where(self.varies, extent, unseen)
+
+    def _warn(self) -> None:
+        cells = self.cells
+        if self.projection and (radius := np.hypot(*self.places.T).max()) > WIDEST_DEGREES:
+            message = (
+                f"The data reaches {radius:.0f} degrees from its centre, and distances are "
+                f"true only within {WIDEST_DEGREES:.0f}. Use a session for each region."
+            )
+            self.warnings.append(notice("wide_extent", message))
+        whole = cells.sample_count == cells.count
+        if (crowd := np.where(whole, 1, cells.count).mean()) >= CROWDED:
+            message = (
+                f"About {crowd:,.0f} points share each of {len(cells):,} cells, and any finer "
+                "detail is lost. A session for each part would keep more of it."
+            )
+            self.warnings.append(notice("coarse_resolution", message))
+        exact = cells.keys[:, -1] == EXACT
+        differing = whole & exact & (np.sqrt(cells.scatter) > 1e-9 * np.abs(cells.mean))
+        if differing.any():
+            place = place_of(cells, differing)
+            message = (
+                f"Points sent with a noise of 0 disagree at {differing.sum():,} of the places, "
+                f"such as {place}. Those count as noisy. Leave `noise` out to have it fitted."
+            )
+            self.warnings.append(notice("conflicting_points", message))
+
+    def _surface(self, is_map: bool) -> Kriged | Level:
+        cells, x = self.cells, self.places[:, self.varies]
+        data = measurements.as_samples(cells, x)
+        # Each point's own variance, from that of the mean of its repeats.
+        self.stated = (data.stated * cells.sample_count.clip(1))[~cells.unstated]
+        spread = max(np.ptp(data.y), np.sqrt(data.stated.max()), np.sqrt(data.scatter.max()))
+        if spread <= 1e-14 * abs(data.y[0]) + 1e-140:
+            return Level(data._replace(y=0 * data.y + data.y[0], scatter=0 * data.scatter))
+        if not self.varies.any():
+            return Level(data)
+        rows = measurements.rows_to_fit(x)
+        units, fit = measurements.fitted(self.model, data, rows, is_map)
+        if (cells.sample_count < cells.count).any():
+            centroids = self._flat(cells.centroid)[:, self.varies]
+            if means := measurements.as_means(cells, data, centroids, units, fit):
+                data, (units, fit) = means, measurements.fitted(self.model, means, rows, is_map)
+        return Kriged(self.model, data, units, fit)
+
+    @cached_property
+    def _stated_noise(self) -> float:
+        """The mean stated variance, in which a few very poor points count as merely poor."""
+        if not len(self.stated):
+            return 0.0
+        return float(np.minimum(self.stated, 9 * np.quantile(self.stated, 0.75)).mean())
+
+    def _beyond(self, flat: Floats) -> Floats:
+        """[targets]: how far outside the data's box, in extents."""
+        outside = np.maximum(self.low - flat, flat - self.high).clip(0, 1e6 * self.extent)
+        found: Floats = (outside / self.extent).max(1)
+        return found
+
+    def _within_reach(self, flat: Floats) -> Floats:
+        reach = REACH * self.extent
+        return flat.clip(self.low - reach, self.high + reach)[:, self.varies]
+
+    def moments(self, x: Floats) -> Moments:
+        flat = self._flat(x)
+        mean, latent, fitted_noise = self.surface.at(self._within_reach(flat))
+        # However sure a kernel is, the pattern may end with the data. And nothing at all is known
+        # of an input that never varied.
+        past = (self._beyond(flat) - FAR).clip(0)
+        unseen = np.abs(flat - self.low).clip(0, self.extent) / self.extent
+        doubt = (past**2 / (1 + past) / 2) ** 2 + unseen[:, ~self.varies].sum(1)
+        latent = latent + self.surface.scale**2 * doubt
+        unstated = 1 - len(self.stated) / len(self.cells)
+        noise = unstated * fitted_noise + (1 - unstated) * self._stated_noise
+        return Moments(mean, latent.clip(1e-300, 1e300), noise)
+
+    def _far(self, x: Floats) -> Mask:
+        flat = self._flat(x)
+        places, targets = (self.places - self.low) / self.extent, self.flattened(x)
+        allowed = max(FAR**2 * len(self.low), _FAR_SPACINGS**2 * self._squared_spacing)
+        far: Mask = self._beyond(flat) > FAR
+        for start in range(0, len(x), _AT_ONCE):
+            part = slice(start, start + _AT_ONCE)
+            far[part] |= squared_distances(targets[part], places[:_AT_ONCE], NUMPY).min(1) > allowed
+        return far
+
+    @cached_property
+    def _squared_spacing(self) -> float:
+        """From a typical place to the next, in extents."""
+        places = (self.places[:_AT_ONCE] - self.low) / self.extent
+        between = squared_distances(places[:_SPACING_PLACES], places, NUMPY)
+        return float(np.median(np.where(between > 1e-12, between, between.max()).min(1)))
+
+    def _predicted(self, x: Floats, noise_variance: Floats | float | None) -> Predicted:
+        mean, latent, usual = self.moments(x)
+        sd = np.sqrt(latent + (usual if noise_variance is None else noise_variance))
+        return Predicted(Normal(mean[:, None], sd[:, None]), self._far(x))
+
+    def predict(self, x: Floats) -> Predicted:
+        return self._predicted(x, None)
+
+    def predict_latent(self, x: Floats) -> Predicted:
+        return self._predicted(x, 0.0)
+
+    def predict_points(self, context: Context) -> Predicted:
+        return self._predicted(context.x, None if context.noise is None else context.noise**2)
+
+    def correlation(self, x: Floats) -> Floats:
+        """[targets, targets], of the function's errors."""
+        places = self._within_reach(self._flat(x))
+        return self.surface.correlation(places)(places)
+
+    def _scores(self, x: Floats, count: int, rng: np.random.Generator) -> Floats:
+        """[count, targets]: standard normal draws that go together as the function's errors do."""
+        places = self._within_reach(self._flat(x))
+        anchors = places[rng.permutation(len(x))[:_ANCHORS]]
+        correlation = self.surface.correlation(anchors)
+        values, vectors = np.linalg.eigh(correlation(anchors))
+        # Negative eigenvalues are rounding, and so are positive ones of their size.
+        real = values > max(1e-9, -2 * values[0])
+        whitening = vectors[:, real] / np.sqrt(values[real])
+        shared, scores = rng.standard_normal((count, real.sum())), []
+        for start in range(0, len(x), _AT_ONCE):
+            checkpoint()
+            loadings = correlation(places[start : start + _AT_ONCE]) @ whitening
+            explained = (loadings**2).sum(1)
+            rest = np.sqrt((1 - explained).clip(0)) * rng.standard_normal((count, len(loadings)))
+            scores.append(shared @ loadings.T / np.sqrt(explained.clip(1)) + rest)
+        return np.concatenate(scores, 1)
+
+    def _draws(self, x: Floats, count: int, rng: np.random.Generator, noisy: bool) -> Floats:
+        mean, latent, noise = self.moments(x)
+        draws = mean + np.sqrt(latent) * self._scores(x, count, rng)
+        if noisy:
+            draws += np.sqrt(noise) * rng.standard_normal(draws.shape)
+        return draws[..., None]
+
+    def sample(self, x: Floats, count: int, rng: np.random.Generator) -> Floats:
+        return self._draws(x, count, rng, noisy=True)
+
+    def sample_latent(self, x: Floats, count: int, rng: np.random.Generator) -> Floats:
+        return self._draws(x, count, rng, noisy=False)
+
+    def sites(self) -> Floats:
+        return self.cells.sample
+
+    def bounds(self) -> Floats:
+        sites = self.sites().copy()
+        if self.projection:
+            centre = self.projection.longitude
+            sites[:, 0] = centre + wrapped(sites[:, 0] - centre)
+        bounds = np.stack([sites.min(0), sites.max(0)], 1)
+        if not self.varies.any():
+            bounds += np.maximum(1, 1e-6 * np.abs(bounds)) * [-1, 1]
+        if self.projection:
+            bounds[1] = bounds[1].clip(-90, 90)
+        return bounds
+
+    def flattened(self, x: Floats) -> Floats:
+        furthest = 1e6 * self.extent
+        found: Floats = (self._flat(x) - self.low).clip(-furthest, furthest) / self.extent
+        return found
+
+    def candidates(self, bounds: Floats, goal: Goal) -> Floats:
+        flat = len(bounds) <= 2
+        even = super().candidates(bounds, goal) if flat else searching.scattered_in(bounds)
+        return even if goal == "explore" else searching.improved(self, even, bounds, goal)
+
+    def choose(self, candidates: Floats, count: int, goal: Goal) -> Ints:
+        if goal == "explore":
+            return super().choose(candidates, count, goal)
+        return searching.most_promising(self, candidates, count, goal)

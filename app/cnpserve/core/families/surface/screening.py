@@ -1,0 +1,84 @@
+"""Set aside the few points that would ruin the scale of all the others."""
+
+import numpy as np
+
+from cnpserve.core.arrays import Floats, Mask
+from cnpserve.core.families.surface.cells import Cells
+from cnpserve.core.replies import Notice, notice
+
+_FEWEST_CELLS = 12
+"""With fewer, there is no telling what is usual."""
+_MOST_STRAYS = 3
+_STRAY_EXTENTS = 30
+_OUTLIER_SHARE = 0.05
+_LONG_TAIL = 1.5
+"""One side of the values is their long tail if it reaches this many times as far as the other."""
+_RANGES = {"short": (4, 4), "even": (4, 25), "long": (30, 100)}
+"""By side: how many ranges of the rest beyond them a value is reported, and is not used."""
+_SUPPORT = 0.1
+"""A neighbour that goes this share of the way towards an extreme value bears it out."""
+
+
+def _inner_range(values: Floats, left_out: int) -> tuple[Floats, Floats]:
+    ordered = np.partition(values, [left_out, len(values) - 1 - left_out], axis=0)
+    return ordered[left_out], ordered[-1 - left_out]
+
+
+def _strays(x: Floats) -> Mask:
+    low, high = _inner_range(x, min(_MOST_STRAYS, len(x) // _FEWEST_CELLS))
+    reach = np.where(high > low, _STRAY_EXTENTS * (high - low), np.inf)
+    return np.asarray(((x < low - reach) | (x > high + reach)).any(1))
+
+
+def _side(own: float, other: float) -> str:
+    return "long" if own > _LONG_TAIL * other else "short" if other > _LONG_TAIL * own else "even"
+
+
+def _outliers(x: Floats, cells: Cells) -> tuple[Mask, Mask]:
+    """Extreme values of y with no stated error and no like neighbour, and the worst of those."""
+    y, middle = cells.mean, np.median(cells.mean)
+    low, high = _inner_range(y, max(1, int(_OUTLIER_SHARE * len(y))))
+    below, above = float(middle - low), float(high - middle)
+    odd, wild = (
+        (y > high + up * (high - low)) | (y < low - down * (high - low))
+        for up, down in zip(_RANGES[_side(above, below)], _RANGES[_side(below, above)], strict=True)
+    )
+    odd &= cells.unstated & (below > 0) & (above > 0)
+    span = np.ptp(x, axis=0)
+    scaled = x / np.where(span > 0, span, np.inf)
+    for row in np.flatnonzero(odd):
+        # Copies of one value, such as -9999, do not bear each other out.
+        distance = np.where(y == y[row], np.inf, ((scaled - scaled[row]) ** 2).sum(1))
+        nearest = y[distance <= distance.min() * (1 + 1e-9)]
+        excess = y[row] - middle
+        odd[row] = (np.sign(excess) * (nearest - middle)).max() < _SUPPORT * abs(excess)
+    return odd, odd & wild
+
+
+def place_of(cells: Cells, marked: Mask) -> str:
+    """The first marked cell's x, for a message."""
+    return "[" + ", ".join(f"{value:.15g}" for value in cells.centroid[marked.argmax()]) + "]"
+
+
+def screened(cells: Cells, x: Floats) -> tuple[Mask, list[Notice]]:
+    """Which cells to use, and warnings of the others. x [cells, axes] are their flat places."""
+    usable, warnings = np.ones(len(cells), bool), []
+    if len(cells) < _FEWEST_CELLS:
+        return usable, []
+    if (strays := _strays(x)).any():
+        message = (
+            f"{cells.count[strays].sum():,.0f} of the points lie far from all the rest, such as "
+            f"the one at {place_of(cells, strays)}. They are not used. Retract them if x is wrong."
+        )
+        warnings.append(notice("stray_points", message))
+        usable, cells, x = ~strays, cells[~strays], x[~strays]
+    odd, wild = _outliers(x, cells)
+    if odd.any():
+        usable[np.flatnonzero(usable)[wild]] = False
+        message = (
+            f"y is far from all the rest at {odd.sum():,} of the places, such as "
+            f"{place_of(cells, wild if wild.any() else odd)}. Of those, {wild.sum():,} are too far "
+            "to be used. Retract mistakes, and send real values with their `noise`."
+        )
+        warnings.append(notice("outliers", message))
+    return usable, warnings

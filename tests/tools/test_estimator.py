@@ -1,0 +1,55 @@
+"""`CNPRegressor`, as scikit-learn and its users expect it to behave."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas
+import pytest
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+from cnpserve import CNPRegressor, Session
+
+RNG = np.random.default_rng(0)
+X = RNG.random((90, 3))
+Y = np.sin(4 * X[:, 0]) + X[:, 1] + RNG.normal(0, 0.05, 90)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_it_passes_the_estimator_checks():
+    results = check_estimator(CNPRegressor())
+    assert sum(result["status"] == "passed" for result in results) > 40
+
+
+@pytest.mark.filterwarnings("ignore:extrapolation")
+def test_it_works_in_a_pipeline_under_cross_validation():
+    frame = pandas.DataFrame(X, columns=list("abc"))
+    scores = cross_val_score(make_pipeline(StandardScaler(), CNPRegressor()), frame, Y, cv=3)
+    assert scores.min() > 0.95
+
+
+def test_partial_fits_answer_as_one_session_does():
+    session, model = Session("surface"), CNPRegressor().fit(X[:9], -Y[:9])
+    session.observe(X, Y, noise=0.05)
+    model.fit(X[40:], Y[40:], noise=0.05).partial_fit(X[:40], Y[:40], noise=np.full(40, 0.05))
+    mean, sd = model.predict(X[:5], return_std=True)
+    np.testing.assert_allclose(mean, session.predict(X[:5]).mean)
+    np.testing.assert_allclose(sd**2, session.predict(X[:5]).variance)
+    assert (model.predict(X[:5], return_std=True, latent=True)[1] < sd).all()
+
+
+def test_it_says_when_it_drops_features_or_extrapolates():
+    wide = np.hstack([np.random.default_rng(1).random((90, 9)), X])
+    with pytest.warns(UserWarning, match="12 features"):
+        model = CNPRegressor().fit(wide, Y)
+    assert {9, 10} <= set(model.inputs_) and len(model.inputs_) == 8
+    with pytest.warns(UserWarning, match="extrapolation"):
+        model.predict(wide[:1] + 5)
+
+
+def test_the_rest_of_the_package_does_not_import_scikit_learn():
+    code = "import sys, cnpserve.api.app; print('sklearn' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -1,0 +1,312 @@
+"""The networks of `surface` and `field`. The order of cells and inputs is nothing to them."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cnpserve.core.context import Context
+from cnpserve.core.engine import Engine
+from cnpserve.core.families.surface.kernel import SHARED, SHEAR
+from cnpserve.core.model import Model
+from cnpserve.core.options import Options
+from cnpserve_training.networks.base import Network, mlp
+from cnpserve_training.networks.kriging import MomentEncoder
+
+# Where each kernel's prior starts before training: two smooth and two rough, with y warped or not.
+_FIRST_MEANS = [
+    # gaussian, smooth, medium, rough, noise, rough rate, shear, 1 / length, linear, curved
+    [0.0, -2.5, -7.0, -9.0, -5.0, 0.0, 0.0, -0.5, -2.5, -4.0],
+    [-3.0, -2.5, -1.5, -1.5, -2.5, 0.0, 0.0, -0.3, -1.8, -3.0],
+    [-1.5, -1.0, -3.0, -6.0, -3.5, 0.0, 0.0, -0.5, -2.0, -3.5],
+    [-3.0, -2.5, -2.0, -2.0, -2.3, 0.0, 0.0, -0.5, -1.5, -3.0],
+]
+_FIRST_SPREADS = [
+    # The same ten, and then what all the inputs share of each of the last three.
+    [2.5, 3.0, 3.0, 3.0, 4.0, 1.0, 0.4, 1.0, 1.5, 1.5, 0.8, 1.5, 2.0],
+    [1.5, 1.5, 1.5, 1.5, 1.5, 0.8, 0.4, 0.5, 1.0, 1.0, 0.7, 1.0, 1.0],
+    [2.0, 2.0, 2.5, 3.0, 3.0, 1.0, 0.4, 0.8, 1.2, 1.2, 0.8, 1.2, 1.5],
+    [1.5, 1.5, 1.5, 1.5, 1.5, 0.8, 0.4, 0.5, 1.0, 1.0, 0.7, 1.0, 1.0],
+]
+_FIRST_INPUT_WARPS = [-4.0, 0.5, -3.0, 1.5]
+_FIRST_OUTPUT_WARPS = [-5.0, -3.0, 1.5, 1.5]
+KERNELS = len(_FIRST_MEANS)
+MOST_CELLS = 400
+"""The most cells in a training task. The networks are never told of more."""
+
+
+def _mlp(*widths: int) -> nn.Sequential:
+    return mlp(*widths, activation=nn.SiLU)
+
+
+def _silent(layers: nn.Sequential) -> nn.Sequential:
+    """The same layers, which give nearly zero until they are trained."""
+    with torch.no_grad():
+        for parameter in layers[-1].parameters():
+            parameter.mul_(0.02)
+    return layers
+
+
+def _asinh(values: Tensor) -> Tensor:
+    """Spelt out, since it does not export."""
+    return values.sign() * (values.abs() + (values * values + 1).sqrt()).log()
+
+
+def _count(ones: Tensor, axis: int) -> Tensor:
+    """The size of an axis as a tensor, which an exported graph works out for each call."""
+    return torch.ones_like(ones).sum(axis)
+
+
+class Proposer(nn.Module):
+    """Reads the measurements, and gives a prior over each kernel's settings."""
+
+    output_names = ("mean", "precision", "input_warp", "output_warp")
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.cell = _mlp(7, 32, 32)
+        self.axis = _mlp(32 + 9, width, width)
+        self.shared = _silent(_mlp(width, width, KERNELS * (2 * SHARED + 4)))
+        self.own = _silent(_mlp(2 * width, width, KERNELS * 8))
+        self.means = nn.Parameter(torch.tensor(_FIRST_MEANS))
+        self.log_spreads = nn.Parameter(torch.tensor(_FIRST_SPREADS).log())
+        self.input_warps = nn.Parameter(torch.tensor(_FIRST_INPUT_WARPS))
+        self.output_warps = nn.Parameter(torch.tensor(_FIRST_OUTPUT_WARPS))
+
+    def _described(
+        self, x: Tensor, values: Tensor, distances: Tensor, aspect: Tensor, same_units: Tensor
+    ) -> Tensor:
+        """[tasks, axes, width]"""
+        y, stated, share = values.unbind(2)
+        plain, warped = x.unbind(3)
+        closeness = (distances > 1e-9) / (distances + 1e-6) ** 2 + 1e-9
+        total = closeness.sum(2)
+        surprise = y - (closeness @ y[..., None])[..., 0] / total
+        of_cell = [y, surprise.abs(), total.log() / 8, (stated + 1e-6).log() / 8, share]
+        spread_out = [value[..., None].expand_as(plain) for value in of_cell]
+        # Turning an input round must change nothing, so it is made to rise with y.
+        correlation = (warped * y[..., None]).mean(1)
+        sign = torch.tanh(20 * correlation)[:, None]
+        cells = self.cell(torch.stack([plain * sign, warped * sign, *spread_out], 3)).mean(1)
+
+        count, axes = _count(y, 1)[:, None], _count(aspect, 1)[:, None]
+        overlap = ((warped.transpose(1, 2) @ warped / count[..., None]) ** 2).sum(2) - 1
+        of_task = [
+            count.clamp(max=MOST_CELLS).log() - 3.5,
+            axes.log() - 1,
+            same_units[:, None],
+            share.mean(1, keepdim=True),
+            ((surprise**2).mean(1, keepdim=True) + 1e-4).log() / 2,
+        ]
+        of_axis = [
+            2 * correlation.abs(),
+            overlap,
+            aspect.abs().clamp(max=4),
+            (plain**3).mean(1).abs(),
+        ]
+        of_axis[3] = of_axis[3].log1p()
+        summary = torch.stack([*of_axis, *(value.expand_as(aspect) for value in of_task)], 2)
+        described: Tensor = self.axis(torch.cat([cells, summary], 2))
+        return described
+
+    def forward(
+        self, x: Tensor, values: Tensor, distances: Tensor, aspect: Tensor, same_units: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The arguments are described in `fitting.fit`.
+
+        Gives the prior's mean [tasks, kernels, settings] and precision matrix, and the strengths
+        of the warps of x [tasks, kernels, axes] and of y [tasks, kernels].
+        """
+        described = self._described(x, values, distances, aspect, same_units)
+        pooled = described.mean(1)
+        shared = self.shared(pooled).reshape(-1, KERNELS, 2 * SHARED + 4)
+        own = self.own(torch.cat([described, pooled[:, None].expand_as(described)], 2))
+        own = torch.stack(own.split(8, 2), 1).transpose(2, 3)  # [tasks, kernels, 8, axes]
+        own, shared = 6 * torch.tanh(own / 6), 8 * torch.tanh(shared / 8)
+
+        # More inputs share the same variance, and a map's two lengths start out equal.
+        log_axes = _count(aspect, 1).log()[:, None, None]
+        of_map = torch.sigmoid(own[:, :, 6] + 2) * aspect.clamp(-4, 4)[:, None]
+        length, linear, curved = (own[:, :, :3] + self.means[:, SHARED:, None]).unbind(2)
+        length = length + of_map + 0.7 * same_units[:, None, None] - 0.5 * (log_axes - 0.7)
+        first = (shared[..., :SHARED] + self.means[:, :SHARED])[..., :SHEAR]
+        no_shear = torch.zeros_like(first[..., :1])
+        per_input = [length, linear - 0.5 * log_axes, curved - 0.5 * log_axes]
+        mean = torch.cat([first, no_shear, *per_input], 2)
+
+        spreads = self.log_spreads
+        precision = self._precision(
+            (spreads[:, :SHARED] + shared[..., SHARED : 2 * SHARED] / 3).exp() ** -2,
+            (spreads[:, SHARED : SHARED + 3, None] + own[:, :, 3:6] / 3).exp() ** -2,
+            (spreads[:, SHARED + 3 :] + shared[..., 2 * SHARED : -1] / 3).exp() ** -2,
+        )
+        input_warp = torch.sigmoid(own[:, :, 7] + self.input_warps[:, None])
+        output_warp = torch.sigmoid(shared[..., -1] + self.output_warps)
+        return mean, precision, input_warp * (1 - same_units[:, None, None]), output_warp
+
+    @staticmethod
+    def _precision(first: Tensor, own: Tensor, common: Tensor) -> Tensor:
+        """The inverse of a diagonal covariance plus a constant block for each group of settings.
+
+        The arguments are precisions: first [..., SHARED], own [..., 3, axes] and common [..., 3].
+        Each block is inverted by the Sherman-Morrison formula.
+        """
+        diagonal = torch.cat([first, own.flatten(2)], 2)
+        position = torch.ones_like(diagonal[0, 0]).cumsum(0)
+        precision = diagonal[..., None] * (position[:, None] == position)
+        scaled = own / (common + own.sum(3)).sqrt()[..., None]
+        for group in range(3):
+            parts = [scaled[:, :, index] * float(index == group) for index in range(3)]
+            vector = torch.cat([torch.zeros_like(first), *parts], 2)
+            precision = precision - vector[..., None] * vector[..., None, :]
+        return precision
+
+
+class Decoder(nn.Module):
+    """Weighs the kernels' answers at each target, and corrects their mean and spreads.
+
+    It judges by the errors that each kernel makes on cells left out: near the target, at a like
+    level of y, and overall. Every weight is smooth in the target, so maps have no seams.
+    """
+
+    HEADS = 5
+    output_names = ("shift", "latent_sd", "noise_sd")
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        # A head weighs a cell by (distance^2 + core)^-power exp(-likeness (difference in y)^2).
+        self.log_power = nn.Parameter(torch.tensor([3.0, 2.0, 1.2, 0.2, 0.01]).log())
+        self.log_core = nn.Parameter(torch.tensor([0.5, 3.0, 6.0, 3.0, 3.0]).log())
+        self.log_likeness = nn.Parameter(torch.tensor([0.01, 0.01, 0.05, 2.0, 0.01]).log())
+        self.read = _mlp(8 * self.HEADS + 27, width, width)
+        self.compare = _mlp(2 * width, width, width)
+        self.weigh = _silent(_mlp(width, 2))
+        self.correct = _silent(_mlp(width + 2, width, 5))
+
+    def _nearby(self, cells: Tensor, level: Tensor, distances: Tensor, axes: Tensor) -> Tensor:
+        """[tasks, kernels, targets, heads, 8]: each head's means over cells, and how few count."""
+        error, sd, y, _ = cells.unbind(3)
+        z = 4 * torch.tanh(error / sd / 4)
+        values = torch.stack([z, z.abs(), z * z, error.abs(), sd.log(), y, y * y], 3)
+        unlike = (level[..., None] - (y - error).mean(1)[:, None]) ** 2
+        power = self.log_power.exp()[:, None, None] * (0.6 + 0.2 * axes[:, None, None, None])
+        logits = -power * (distances[:, None] + self.log_core.exp()[:, None, None]).log()
+        logits = logits - self.log_likeness.exp()[:, None, None] * unlike[:, None]
+        weights = logits.softmax(3)
+        means = torch.einsum("bhtn,bknf->bkthf", weights, values)
+        crowd = (weights * weights).sum(3).log().transpose(1, 2)[:, None, ..., None]
+        return torch.cat([means, crowd.expand_as(means[..., :1])], 4)
+
+    @staticmethod
+    def _overall(settings: Tensor, kernels: Tensor, cells: Tensor, axes: Tensor) -> Tensor:
+        """[tasks, kernels, 20]: what does not depend on the target."""
+        error, sd, _, share = cells.unbind(3)
+        gap, bend, input_warp, same_units = kernels.unbind(2)
+        count = _count(error, 2)
+        miss = (error.abs().mean(2) + 1e-7).log()
+        surprise = (sd.log() + 2.5 * ((error / sd) ** 2 / 4).log1p()).mean(2)
+        lengths, linear, curved = settings[..., SHARED:].reshape(*gap.shape, 3, -1).unbind(2)
+        described = [
+            (-gap).log1p(),
+            (gap / count).clamp(min=-2),
+            _asinh(bend),
+            input_warp,
+            same_units,
+            count.clamp(max=MOST_CELLS).log() - 3.5,
+            axes.log()[:, None].expand_as(gap) - 1,
+            share.mean(2),
+            miss / 3,
+            _asinh(5 * (miss - miss.mean(1, keepdim=True))),
+            _asinh(5 * (surprise - surprise.mean(1, keepdim=True))),
+            lengths.logsumexp(2),
+            linear.logsumexp(2) / 4,
+            curved.logsumexp(2) / 4,
+        ]
+        return torch.cat([torch.stack(described, 2), settings[..., :SHEAR] / 5], 2)
+
+    def forward(
+        self,
+        settings: Tensor,
+        kernels: Tensor,
+        cells: Tensor,
+        targets: Tensor,
+        level: Tensor,
+        distances: Tensor,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """`solving.DecoderInputs` to the mean less `level`, and the function's and noise's sd."""
+        axes = (_count(settings[:, 0], 1) - SHARED) / 3
+        offset, latent, noise = targets.unbind(3)
+        mean, seen_latent, seen_noise = targets.detach().unbind(3)
+        fitted = (cells[..., 3].amax(2, keepdim=True) > 0).to(noise.dtype)
+        total = (seen_latent**2 + fitted * seen_noise**2).sqrt()
+        typical = total.log().mean(1, keepdim=True).exp()
+
+        z, size, square, error, log_sd, y, y_square, crowd = self._nearby(
+            cells, level, distances, axes
+        ).unbind(4)
+        here, unit = (level[:, None] + mean)[..., None], total[..., None]
+        nearby = [
+            2 * z,
+            2 * (size - 0.8),
+            (square + 0.05).log(),
+            (error / unit + 0.02).log().clamp(max=6),
+            (log_sd - unit.log()).clamp(-6, 6),
+            _asinh((y - here) / (unit + 0.05)),
+            ((y_square - y * y).clamp(min=0) + 1e-3).log() / 2,
+            crowd / 2 + 1,
+        ]
+        nearest = (1 / (distances + 0.1) ** 2).sum(2).clamp(min=1e-12).log()[:, None]
+        own = [
+            _asinh(2 * (mean - mean.mean(1, keepdim=True)) / typical),
+            _asinh(2 * (total / typical).log()),
+            total.log() / 3,
+            (seen_latent / total).log().clamp(min=-6),
+            seen_latent / total,
+            _asinh(here[..., 0]),
+            nearest.expand_as(total) / 4,
+        ]
+        overall = self._overall(settings, kernels, cells, axes)[:, :, None]
+        overall = overall + torch.zeros_like(total)[..., None]
+        hidden = self.read(torch.cat([*nearby, torch.stack(own, 3), overall], 3))
+        others = hidden.mean(1, keepdim=True).expand_as(hidden)
+        hidden = hidden + self.compare(torch.cat([hidden, others], 3))
+
+        logit, stretch = self.weigh(hidden).unbind(3)
+        weight = (2 * logit - 1.5 * (-kernels[..., :1] / 2).log1p()).softmax(1)
+        shift = (weight * offset).sum(1)
+        within = (weight * (latent * (2 * torch.tanh(stretch / 2)).exp()) ** 2).sum(1)
+        between = (weight * (offset - shift[:, None]) ** 2).sum(1)
+        disagreement = torch.stack([between / within, within / typical[:, 0] ** 2], 2).detach()
+        pooled = torch.cat([(weight[..., None] * hidden).sum(1), disagreement.log1p()], 2)
+        move, *log_factors = (3 * torch.tanh(self.correct(pooled) / 3)).unbind(2)
+        of_within, of_between, of_noise, of_error = (factor.exp() for factor in log_factors)
+        # The last term lets a kernel that is too sure of itself be overruled by its own errors.
+        local_error = (weight * error[..., 1]).sum(1) ** 2 * math.exp(-3)
+        overruled = of_error**2 * local_error * within / (within + local_error + 1e-20)
+        latent_sd = (of_within * within + of_between * between + overruled).sqrt()
+        noise_sd = of_noise * (weight * noise**2).sum(1).sqrt()
+        return shift + move * (within + between).sqrt(), latent_sd, noise_sd
+
+
+class SurfaceNetwork(Network):
+    graphs = ("encoder", "proposer", "decoder")
+
+    def __init__(self, proposer_width: int, decoder_width: int) -> None:
+        super().__init__(
+            MomentEncoder(),
+            Decoder(decoder_width),
+            proposer_width=proposer_width,
+            decoder_width=decoder_width,
+        )
+        self.proposer = Proposer(proposer_width)
+
+    def exercise(self, model: Model) -> None:
+        """Have the serving code call every graph with several numbers of everything."""
+        rng, any_inputs = np.random.default_rng(0), model.manifest.inputs.size > 2
+        for points, targets, axes in [(9, 12, 2), (2, 1, 1), (45, 3, 8), (420, 70, 3)]:
+            x = rng.random((points + targets, axes if any_inputs else 2))
+            x[:, axes:] = 0
+            y = np.sin(4 * x[:points, :1]) + rng.normal(0, 0.1, (points, 1))
+            family = Engine(model, Options(inputs=axes if any_inputs else None)).family
+            family.condition(family.encode(Context(x[:points], y))).predict(x[points:])
