@@ -14,7 +14,8 @@ CASES = [
     ("curve", {"y_min": 0.5, "y_max": 9.5, "window": "3d"}, {}, {"x": HOURS[-3:], **SPREAD}),
     ("curve", {"transform": "log"}, {}, {"ahead": 9000, "step": "30min", **SPREAD}),
     ("curve", {"timezone": "Asia/Tokyo", "periods": ["24h"]}, {}, {"ahead": "3h", **SPREAD}),
-    ("field", {}, {}, {"x": [[1, 2], [3, 4]], **SPREAD}),
+    ("field", {}, {"noise": [0, 0.1] * 15}, {"x": [[1, 2], [3, 4]], "latent": True, **SPREAD}),
+    ("field", {}, {"noise": 0.2}, {"x": [[1, 2]]}),
 ]
 FIELDS = ("mean", "variance", "lower", "upper", "quantiles", "above")
 
@@ -64,6 +65,20 @@ def test_grids_samples_and_suggestions_take_the_new_fields(client):
     assert remote.suggest(2, bounds=box) == local.suggest(2, bounds=box)
     with pytest.raises(InvalidError, match="above is nan"):
         remote.predict([1], above=float("nan"))
+
+
+def test_a_model_of_any_number_of_inputs_is_told_how_many(client):
+    x, local = np.random.default_rng(0).random((20, 3)), Session("surface")
+    local.observe(x, y := np.sin(3 * x).sum(1))
+    with pytest.raises(InvalidError, match="inputs"):
+        client.session("surface")
+    (remote := client.session("surface", inputs=3)).observe(x, y)
+    wanted = local.predict([[0.5] * 3]).mean
+    for found in (
+        remote.predict_grid(*[(0.5, 0.5, 1)] * 3),
+        client.predict(x, y, [[0.5] * 3], model="surface"),
+    ):
+        assert found.mean == pytest.approx(wanted, abs=1e-4)
 
 
 def test_a_stretch_can_be_read_deleted_and_written_again(http):
