@@ -231,6 +231,31 @@ def test_a_map_is_written_and_drawn_and_names_stay_text(run):
     assert len(Image.open("o.png").getcolors(10**6)) > 60
 
 
+def experiment(count=40):
+    x = np.random.default_rng(0).random((count, 3))
+    return pandas.DataFrame(x, columns=list("abc")).assign(z=-((x - 0.6) ** 2).sum(1))
+
+
+def test_three_inputs_are_a_surface_that_passes_through_exact_data(run):
+    table = experiment()
+    table[:5].to_csv("known.csv", index=False)
+    found = column(run("predict", table, "--x a b c --noise 0 --targets known.csv"), "mean")
+    np.testing.assert_allclose(found, table["z"][:5], atol=0.002)
+    flags = "--x a b c --noise 0 --suggest 1 --goal maximize --bounds 0,1 0,1 0.7,0.9 --plot o.png"
+    (best,) = run("predict", table, flags).rows
+    assert abs(float(best["a"]) - 0.6) < 0.2 and 0.7 <= float(best["c"]) <= 0.9
+
+
+def test_stated_noise_is_the_same_in_a_service_and_latent_leaves_it_out(run, sqlite_service):
+    table = experiment(60).assign(sd=[0.01, 0.3] * 30)
+    table["z"] += np.random.default_rng(1).normal(0, table["sd"])
+    flags = "--x a b c --y z --noise sd --at 0.5,0.5,0.5"
+    latent = run("predict", table, f"{flags} --latent")
+    assert column(latent, "variance") < column(run("predict", table, flags), "variance") / 2
+    remote = run("predict", table, f"{flags} --latent --url {sqlite_service.url} --session noisy")
+    assert remote.stdout == latent.stdout
+
+
 def test_a_file_is_loaded_into_a_service(run, sqlite_service):
     table, flags = dict(zip("xy", points_for("curve", 50), strict=True)), "--window 20 --at 3"
     flags += " --quantiles 0.2,0.7 --above 0.5 --y-min 0"

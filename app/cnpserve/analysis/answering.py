@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from cnpserve.client.synchronous import RemoteSession
-from cnpserve.core.arrays import Floats
+from cnpserve.core.arrays import Floats, Mask
 from cnpserve.core.engine import Engine
 from cnpserve.core.replies import Notice, as_sent, notice
 from cnpserve.core.requests import SuggestionsRequest
@@ -80,6 +80,13 @@ class LocalAnswers:
     def suggest(self, search: Search) -> Floats:
         reply = SuggestionsRequest(count=search.count, **search.fields()).answer(self.state)
         return np.reshape(reply["x"], (search.count, -1)).astype(float)
+
+    def covers(self, x: Floats, y: Floats, noise: Floats, share: float) -> Mask:
+        """Which new points lie in the interval that allows for their own `noise` [points]."""
+        context = self.state.engine.context(x, y, noise)
+        lower, upper = self.state.posterior.predict_points(context).distribution.interval(share)
+        found: Mask = ((lower <= context.y) & (context.y <= upper))[:, 0]
+        return found
 
 
 class RemoteAnswers:

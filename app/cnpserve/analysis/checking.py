@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from cnpserve.analysis import baselines
-from cnpserve.analysis.answering import Question
+from cnpserve.analysis.answering import LocalAnswers, Question
 from cnpserve.analysis.stretches import detailed_answers
 from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.engine import Engine
@@ -125,7 +125,7 @@ def check(engine: Engine, points: FilePoints, horizon: float | None) -> list[Tri
     noise = None if points.noise is None else points.noise[taken]
     if (distinct := len(np.unique(x, axis=0))) < FEWEST_POINTS:
         raise InvalidError(f"A check needs {FEWEST_POINTS} distinct x, and there are {distinct}.")
-    rows: dict[str, list[dict[str, Floats]]] = {}
+    rows: dict[str, list[dict[str, Any]]] = {}
     for task, seen, hidden in _series_folds(x[:, 0], horizon) if series else _field_folds(x, rng):
         asked = rng.permutation(np.flatnonzero(hidden))[:_MOST_TARGETS]
         answers = detailed_answers(
@@ -139,9 +139,10 @@ def check(engine: Engine, points: FilePoints, horizon: float | None) -> list[Tri
             if (task, name) != ("Forecasts", "interpolation")
         }
         found["error"] = np.abs(columns["q0.5"][:, 0] - y[asked])
-        found["coverage"] = (columns["lower"][:, 0] <= y[asked]) & (
-            y[asked] <= columns["upper"][:, 0]
-        )
+        lower, upper = columns["lower"][:, 0], columns["upper"][:, 0]
+        found["coverage"] = (lower <= y[asked]) & (y[asked] <= upper)
+        if noise is not None and isinstance(answers, LocalAnswers):
+            found["coverage"] = answers.covers(x[asked], y[asked], noise[asked], INTERVAL)
         rows.setdefault(task, []).append(found)
     trials = []
     for task, folds in rows.items():
