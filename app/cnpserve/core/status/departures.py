@@ -17,6 +17,8 @@ _FADED = 0.25
 """A jump is over once the level is back to within this share of it."""
 _RELEASE = 0.8
 """An alarm that a move raised holds until the evidence falls below this, so it does not flicker."""
+_CONFIRMED = 0.5
+"""A move counts this much more if a spike in the same direction came before it."""
 _JUST_OVER = 1.001
 
 
@@ -178,12 +180,21 @@ class Judge:
         against = -np.sign(after - before) * moves / self.move_limits[:, onset - 1]
         return bool(against.max() > _RELEASE)
 
+    def _spike_before(self) -> Floats:
+        """[n]: the innovation of the latest spike, while the shorter span looks past it."""
+        places = np.arange(len(self.sudden))
+        latest = np.maximum.accumulate(np.where(self.sudden > 1, places, 0))
+        found: Floats = self.innovations[latest] * (places - latest < sum(SPANS[0]))
+        return found
+
     def _moves(self) -> tuple[Floats, float]:
         """The evidence [n] that the level has moved, and by how much it has at the last reading."""
         limits, known = self.move_limits, self.baseline.range
         moves, latest = self.baseline.level.moves(self.residuals)
         # A mean lags, so the latest readings must themselves be at least half as far out.
         by_span = np.minimum(np.abs(moves), 2 * np.sign(moves) * latest) / limits
+        if self.sudden.max() > 1:
+            by_span *= 1 + _CONFIRMED * (moves * self._spike_before() > 0)
         evidence = np.maximum(by_span.max(0), 0)
         if self.extremes:
             # A move to where the stream has never been counts up to double.
