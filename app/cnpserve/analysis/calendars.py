@@ -45,7 +45,9 @@ class Calendar(Rhythm):
             )
 
     def _months(self, x: Floats) -> Ints:
-        return self.clock.wall(x).astype("datetime64[s]").astype("datetime64[M]").astype(int) % 12
+        moments = self.clock.wall(x).astype("datetime64[s]")
+        months: Ints = moments.astype("datetime64[M]").astype(int) % 12
+        return months
 
     def _in_season(self, x: Floats) -> Floats:
         return x if self._season is None else x[np.isin(self._months(x), self._season)]

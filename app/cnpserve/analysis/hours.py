@@ -31,8 +31,9 @@ class Hours:
         self.lost = lost = 1 - seen.sum() / (passed[seen.any(1)][:, seen.any(0)].sum() + 0.5)
 
         def never(seen: Ints, passed: Ints, fewest: int) -> Mask:
-            unlikely: Mask = lost**passed * seen.size < _CHANCE
-            return np.logical_and(seen == 0, passed >= fewest) & unlikely
+            unlikely = lost**passed * seen.size < _CHANCE
+            found: Mask = (seen == 0) & (passed >= fewest) & unlikely
+            return found
 
         self.closed_days = never(seen.sum(1), passed.max(1), 2)
         # Any other day must be missed twice, but one whole weekend is evidence enough.
