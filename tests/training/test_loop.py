@@ -6,6 +6,7 @@ import torch
 
 from cnpserve import InvalidError
 from cnpserve_training.loop import Trainer
+from cnpserve_training.muon import orthogonalised
 from cnpserve_training.recipes import RECIPES
 from cnpserve_training.runs import train_recipe
 
@@ -35,8 +36,9 @@ def test_training_lowers_the_loss_within_its_time_budget(tmp_path):
     assert Trainer(recipe, tmp_path / "b", 0).train(1e-9, 10**9).steps == 1
 
 
-def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
-    whole, broken, resumed = (small("gp-fixed") for _ in range(3))
+@pytest.mark.parametrize("name", ["gp-fixed", "faces-paper"])
+def test_an_interrupted_run_resumes_to_the_same_weights(name, data, tmp_path):
+    whole, broken, resumed = (small(name, data) for _ in range(3))
     Trainer(whole, tmp_path / "whole", 7).train(None, 10)
     trainer, loss = Trainer(broken, tmp_path / "broken", 7), broken.loss
 
@@ -58,3 +60,19 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
 def test_missing_data_says_where_to_get_it(name, tmp_path):
     with pytest.raises(InvalidError, match=r"Get it from http.*--data"):
         train_recipe(name, tmp_path / "model", data=tmp_path)
+
+
+def test_muon_keeps_a_gradients_directions_and_evens_their_sizes():
+    torch.manual_seed(0)
+    left, _, right = torch.linalg.svd(torch.randn(2, 16, 16))
+    sizes = left.mT @ orthogonalised(left * torch.logspace(0, -2, 16) @ right) @ right.mT
+    diagonal = sizes.diagonal(dim1=1, dim2=2)
+    assert diagonal.min() > 0.6 and diagonal.max() < 1.25
+    assert torch.allclose(sizes, diagonal.diag_embed(), atol=1e-3)
+
+
+def test_the_papers_classifier_starts_by_picking_the_nearest_label(data):
+    decoder = small("characters-paper-20", data).network.decoder
+    codes = torch.nn.functional.normalize(torch.randn(20, 32))
+    sums = torch.nn.functional.pad(codes, (1, 0), value=1.0)
+    assert decoder(sums, codes + 0.02 * torch.randn(20, 32)).argmax(1).tolist() == list(range(20))

@@ -1,18 +1,17 @@
 """The one training loop: seeded, resumable, and bounded by a budget of time or steps."""
 
-import copy
 import math
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from rich.console import Console
 from rich.progress import Progress
 
-from cnpserve_training.recipes.base import Recipe
+from cnpserve_training.recipes.base import Recipe, training_device
+from cnpserve_training.steps import stepper_for
 
 WARM_UP = 0.02
 DECAY = 0.7
@@ -26,30 +25,25 @@ class Run:
     seconds: float = 0.0
     cpu_seconds: float = 0.0
     validation_loss: float = math.inf
-    validations_without_gain: int = 0
-    kept_step: int = 0
+    gpu: str | None = None
 
 
 class Trainer:
     def __init__(self, recipe: Recipe, checkpoint: Path, seed: int) -> None:
         """Take up the run saved at `checkpoint`, if there is one."""
         self.recipe, self.checkpoint = recipe, checkpoint
-        self.network = recipe.network.to("cuda" if torch.cuda.is_available() else "cpu")
-        self.optimizer = torch.optim.AdamW(
-            self.network.parameters(),
-            betas=(0.9, 0.98),
-            weight_decay=recipe.weight_decay,
-            fused=True,
-        )
+        self.network = recipe.network.to(training_device())
+        self.stepper = stepper_for(recipe)
         self.rng = np.random.default_rng(seed)
         self.run = Run()
-        self.kept: dict[str, Any] = self.network.state_dict()
         if checkpoint.exists():
             saved = torch.load(checkpoint, map_location="cpu")
             self.network.load_state_dict(saved["network"])
-            self.optimizer.load_state_dict(saved["optimizer"])
+            self.stepper.restore(saved)
             self.rng.bit_generator.state = saved["rng"]
-            self.run, self.kept = Run(**saved["run"]), saved["kept"]
+            # Release 0.1.0 saved other fields besides.
+            known = {field.name for field in fields(Run)} & saved["run"].keys()
+            self.run = Run(**{name: saved["run"][name] for name in known})
 
     def train(self, minutes: float | None, steps: int | None = None) -> Run:
         """Train until `minutes` or `steps` have been spent in all, whichever comes first."""
@@ -58,10 +52,12 @@ class Trainer:
             by_time = self.run.seconds / (60 * (minutes or math.inf))
             return max(by_time, self.run.steps / (steps or math.inf))
 
+        if self.recipe.device.type == "cuda":
+            self.run.gpu = torch.cuda.get_device_name()
         self.network.train()
         with Progress(console=Console(stderr=True)) as progress:
             bar = progress.add_task("training", total=1.0)
-            while done() < 1 and self.run.validations_without_gain != self.recipe.patience:
+            while done() < 1:
                 parts = self.recipe.validations
                 stop = min(1, (math.floor(done() * parts + 1e-9) + 1) / parts)
                 while done() < stop:
@@ -69,34 +65,23 @@ class Trainer:
                     progress.update(bar, completed=done())
                 loss = self._validate()
                 self._save()
-                if not progress.console.is_terminal and self.recipe.patience is None:
+                if not progress.console.is_terminal:
                     progress.console.print(f"step {self.run.steps}: validation loss {loss:.4f}")
                 progress.update(bar, description=f"validation loss {loss:.4f}")
-        self.network.load_state_dict(self.kept)
         self.network.cpu().eval()
         return self.run
 
     def _step(self, done: float) -> None:
         started, cpu_started = time.monotonic(), time.process_time()
         rate = min(1, done / WARM_UP + 0.01, (1 - done) / DECAY)
-        self.optimizer.param_groups[0]["lr"] = self.recipe.learning_rate * rate
-        self.optimizer.zero_grad()
-        self.recipe.loss(self.rng).backward()
-        if torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0).isfinite():
-            self.optimizer.step()
+        self.stepper.step(self.rng, self.recipe.learning_rate * rate)
         self.run.steps += 1
         self.run.seconds += time.monotonic() - started
         self.run.cpu_seconds += time.process_time() - cpu_started
 
     def _validate(self) -> float:
         started = time.monotonic()
-        loss = self.recipe.validate()
-        if self.recipe.patience is None or loss < self.run.validation_loss:
-            self.kept = copy.deepcopy(self.network.state_dict())
-            self.run.validation_loss, self.run.validations_without_gain = loss, 0
-            self.run.kept_step = self.run.steps
-        else:
-            self.run.validations_without_gain += 1
+        loss = self.run.validation_loss = self.recipe.validate()
         self.run.seconds += time.monotonic() - started
         return loss
 
@@ -105,8 +90,7 @@ class Trainer:
         partial = self.checkpoint.with_suffix(".partial")
         state = {
             "network": self.network.state_dict(),
-            "kept": self.kept,
-            "optimizer": self.optimizer.state_dict(),
+            **self.stepper.state(),
             "rng": self.rng.bit_generator.state,
             "run": asdict(self.run),
         }

@@ -26,13 +26,17 @@ def model_name(output: Path) -> str:
     return name
 
 
-def next_manifest(recipe: Recipe, run: Run, output: Path, training: dict[str, Any]) -> Manifest:
-    """Describes the recipe's network as a version after all those in `output`."""
+def next_manifest(
+    network: Network, card: dict[str, Any], run: Run, output: Path, training: dict[str, Any]
+) -> Manifest:
+    """Describes a network as a version after all those in `output`."""
     versions = [int(path.name) for path in output.glob("*") if path.name.isdecimal()]
-    spent = {"steps": run.steps, "cpu_minutes": round(run.cpu_seconds / 60, 1)}
+    spent: dict[str, Any] = {"steps": run.steps, "cpu_minutes": round(run.cpu_seconds / 60, 1)}
+    if run.gpu:
+        spent = {"steps": run.steps, "gpu_minutes": round(run.seconds / 60, 1), "gpu": run.gpu}
     identity = {"name": model_name(output), "version": str(max(versions, default=0) + 1)}
-    fields = recipe.card() | identity | {"training": training | spent}
-    return weights.described(recipe.network, fields)
+    fields = card | identity | {"training": training | spent}
+    return weights.described(network, fields)
 
 
 def _average_if_better(recipe: Recipe, start: Network, run: Run) -> bool:
@@ -77,7 +81,7 @@ def train_recipe(
     run = Trainer(recipe, checkpoint, seed).train(budget, steps)
     if start:
         history["averaged"] = _average_if_better(recipe, network, run)
-    manifest = next_manifest(recipe, run, output, history)
+    manifest = next_manifest(recipe.network, recipe.card(), run, output, history)
     export(recipe.network, manifest, output / manifest.version)
     checkpoint.unlink()
     return output / manifest.version

@@ -18,6 +18,7 @@ from cnpserve_training.networks.curve import CurveNetwork
 from cnpserve_training.networks.family import FamilyNetwork
 from cnpserve_training.networks.images import CompletionNetwork, LatentNetwork
 from cnpserve_training.networks.kriging import KrigingNetwork
+from cnpserve_training.networks.mixture import MixtureNetwork
 from cnpserve_training.networks.pooled import PooledNetwork
 from cnpserve_training.networks.surface import SurfaceNetwork
 from cnpserve_training.slimming import LEAST_HALVED
@@ -32,6 +33,7 @@ _NETWORKS: dict[str, Any] = {
         FamilyNetwork,
         KrigingNetwork,
         LatentNetwork,
+        MixtureNetwork,
         PaperClassifierNetwork,
         PooledNetwork,
         SurfaceNetwork,

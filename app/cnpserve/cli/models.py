@@ -1,11 +1,12 @@
 """cnp train, cnp export and cnp evaluate"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from cnpserve.cli.options import Columns, say, with_flag_groups
+from cnpserve.cli.options import Columns, with_flag_groups
+from cnpserve.cli.output import say
 from cnpserve.errors import InvalidError
 from cnpserve.extras import require_extra
 
@@ -27,18 +28,27 @@ def train(
     seed: Annotated[int, Option(min=0, max=2**31 - 1)] = 0,
     start: Annotated[str | None, Option("--from", help="Go on from this model's weights.")] = None,
     compiled: Annotated[
-        bool, Option("--compile", help="Faster for the grid models; needs a C++ compiler.")
+        bool, Option("--compile", help="Faster for large recipes; needs a C++ compiler.")
     ] = False,
+    transform: Annotated[
+        Literal["log"] | None, Option(help="For a table of skewed y of 0 or more.")
+    ] = None,
+    y_min: Annotated[float | None, Option(help="A table's y cannot be lower than this.")] = None,
+    y_max: Annotated[float | None, Option(help="A table's y cannot be higher than this.")] = None,
 ) -> None:
-    """Train a model and export it as a new version. Run it again to resume after a stop."""
+    """Train a model and export it as a new version. Run a recipe again to resume after a stop."""
     require_extra("train", "Training")
+    from cnpserve.core.options import DataOptions, validated
     from cnpserve_training import runs
     from cnpserve_training.recipes import RECIPES
 
     runs.model_name(output)
+    options = validated(DataOptions, {"transform": transform, "y_min": y_min, "y_max": y_max})
     if id is None:
         if Path(source).is_file() and source not in RECIPES:
             raise InvalidError("Give --id, the column that says which curve a row belongs to.")
+        if options != DataOptions():
+            raise InvalidError("--transform, --y-min and --y-max are for tables, not recipes.")
         folder = runs.train_recipe(
             source,
             output,
@@ -54,7 +64,8 @@ def train(
 
         if steps or data or start or compiled:
             raise InvalidError("--steps, --data, --from and --compile are for recipes, not tables.")
-        folder, report = train_family(columns.read(source, id=id), output, minutes or 3, seed)
+        points = columns.read(source, id=id)
+        folder, report = train_family(points, output, minutes or 3, seed, options)
         print(report)
     say(f"wrote {folder}; serve it with: cnp serve --models {output.parent}")
 

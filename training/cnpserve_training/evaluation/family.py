@@ -1,20 +1,30 @@
 """A model of a family of curves, beside what its owner could do without it."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from itertools import product
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from cnpserve.analysis import baselines
-from cnpserve.core.arrays import Floats
+from cnpserve.core.arrays import Floats, Mask
 from cnpserve.core.catalog import Catalog
+from cnpserve.core.context import Context
+from cnpserve.core.engine import Engine
 from cnpserve.core.model import Model
+from cnpserve.core.options import Options
+from cnpserve.core.state import State
 from cnpserve.core.values import lattice
 from cnpserve.markdown import table
-from cnpserve_training.evaluation.base import SEED, Report, Served, covered
+from cnpserve_training.evaluation.base import SEED, Report, Served
 
 if TYPE_CHECKING:
-    from cnpserve_training.recipes.family import Curve
+    from cnpserve_training.own.curves import Curve
+
+_TASKS = ("first third", "random third")
+_LOSS = 1.05
+"""A model loses to a method if its error is more than this many times that method's."""
+_FAIR_COVERAGE = (0.85, 0.95)
 
 Method = Callable[[Floats, Floats, Floats], Floats]
 """From x [n, axes], y [n, outputs] and targets [m, axes] to a mean [m, outputs]."""
@@ -68,39 +78,81 @@ class LinearGaussian:
         return found
 
 
-def compare(model: Model, training: list["Curve"], test: list["Curve"]) -> Report:
-    ours, linear, name = Served(model), LinearGaussian(training), model.manifest.name
+class Answer(NamedTuple):
+    """How the rest of one curve was predicted from a third of it."""
+
+    task: str
+    errors: dict[str, Floats]
+    """By method, [points, outputs]."""
+    covered: Mask
+    """[points, outputs]: which are in the model's 90% intervals."""
+
+
+def answers_on(model: Model, training: list["Curve"], test: list["Curve"]) -> list[Answer]:
+    """The baselines learn from `training`, as the model did."""
+    engine, linear = Engine(model, Options()), LinearGaussian(training)
     general = Catalog().find("curve" if model.manifest.inputs.size == 1 else "field")
+    untrained = Served(general)
     methods: dict[str, Method] = {
-        name: lambda x, y, at: ours(x, y, at)[0],
-        general.manifest.name: lambda x, y, at: np.stack(
-            [Served(general)(x, c, at)[0] for c in y.T], 1
-        ),
+        general.manifest.name: lambda x, y, at: np.stack([untrained(x, c, at)[0] for c in y.T], 1),
         "mean curve": linear.mean_curve,
         "linear Gaussian": linear,
     }
-    rng, names = np.random.default_rng(SEED), model.manifest.outputs.names or []
-    rows, verdicts, quality = [], [], {}
-    for task, arranged in (("first third", np.arange), ("random third", rng.permutation)):
-        cases = []
-        for curve in test[:200]:
+    rng, answers = np.random.default_rng(SEED), []
+    for task, arranged in zip(_TASKS, (np.arange, rng.permutation), strict=True):
+        for curve in test:
             seen, asked = np.split(arranged(len(curve.x)), [max(1, round(len(curve.x) / 3))])
-            cases.append(((curve.x[seen], curve.y[seen], curve.x[asked]), curve.y[asked]))
-        truth = np.concatenate([y for _, y in cases])
+            x, y, targets, truth = curve.x[seen], curve.y[seen], curve.x[asked], curve.y[asked]
+            context = engine.transforms.forward(Context(x, y), "y")
+            posterior = State(engine, engine.family.encode(context)).posterior
+            predicted = engine.transforms.backward(posterior.predict(targets).distribution)
+            means = {model.manifest.name: predicted.moments()[0]}
+            means |= {label: method(x, y, targets) for label, method in methods.items()}
+            lower, upper = predicted.interval(0.9)
+            errors = {label: mean - truth for label, mean in means.items()}
+            answers.append(Answer(task, errors, (lower <= truth) & (truth <= upper)))
+    return answers
+
+
+def _coverage(answers: list[Answer], column: int) -> tuple[float, float]:
+    """The share covered, and its 95% margin. A curve's points miss together, so curves count."""
+    hits, counts = np.array([(a.covered[:, column].sum(), len(a.covered)) for a in answers]).T
+    share = hits.sum() / counts.sum()
+    return share, 1.96 * np.linalg.norm(hits - share * counts) / counts.sum()
+
+
+def report_on(answers: list[Answer], name: str, outputs: list[str]) -> Report:
+    rows, losses, faults, quality = [], [], [], {}
+    methods, (low, high) = list(answers[0].errors), _FAIR_COVERAGE
+    for task, (column, output) in product(_TASKS, enumerate(outputs)):
+        of_task = [answer for answer in answers if answer.task == task]
         errors = {
-            label: np.sqrt(np.mean((np.concatenate([m(*c) for c, _ in cases]) - truth) ** 2, 0))
-            for label, m in methods.items()
+            label: float(
+                np.sqrt(np.mean(np.concatenate([a.errors[label][:, column] for a in of_task]) ** 2))
+            )
+            for label in methods
         }
-        mean, sd = map(np.concatenate, zip(*(ours(*given) for given, _ in cases), strict=True))
-        for column, output in enumerate(names):
-            coverage = covered(mean[:, column], sd[:, column], truth[:, column])
-            found = {label: float(error[column]) for label, error in errors.items()}
-            rows.append([task, output, *(f"{e:.4g}" for e in found.values()), f"{coverage:.0%}"])
-            quality[f"rmse_{output}_from_{task.replace(' ', '_')}"] = found[name]
-            if better := [label for label, e in found.items() if found[name] > 1.05 * e]:
-                verdicts.append(
-                    f"From the {task}, {name} loses to {' and '.join(better)} on {output}."
-                )
-    title = f"RMSE on the rest of each of {len(test[:200])} held-out curves:"
-    verdict = "\n".join(verdicts) or f"{name} is the best of these, or within 5% of it."
-    return Report([title, table(["given", "y", *methods, "90% coverage"], rows), verdict], quality)
+        share, margin = _coverage(of_task, column)
+        coverage = f"{share:.0%} ± {100 * margin:.0f}"
+        rows.append([task, output, *(f"{error:.4g}" for error in errors.values()), coverage])
+        key = f"{output}_from_{task.replace(' ', '_')}"
+        quality |= {f"rmse_{key}": errors[name], f"coverage_{key}": float(share)}
+        if better := [label for label, error in errors.items() if errors[name] > _LOSS * error]:
+            losses.append(f"From the {task}, {name} loses to {' and '.join(better)} on {output}.")
+        if not low <= round(share, 2) <= high:
+            fault = "narrow" if share < low else "wide"
+            faults.append(
+                f"From the {task}, its 90% intervals are too {fault}: they cover {share:.0%} of {output}."
+            )
+    verdict = [
+        *(losses or [f"{name} is the best of these, or within {_LOSS - 1:.0%} of it."]),
+        *(faults or [f"Its 90% intervals are about right: they cover {low:.0%} to {high:.0%}."]),
+    ]
+    title = f"RMSE on the rest of each of {len(of_task)} curves, held out from training:"
+    heads = ["given", "y", *methods, "90% coverage"]
+    return Report([title, table(heads, rows), "\n".join(verdict)], quality)
+
+
+def compare(model: Model, training: list["Curve"], test: list["Curve"]) -> Report:
+    manifest = model.manifest
+    return report_on(answers_on(model, training, test), manifest.name, manifest.outputs.names or [])

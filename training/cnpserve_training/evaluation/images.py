@@ -81,23 +81,42 @@ class Study:
             rows.append([f"90% coverage, from {count} pixels", np.mean(coverage)])
         return table(["claim", "measured"], [[name, f"{value:.3g}"] for name, value in rows])
 
+    def most_uncertain(self, image: Floats) -> Ints:
+        """The paper's rule: again and again, the unseen pixel of highest variance."""
+        seen = np.zeros(0, np.int64)
+        while len(seen) < _BUDGETS[-1]:
+            sd = self.complete(seen, image[seen])[1].mean(1)
+            sd[seen] = -1
+            seen = np.append(seen, sd.argmax())
+        return seen
+
     def suggested(self, image: Floats) -> Ints:
-        """Pixels in the order that `suggestions` asks for them: one at a time, then five."""
+        """Unseen pixels in the order that `suggestions` asks for: one at a time, then five."""
         seen = np.zeros(0, np.int64)
         while len(seen) < _BUDGETS[-1]:
             state = self.served.state(self.pixels[seen], image[seen])
-            picks = SuggestionsRequest(count=1 if len(seen) < 20 else 5).answer(state)["x"]
-            seen = np.append(seen, (np.asarray(picks) @ [self.side, 1]).astype(np.int64))
+            unseen = np.delete(self.pixels, seen, 0).tolist()
+            request = SuggestionsRequest(count=1 if len(seen) < 20 else 5, candidates=unseen)
+            picks = np.asarray(request.answer(state)["x"])
+            seen = np.append(seen, (picks @ [self.side, 1]).astype(np.int64))
         return seen
 
     def choosing(self) -> dict[str, Floats]:
         """The MSE after each budget of pixels, by how they were chosen."""
-        found: dict[str, list[list[float]]] = {"suggested": [], "random": []}
-        for image in self.images[:50]:
-            for way, seen in zip(found, (self.suggested(image), self.random(80)), strict=True):
-                means = (self.complete(seen[:n], image[seen[:n]])[0] for n in _BUDGETS)
-                found[way].append([float(np.mean((mean - image) ** 2)) for mean in means])
-        return {way: np.mean(errors, 0) for way, errors in found.items()}
+
+        def errors(image: Floats, seen: Ints) -> list[float]:
+            means = (self.complete(seen[:n], image[seen[:n]])[0] for n in _BUDGETS)
+            return [float(np.mean((mean - image) ** 2)) for mean in means]
+
+        ways = {
+            "most uncertain": self.most_uncertain,
+            "suggested": self.suggested,
+            "random": lambda _: self.random(_BUDGETS[-1]),
+        }
+        return {
+            way: np.mean([errors(image, choose(image)) for image in self.images[:50]], 0)
+            for way, choose in ways.items()
+        }
 
     def samples(self, seen: Ints, image: Floats, count: int) -> Floats:
         state = self.served.state(self.pixels[seen], image[seen])

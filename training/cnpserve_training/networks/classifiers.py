@@ -1,5 +1,7 @@
 """Few-shot classifiers, whose state is the sum of each label's codes."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -47,13 +49,13 @@ class NearestMean(nn.Module):
 class Concatenating(nn.Module):
     """The paper's decoder: an MLP over all the labels' mean codes, side by side."""
 
-    def __init__(self, ways: int, code: int) -> None:
+    def __init__(self, ways: int, code: int, hidden: list[int]) -> None:
         super().__init__()
         self.ways, self.gain = ways, code**0.5
         # The first of three layers, in two parts so that the state is multiplied only once.
-        self.from_state = nn.Linear(ways * code, 512)
-        self.from_target = nn.Linear(code, 512)
-        self.layers = mlp(512, 256, ways)
+        self.from_state = nn.Linear(ways * code, hidden[0])
+        self.from_target = nn.Linear(code, hidden[0])
+        self.layers = mlp(*hidden, ways)
 
     def forward(self, sums: Tensor, codes: Tensor) -> Tensor:
         labels = sums.shape[-2]
@@ -70,6 +72,10 @@ class ClassifierNetwork(Network):
 
 
 class PaperClassifierNetwork(Network):
-    def __init__(self, ways: int) -> None:
-        encoder = DrawingEncoder([(32, 5, 2), (48, 3, 2), (64, 3, 2)], 16)
-        super().__init__(encoder, Concatenating(ways, 16), ways=ways)
+    decoder: Concatenating
+
+    def __init__(self, ways: int, code: int = 16, hidden: Sequence[int] = (512, 256)) -> None:
+        """`hidden` holds the widths of the decoder's two hidden layers."""
+        encoder = DrawingEncoder([(32, 5, 2), (48, 3, 2), (64, 3, 2)], code)
+        decoder = Concatenating(ways, code, list(hidden))
+        super().__init__(encoder, decoder, ways=ways, code=code, hidden=list(hidden))

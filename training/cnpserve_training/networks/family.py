@@ -1,4 +1,4 @@
-"""The network for a user's own family of curves, which has to learn from a few dozen of them.
+"""The network in models that release 0.1.0 trained on a user's curves, kept to export them again.
 
 A point's code is what Bayesian regression on a cosine basis needs of it. The decoder learns the
 family's prior over that basis, and a small MLP corrects what a Gaussian prior cannot express.
@@ -154,8 +154,3 @@ class FamilyNetwork(Network):
         encoder, decoder = FamilyEncoder(basis), FamilyDecoder(basis, outputs)
         super().__init__(encoder, decoder, inputs=inputs, outputs=outputs, waves=waves)
         self.double()
-
-    def conditional(self, x: Tensor, y: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:
-        """Standardised mean and sd at all x [batch, n, inputs], given y where seen [batch, n]."""
-        rows = self.encoder.rows(x, y) * seen[..., None]
-        return self.decoder.predict(seen.sum(1)[:, None, None], rows.mT @ rows, x)

@@ -4,7 +4,16 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from cnpserve_training.recipes import characters, forecaster, grids, images, paper_curves, surfaces
+from cnpserve_training.recipes import (
+    characters,
+    forecaster,
+    grids,
+    images,
+    paper_characters,
+    paper_curves,
+    paper_images,
+    surfaces,
+)
 from cnpserve_training.recipes.base import Recipe
 from cnpserve_training.tasks import gp
 
@@ -22,12 +31,12 @@ RECIPES: dict[str, Callable[[Path | None], Recipe]] = {
     "gp-rbf-paper": lambda _: paper_curves.PaperBenchmark(),
     "digits": partial(images.Completion, images.MNIST),
     "digits-latent": partial(images.LatentCompletion, images.MNIST),
-    "digits-paper": partial(images.PaperCompletion, images.MNIST),
+    "digits-paper": partial(paper_images.PaperDigits, images.MNIST),
     "faces": partial(images.Completion, images.FAIRFACE),
-    "faces-paper": partial(images.PaperCompletion, images.FAIRFACE),
+    "faces-paper": partial(paper_images.PaperCompletion, images.FAIRFACE),
     "faces-celeba": partial(images.Completion, images.CELEBA),
-    "faces-celeba-paper": partial(images.PaperCompletion, images.CELEBA),
+    "faces-celeba-paper": partial(paper_images.PaperCompletion, images.CELEBA),
     "characters": characters.Characters,
-    "characters-paper-5": partial(characters.PaperCharacters, ways=5),
-    "characters-paper-20": partial(characters.PaperCharacters, ways=20),
+    "characters-paper-5": partial(paper_characters.PaperCharacters, ways=5),
+    "characters-paper-20": partial(paper_characters.PaperCharacters, ways=20),
 }

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
+from torch import Tensor, nn
 
 from cnpserve_training.networks.base import Network
 
@@ -23,8 +23,6 @@ class Recipe(ABC):
     validation_batches = 20
     validations = 20
     """How many times a run is validated and saved."""
-    patience: int | None = None
-    """If set, stop after this many validations without a gain, and keep the best weights."""
 
     @abstractmethod
     def loss(self, rng: np.random.Generator) -> Tensor:
@@ -45,6 +43,44 @@ class Recipe(ABC):
         self.network.train()
         return float(np.mean(losses))
 
+    def muon_matrices(self) -> list[nn.Parameter]:
+        """Weight matrices, all of one shape, to be trained by Muon. AdamW trains the rest."""
+        return []
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    def half_precision(self) -> torch.autocast:
+        """bfloat16 while training, on a GPU or on a processor that has instructions for it."""
+        fast = self.device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
+        enabled = fast and self.network.training
+        return torch.autocast(self.device.type, torch.bfloat16, enabled, cache_enabled=False)
+
     def tensor(self, values: ArrayLike) -> Tensor:
-        device = next(self.network.parameters()).device
-        return torch.as_tensor(np.asarray(values), dtype=self.network.dtype, device=device)
+        return torch.as_tensor(np.asarray(values), dtype=self.network.dtype, device=self.device)
+
+
+class DeviceRecipe(Recipe):
+    """A recipe that keeps its data on the training device and draws its batches there.
+
+    Every batch has the same shapes and nothing waits for the host, so a GPU can replay its steps.
+    """
+
+    @abstractmethod
+    def drawn_loss(self) -> Tensor:
+        """`loss`, on a batch drawn by torch's own generator."""
+
+    def seed(self, rng: np.random.Generator) -> None:
+        """Draw the next batch from `rng`, whose state is what a checkpoint keeps."""
+        on_gpu = self.device.type == "cuda"
+        seed = torch.cuda.manual_seed if on_gpu else torch.default_generator.manual_seed
+        seed(int(rng.integers(2**63)))
+
+    def loss(self, rng: np.random.Generator) -> Tensor:
+        self.seed(rng)
+        return self.drawn_loss()
+
+
+def training_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")

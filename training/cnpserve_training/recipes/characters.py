@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from cnpserve.core.drawings import SIDE
-from cnpserve_training.networks.classifiers import ClassifierNetwork, PaperClassifierNetwork
+from cnpserve_training.networks.classifiers import ClassifierNetwork
 from cnpserve_training.recipes.base import Recipe
 from cnpserve_training.tasks import datasets
 
@@ -73,23 +73,3 @@ class Characters(Recipe):
             "outputs": {"kind": "labels", "size": 1},
             "limits": {"labels": self.labels},
         }
-
-
-class PaperCharacters(Characters):
-    minutes = 3.0
-    learning_rate = 2e-3
-
-    def __init__(self, data: Path | None, ways: int) -> None:
-        super().__init__(data)
-        self.labels = ways
-        self.network = PaperClassifierNetwork(ways)
-
-    def loss(self, rng: np.random.Generator) -> Tensor:
-        """Many episodes, with labels assigned at random, share one batch of codes."""
-        shots = int(rng.choice([1, 1, 1, 5]))
-        codes = self.codes(rng, 48 if shots == 1 else 24, shots + 1)
-        episodes = codes[rng.random((640 // self.labels, len(codes))).argsort()[:, : self.labels]]
-        sums = functional.pad(episodes[:, :, 1:], (1, 0), value=1.0).sum(2)
-        logits = self.network.decoder(sums, episodes[:, :, 0])
-        found: Tensor = -logits.log_softmax(2).diagonal(dim1=1, dim2=2).mean()
-        return found

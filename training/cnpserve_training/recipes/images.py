@@ -14,7 +14,6 @@ from torch.nn import functional
 from cnpserve.core.arrays import Floats
 from cnpserve_training.networks.base import negative_log_likelihood
 from cnpserve_training.networks.images import CompletionNetwork, LatentNetwork
-from cnpserve_training.networks.pooled import PooledNetwork, pooled_prediction
 from cnpserve_training.recipes.base import Recipe
 from cnpserve_training.tasks import datasets
 from cnpserve_training.tasks.synthetic import log_uniform
@@ -172,25 +171,3 @@ class LatentCompletion(ImageRecipe):
     def card(self) -> dict[str, Any]:
         description = f"Draws whole {self.source.subject} that agree with the pixels given."
         return super().card() | {"description": description}
-
-
-class PaperCompletion(ImageRecipe):
-    family = "pooled"
-    minutes = 4.0
-
-    def __init__(self, source: ImageSet, data: Path | None) -> None:
-        super().__init__(source, data)
-        centre = (self.side - 1) / 2
-        self.network = PooledNetwork(2, self.channels, centre, unit=self.side / 8, floor=0.1)
-        self.pixels = np.mgrid[: self.side, : self.side].reshape(2, -1).T
-
-    def loss(self, rng: np.random.Generator) -> Tensor:
-        values = self.images(rng, 16).flatten(2).mT
-        size = self.context_size(rng)
-        seen = np.stack([pixel_order(rng, self.side).argsort()[:size] for _ in values])
-        # Uniform targets include the context as often as it covers the image.
-        asked = rng.integers(self.side**2, size=(len(values), 100))
-        each = np.arange(len(values))[:, None]
-        x, targets = self.tensor(self.pixels[seen]), self.tensor(self.pixels[asked])
-        mean, sd = pooled_prediction(self.network, x, values[each, seen], targets)
-        return negative_log_likelihood(mean, sd, values[each, asked]).mean()
