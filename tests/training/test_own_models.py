@@ -26,6 +26,7 @@ from support import assert_same_answers
 @pytest.fixture(autouse=True)
 def few_steps(monkeypatch):
     monkeypatch.setattr(fitting, "STEPS", 30)
+    monkeypatch.setattr(fitting, "_STEPS_FOR_THE_START", 12)
     monkeypatch.setattr(fitting, "_MOST_WAVES", {1: 24, 2: 5})
     monkeypatch.setattr(own, "_FOLDS", 2)
 
@@ -141,9 +142,14 @@ def test_a_y_that_the_flags_rule_out_is_refused_by_curve(tmp_path, options, word
 
 
 def test_the_command_passes_its_flags_to_a_table_and_refuses_them_for_a_recipe(tmp_path):
-    (table := tmp_path / "t.csv").write_text("n,t,v\n" + "".join(f"{i // 3},{i % 3},1\n" for i in range(30)))
+    (table := tmp_path / "t.csv").write_text(
+        "n,t,v\n" + "".join(f"{i // 3},{i % 3},1\n" for i in range(30))
+    )
     flags = ["--y-min", "2", "--output", str(tmp_path / "m")]
-    for source, words in [(["gp-fixed"], "for tables"), ([str(table), "--id", "n", "--x", "t", "--y", "v"], "--y-min is 2")]:
+    for source, words in [
+        (["gp-fixed"], "for tables"),
+        ([str(table), "--id", "n", "--x", "t", "--y", "v"], "--y-min is 2"),
+    ]:
         with pytest.raises(InvalidError, match=words):
             app(["train", *source, *flags], standalone_mode=False)
 

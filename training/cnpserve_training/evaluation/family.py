@@ -142,7 +142,8 @@ def report_on(answers: list[Answer], name: str, outputs: list[str]) -> Report:
         if not low <= round(share, 2) <= high:
             fault = "narrow" if share < low else "wide"
             faults.append(
-                f"From the {task}, its 90% intervals are too {fault}: they cover {share:.0%} of {output}."
+                f"From the {task}, its 90% intervals are too {fault}: "
+                f"they cover {share:.0%} of {output}."
             )
     verdict = [
         *(losses or [f"{name} is the best of these, or within {_LOSS - 1:.0%} of it."]),

@@ -27,6 +27,7 @@ __all__ = ["curves_of", "train_family"]
 
 _FOLDS = 5
 _MOST_REPORTED = 500
+"""So many curves, at most, calibrate the spread and make the report."""
 _SHARE_FOR_FITTING = 0.75
 """Of the time allowed. The rest is for the report and the export."""
 

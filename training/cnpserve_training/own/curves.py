@@ -91,7 +91,7 @@ class Padded:
         return Padded(self.x[chosen], self.y[chosen], self.real[chosen])
 
     def contexts(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """Random contexts, and weights on the other points that sum to 1. Both [curves, longest]."""
+        """Random contexts, and weights that sum to 1 on the rest. Both [curves, longest]."""
         seen = np.zeros(self.real.shape, bool)
         for row, count in zip(seen, self.real.sum(1).tolist(), strict=True):
             row[:count] = _context(rng, count)

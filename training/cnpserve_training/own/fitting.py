@@ -33,7 +33,8 @@ _COMPONENTS_IN_A_BATCH = 900
 """A large mixture gets a smaller batch."""
 _LEARNING_RATE = 0.08
 _FOLDS = 12
-_CURVES_FOR_THE_START = 40
+_CURVES_FOR_THE_START, _STEPS_FOR_THE_START = 40, 25
+_CURVES_FOR_A_MEAN = 300
 _CELL, _WIDEST_CELL = 0.5, 0.05
 """As a share of the usual step between a curve's points, and of the whole range."""
 _MOST_WAVES = {1: 64, 2: 8}
@@ -115,12 +116,12 @@ class Fit:
     def _first_coefficients(self, deadline: float) -> Tensor:
         """Fit that model by its marginal likelihood."""
         of_mean = Spectrum(self.decoder.outputs).double()
-        settings = [of_mean.logs, self.decoder.remainder.logs, self.decoder.log_noise]
-        settings.append(self.basis.noise)
+        noise = [self.decoder.log_noise, self.basis.noise]
+        settings = [of_mean.logs, self.decoder.remainder.logs, *noise]
         starts = [setting.detach().clone() for setting in settings]
         few = self.curves[:_CURVES_FOR_THE_START]
         optimizer = torch.optim.Rprop(settings, lr=0.1, step_sizes=(1e-3, 0.3))
-        for _ in range(STEPS // 6):
+        for _ in range(_STEPS_FOR_THE_START):
             optimizer.zero_grad()
             sums = self.network.sums(few.x, few.y, few.real)
             # A weak normal prior about the start holds whatever the data does not settle.
@@ -128,13 +129,16 @@ class Fit:
                 (now - then).square().sum() for now, then in zip(settings, starts, strict=True)
             )
             loss = self._about_a_common_mean(sums, of_mean)[1] + drift / 4 / sums[:, -1, -1].sum()
+            # The rows were divided by the noise's factor, whose determinant belongs in the loss.
             loss = loss + 2 * self.decoder.outputs * self.basis(few.x[few.real])[1].log().mean()
             torch.autograd.backward(loss)
             optimizer.step()
             if time.monotonic() > deadline:
                 break
         with torch.no_grad():
-            chunks = np.array_split(np.arange(len(self.curves)), len(self.curves) // 300 + 1)
+            chunks = np.array_split(
+                np.arange(len(self.curves)), len(self.curves) // _CURVES_FOR_A_MEAN + 1
+            )
             return torch.cat(
                 [self._about_a_common_mean(self._whole(c), of_mean)[0] for c in chunks]
             )
