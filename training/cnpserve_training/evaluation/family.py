@@ -152,8 +152,3 @@ def report_on(answers: list[Answer], name: str, outputs: list[str]) -> Report:
     title = f"RMSE on the rest of each of {len(of_task)} curves, held out from training:"
     heads = ["given", "y", *methods, "90% coverage"]
     return Report([title, table(heads, rows), "\n".join(verdict)], quality)
-
-
-def compare(model: Model, training: list["Curve"], test: list["Curve"]) -> Report:
-    manifest = model.manifest
-    return report_on(answers_on(model, training, test), manifest.name, manifest.outputs.names or [])
