@@ -19,7 +19,7 @@ class Stepper:
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe, matrices = recipe, recipe.muon_matrices()
-        self.muon = Muon(matrices, recipe.weight_decay) if matrices else None
+        self.muon = Muon(matrices, recipe.weight_decay)
         others = [p for p in recipe.network.parameters() if all(p is not m for m in matrices)]
         self.adam = torch.optim.AdamW(
             others, betas=(0.9, 0.98), weight_decay=recipe.weight_decay, fused=True
@@ -38,17 +38,16 @@ class Stepper:
     def _update(self, rate: Tensor | float) -> None:
         self.adam.param_groups[0]["lr"] = rate
         self.adam.step()
-        if self.muon:
-            with self.recipe.half_precision():
-                self.muon.step(rate)
+        with self.recipe.half_precision():
+            self.muon.step(rate)
 
     def state(self) -> dict[str, Any]:
-        return {"optimizer": self.adam.state_dict(), "muon": self.muon and self.muon.momentum}
+        return {"optimizer": self.adam.state_dict(), "muon": self.muon.momenta}
 
     def restore(self, saved: dict[str, Any]) -> None:
         self.adam.load_state_dict(saved["optimizer"])
-        if self.muon:
-            self.muon.momentum.copy_(saved["muon"])
+        for momentum, before in zip(self.muon.momenta, saved.get("muon", []), strict=True):
+            momentum.copy_(before)
 
 
 class RecordedStepper(Stepper):

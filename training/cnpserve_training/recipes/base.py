@@ -44,7 +44,7 @@ class Recipe(ABC):
         return float(np.mean(losses))
 
     def muon_matrices(self) -> list[nn.Parameter]:
-        """Weight matrices, all of one shape, to be trained by Muon. AdamW trains the rest."""
+        """Weight matrices to be trained by Muon. AdamW trains the rest."""
         return []
 
     @property
