@@ -68,6 +68,13 @@ def map_cases(rng):
         yield name, options, origin + share * size, y, origin + targets * size
 
 
+def experiment_cases(rng):
+    for inputs, count in [(1, 15), (5, 40), (8, 300)]:
+        x = rng.random_sample((count + 8, inputs)) * 10.0 ** np.arange(inputs)
+        y = np.sin(4 * x[:, 0]) + x[:, -1] / x[:, -1].max() + rng.normal(0, 0.05, len(x))
+        yield f"{inputs} inputs", {}, x[:count], y[:count], x[count:]
+
+
 def trained_range_cases(manifest, rng):
     low, high = np.array(manifest.inputs.range).T
     targets = low + (high - low) * np.vstack([rng.random_sample((10, len(low))), [1.5] * len(low)])
@@ -98,6 +105,8 @@ def cases(manifest):
         return drawing_cases(rng)
     if manifest.inputs.range:
         return trained_range_cases(manifest, rng)
+    if manifest.inputs.size > 2:
+        return experiment_cases(rng)
     return series_cases(rng) if manifest.inputs.size == 1 else map_cases(rng)
 
 

@@ -24,6 +24,16 @@ SNAPSHOTS = Path(__file__).with_name("snapshots")
 CASES = {model: {"model": model} for model in MODELS} | {
     "windowed": {"model": "curve", "window": 6, "transform": "log"},
     "lonlat": {"model": "field", "coordinates": "lonlat"},
+    "surface": {"model": "surface", "inputs": 8},
+    "pinned": {"model": "curve@1", "window": 6},
+    "watched": {
+        "model": "curve",
+        "watch": True,
+        "tags": {"site": "north"},
+        "timezone": "Europe/Paris",
+        "periods": [3],
+        "y_min": -5,
+    },
 }
 
 
@@ -46,7 +56,7 @@ def surface():
 
 
 def fill(session, model):
-    x, y = points_for(model, 13)
+    x, y = points_for(model.partition("@")[0], 13)
     session.observe(x[:8], y[:8])
     session.observe(x[8:], y[8:])
     session.retract(x[12:], y[12:])
@@ -74,7 +84,7 @@ def write(folder):
     for name, options in CASES.items():
         fill(session := Session(**options), options["model"])
         session.save(folder / f"{name}.session")
-        found = session.predict(targets := points_for(options["model"], 12)[0][-3:])
+        found = session.predict(targets := points_for(options["model"].partition("@")[0], 12)[0][-3:])
         answers[name] = {
             "x": targets,
             "label": found.label,
