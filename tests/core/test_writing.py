@@ -10,6 +10,9 @@ import pytest
 
 from cnpserve import ConflictError, InvalidError, Session
 from cnpserve.core.catalog import Catalog
+from cnpserve.core.engine import Engine
+from cnpserve.core.options import Options
+from cnpserve.core.state import State
 from support import MODELS, assert_same_answers, codes, points_for
 
 curves = pytest.mark.parametrize("model", ["curve", "curve@1"])
@@ -124,6 +127,13 @@ def test_points_outside_a_pooled_models_range_are_flagged_when_they_are_sent():
     session = Session("gp-fixed")
     assert not session.observe([0, 1], [0, 1]).warnings
     assert "first at index 1" in session.observe([0, 9], [0, 1]).warnings[0].message
+    assert "extrapolation" in codes(session.observe([0], [3000]))
+
+
+def test_points_that_are_given_at_once_keep_the_warnings_of_their_write():
+    engine = Engine(Catalog().find("gp-fixed"), Options())
+    found = State.of(engine, engine.context([0, 1], [0, 3000])).prediction(np.zeros((1, 1)))
+    assert "trained range of x or y" in found["warnings"][-1]["message"]
 
 
 def test_the_representation_is_the_mean_of_the_points_codes():

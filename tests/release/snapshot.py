@@ -84,7 +84,9 @@ def write(folder):
     for name, options in CASES.items():
         fill(session := Session(**options), options["model"])
         session.save(folder / f"{name}.session")
-        found = session.predict(targets := points_for(options["model"].partition("@")[0], 12)[0][-3:])
+        found = session.predict(
+            targets := points_for(options["model"].partition("@")[0], 12)[0][-3:]
+        )
         answers[name] = {
             "x": targets,
             "label": found.label,

@@ -143,6 +143,7 @@ def test_a_table_without_a_header_loses_no_row():
         ("x,y\n1,1.340\n2,987", "--thousands .", {"thousands": "."}, (1, 1340)),
         ("x;y\n1;1.234\n2;1,5", "--decimal", {"decimal": ","}, (1, 1234)),
         ("x,y\n1,1\n2,2\n3,3\n4,4\n5,5\n6,n.d.", "non-detect", {"missing": ("n.d.",)}, (1, 1)),
+        ("x,y\n1,1\n2,2\n3,3\n4,4\n5,5\n6,BLQ", "non-detect", {"missing": ("BLQ",)}, (1, 1)),
         (
             "t,y\n2024-01-01 00:00 CST,1\n2024-01-01 01:00 CST,2",
             "--timezone",

@@ -71,7 +71,7 @@ class Answers(Protocol):
 class LocalAnswers:
     def __init__(self, engine: Engine, x: Floats, y: Floats, noise: Floats | None = None) -> None:
         """x is [points, axes], y [points, outputs] and `noise` [points], in the user's units."""
-        self.state = State(engine, engine.family.encode(engine.context(x, y, noise)))
+        self.state = State.of(engine, engine.context(x, y, noise))
 
     def predict(self, targets: Floats, question: Question) -> tuple[Columns, list[Notice]]:
         reply = self.state.prediction(self.state.engine.targets(targets, "targets"), *question)

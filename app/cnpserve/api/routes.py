@@ -260,7 +260,7 @@ async def predict_stateless(call: Call) -> Response:
 
     def state() -> State:
         context = engine.context(points.x, points.y, points.noise, "context.")
-        return State(engine, engine.family.encode(context))
+        return State.of(engine, context)
 
     cost = engine.family.cost(points=points.size())
     return await _prediction(call, request, await call.sessions.work.run(cost, state))

@@ -66,8 +66,17 @@ class State:
         self.engine, self.family = engine, engine.family
         self.summary, self.revision = summary, revision
         self.baseline = baseline
+        self._write_warnings: list[Notice] = []
         self._posterior: Posterior | None = None
         self._assessment: Assessment | None = None
+
+    @classmethod
+    def of(cls, engine: Engine, context: Context) -> "State":
+        """The state of points that are given at once. Its answers carry the write's warnings."""
+        state = cls(engine, engine.family.encode(context))
+        if len(context.x):
+            state._write_warnings = engine.family.write_warnings(state.summary, context)
+        return state
 
     # Writing
 
@@ -188,6 +197,8 @@ class State:
 
     def _warnings(self, predicted: Predicted) -> list[Notice]:
         found, far = [*self.posterior.warnings, *predicted.warnings], predicted.far
+        given = {warning["code"] for warning in found}
+        found += [warning for warning in self._write_warnings if warning["code"] not in given]
         if np.count_nonzero(far):
             trained = self.engine.manifest.inputs.range
             where = "outside the model's trained range" if trained else "far from the data"

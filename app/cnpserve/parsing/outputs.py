@@ -14,7 +14,8 @@ from cnpserve.parsing.numbers import numbers_of
 from cnpserve.parsing.questions import Doubt, QuestionError, counted
 
 _is_non_detect = re.compile(
-    r"n\.?d\.?|b\.?d\.?l?\.?|<.{0,10}|lo[dq]|not detected|non-?detect|below .*|trace",
+    r"n\.?d\.?|b\.?d\.?l?\.?|<.{0,10}|lo[dq]|not detected|non-?detect|below .*|trace"
+    r"|b\.?l\.?[dq]\.?|b\.?q\.?l\.?|b?l?lo[dq]|nq",
     re.IGNORECASE,
 ).fullmatch
 

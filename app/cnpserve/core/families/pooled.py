@@ -12,6 +12,9 @@ from cnpserve.core.manifest import Manifest
 from cnpserve.core.replies import Notice, notice
 from cnpserve.core.summary import Summary
 
+_UNLIKE = 0.8
+"""A y this many trained ranges from the middle of that range is unlike any in training."""
+
 
 class Pooled(FixedCells):
     point_ms = 0.02
@@ -28,6 +31,9 @@ class Pooled(FixedCells):
 
     def _outside(self, context: Context) -> Mask:
         outside: Mask = (TrainedRange(self.manifest).inside(context.x) != context.x).any(1)
+        if trained := self.manifest.outputs.range:
+            low, high = np.array(trained).T
+            outside |= (np.abs(context.y - (low + high) / 2) > _UNLIKE * (high - low)).any(1)
         return outside
 
     def admits(self, metadata: Metadata, context: Context) -> bool:
@@ -37,8 +43,9 @@ class Pooled(FixedCells):
         if not (outside := self._outside(context)).any():
             return []
         message = (
-            f"{outside.sum():,} of {len(outside):,} points lie outside the model's trained range, "
-            f"the first at index {outside.argmax()}. It cannot read them rightly; retract them."
+            f"{outside.sum():,} of {len(outside):,} points lie outside the trained range of x or "
+            f"y, the first at index {outside.argmax()}. It cannot read them rightly. Check their "
+            "units, or retract them."
         )
         return [notice("extrapolation", message)]
 
@@ -52,6 +59,9 @@ class Pooled(FixedCells):
 class PooledPosterior(RangedPosterior):
     def __init__(self, family: Family, summary: Summary) -> None:
         super().__init__(family, summary)
+        if summary.count and family.manifest.training.get("recipe") == "family":
+            # A user's own model is trained and calibrated on just a few points of each curve.
+            self.warnings = [each for each in self.warnings if each["code"] != "few_points"]
         self.sums = summary.sums
         if not summary.count:
             x, y = np.zeros((1, family.axes)), np.zeros((1, family.manifest.outputs.size))
