@@ -75,8 +75,8 @@ class TorchBackend(Backend):
 
 
 class _Batches(IterableDataset[Tasks]):
-    def __init__(self, seed: int, pairs: int, most_tasks: int) -> None:
-        self.seed, self.size = seed, (pairs, most_tasks)
+    def __init__(self, seed: int, pairs: int, most_tasks: int, inputs: int | None) -> None:
+        self.seed, self.size = seed, (pairs, most_tasks, inputs)
 
     def __iter__(self) -> Iterator[Tasks]:
         worker = get_worker_info()
@@ -121,10 +121,12 @@ class Surface(Recipe):
 
     network: SurfaceNetwork
     minutes = 20.0
-    learning_rate = 2e-3
+    learning_rate = 1e-3
     weight_decay = 0.02
     validations = 6
     validation_batches = 16
+    inputs: int | None = None
+    """How many inputs every task has, if they do not vary."""
 
     def __init__(self) -> None:
         self.network = SurfaceNetwork(proposer_width=64, decoder_width=112)
@@ -137,10 +139,10 @@ class Surface(Recipe):
 
     def _next_batch(self, rng: np.random.Generator) -> Tasks:
         if not self.network.training:
-            drawn = draw_batch(rng, *self.size)
+            drawn = draw_batch(rng, *self.size, self.inputs)
         else:
             if self.batches is None:
-                source = _Batches(int(rng.integers(2**62)), *self.size)
+                source = _Batches(int(rng.integers(2**62)), *self.size, self.inputs)
                 self.batches = iter(DataLoader(source, None, num_workers=self.workers))
             drawn = next(self.batches)
         return Tasks(*map(self.on_device, drawn))
@@ -192,7 +194,9 @@ class Surface(Recipe):
 
 
 class Field(Surface):
-    """The same training, for a model that is told that its two axes are those of a map."""
+    """The same on two inputs alone, most of which tasks are maps. It can start from `surface`."""
+
+    inputs = 2
 
     def card(self) -> dict[str, Any]:
         return super().card() | {

@@ -162,14 +162,14 @@ def draw_task(rng: np.random.Generator, context: int, axes: int) -> Tasks:
     )
 
 
-def draw_batch(rng: np.random.Generator, pairs: int, most_tasks: int) -> Tasks:
-    """Tasks of one size, with about `pairs` pairs of cells in all."""
-    axes = 1 + int(rng.choice(len(_SHARE_BY_AXES), p=_SHARE_BY_AXES))
-    low, high = (2, 8) if rng.random() < 0.06 else (8, 400)
+def draw_batch(rng: np.random.Generator, pairs: int, most_tasks: int, inputs: int | None) -> Tasks:
+    """Tasks of one size, with about `pairs` pairs of cells in all, and any inputs if None."""
+    axes = inputs or 1 + int(rng.choice(len(_SHARE_BY_AXES), p=_SHARE_BY_AXES))
+    low, high = (2, 8) if rng.random() < 0.04 else (8, 400)
     context = int(log_uniform(rng, low, high))
     if rng.random() > pairs / context**2:
         # A task that alone costs several batches comes that much less often.
-        return draw_batch(rng, pairs, most_tasks)
+        return draw_batch(rng, pairs, most_tasks, inputs)
     count = int(np.clip(pairs // context**2, 1, most_tasks))
     tasks = [draw_task(rng, context, axes) for _ in range(count)]
     return Tasks(*(np.stack(part) for part in zip(*tasks, strict=True)))
