@@ -171,7 +171,7 @@ def growth() -> None:
     for name, (model, places, function, noise) in cases.items():
         rng, session, row = np.random.default_rng(0), Session(model), [name]
         x = places(rng, GROWTH[-1])
-        at = rng.random((2000, x.shape[1]))
+        at = rng.random((1000, x.shape[1]))
         y, truth = function(x) + rng.normal(0, noise, len(x)), function(at)
         seen = truth + rng.normal(0, noise, len(at))
         for start, end in zip((0, *GROWTH), GROWTH, strict=False):

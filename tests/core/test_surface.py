@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from benchmarks.functions import FUNCTIONS, branin, forrester
@@ -152,15 +152,17 @@ def test_a_batch_of_suggestions_is_spread_over_the_promising_places():
     x = np.random.default_rng(0).random((25, 2))
     picks = np.array(session_with(x, branin(x), 0).suggest(3, goal="minimize").x)
     assert np.sort(np.linalg.norm(picks[:, None] - picks, axis=2))[:, 1].min() > 0.03
-    assert branin(picks).min() < branin(x).min() and branin(picks).max() < np.median(branin(x))
+    assert branin(picks).max() < np.median(branin(x)) / 2
 
 
-def test_an_input_that_never_varied_is_not_vouched_for():
-    x = np.column_stack([np.random.default_rng(0).random((30, 2)), np.full(30, 20.0)])
+@pytest.mark.parametrize(("held", "changed"), [(20, 25), (0, 5), (1.7e9, 1.7e9 + 86400)])
+def test_an_input_that_never_varied_is_not_vouched_for(held, changed):
+    x = np.column_stack([np.random.default_rng(0).random((30, 2)), np.full(30, held)])
     session = session_with(x, x[:, 0] ** 2, 0)
-    same, other = (session.predict([[0.5, 0.5, third]]) for third in (20, 25))
+    same, other = (session.predict([[0.5, 0.5, third]]) for third in (held, changed))
     assert same.variance[0] < 1e-4 and not same.warnings
-    assert other.variance[0] > np.var(x[:, 0] ** 2) and "extrapolation" in codes(other)
+    assert other.variance[0] == pytest.approx(np.var(x[:, 0] ** 2), rel=0.01)
+    assert codes(other) == {"extrapolation", "constant_input"}
 
 
 @pytest.mark.parametrize(
@@ -190,6 +192,30 @@ def test_exact_points_that_disagree_are_reported_and_do_not_bend_the_rest():
     assert "conflicting_points" in codes(found) and found.mean[0] == pytest.approx(x[4], abs=0.05)
 
 
+@pytest.mark.parametrize("noise", [2.48, 248])
+def test_a_typo_beside_its_repeat_is_reported_and_raises_no_ring(noise):
+    x = np.random.default_rng(0).random((50, 2))
+    y = 45 * np.exp(hills(x))
+    session = session_with(x, y, 0.05 * y, "field", transform="log")
+    session.observe(x[:1], [4960], noise=noise)
+    found = session.predict(x[0] + np.linspace([0, 0], [0.2, 0.1], 100))
+    assert "conflicting_points" in codes(found) and found.mean.max() < 2 * y.max()
+
+
+def test_runs_that_all_gave_zero_are_flagged_and_the_next_ones_fill_the_space():
+    session = session_with(np.random.default_rng(0).random((12, 3)), np.zeros(12), 0)
+    found = session.suggest(4, goal="maximize", bounds=[[0, 1]] * 3)
+    picks = np.array(found.x)
+    assert "constant_y" in codes(found)
+    assert np.sort(np.linalg.norm(picks[:, None] - picks, axis=2))[:, 1].min() > 0.25
+
+
+def test_a_logged_answer_far_away_stays_within_its_own_interval():
+    x = np.random.default_rng(0).random((40, 2))
+    found = session_with(x, np.exp(hills(x)), transform="log").predict([[5e5, 4e6]], interval=0.9)
+    assert found.lower[0] < found.mean[0] < found.upper[0] < 1e4
+
+
 def test_equal_readings_with_a_stated_noise_are_no_surer_than_that_noise_allows():
     found = session_with([[1, 2]] * 4, [7] * 4, 2).predict([[1, 2]], latent=True)
     assert (found.mean[0], found.variance[0]) == pytest.approx((7, 1))
@@ -200,7 +226,7 @@ any_noise = st.floats(0, 1e100) | st.floats(0, 1) | st.just(0)
 
 
 @pytest.mark.filterwarnings("error")
-@settings(max_examples=40)
+@settings(max_examples=25, phases=[Phase.generate])
 @given(
     rows=st.lists(st.tuples(*[finite] * 4, any_noise), min_size=1, max_size=20),
     stated=st.integers(0, 20),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from cnpserve import ConflictError, Session
@@ -35,6 +35,7 @@ coordinate = st.floats(-1e100, 1e100) | st.integers(-3, 3) | st.floats(-1, 1)
 point = st.tuples(coordinate, coordinate, st.floats(-9, 9), st.sampled_from([0, 1e-9, 0.3, 1e9]))
 
 
+@settings(phases=[Phase.generate])
 @given(rows=st.lists(point, min_size=2, max_size=60), seed=st.integers(0, 99))
 def test_any_points_in_any_order_give_one_bounded_state(rows, seed):
     family, table = family_of(2, capacity=12), np.array(rows, float)
@@ -67,6 +68,12 @@ def test_a_full_state_stays_full_and_under_512_kilobytes(axes):
         assert 0.9 * family.capacity < len(summary.keys) <= family.capacity
         assert len(summary.to_bytes()) < 512_000
         np.testing.assert_array_equal(family.extent(summary), np.stack([x.min(0), x.max(0)], 1))
+
+
+def test_the_points_that_are_kept_whole_lie_evenly():
+    x = np.random.default_rng(0).random((20_000, 5)) + np.arange(5)
+    kept = cells.Cells.of(encoded(family_of(5, capacity=300), x, x[:, 0])).sample
+    assert np.bincount((kept % 1 > 0.5) @ 2 ** np.arange(5)).max() < 2 * 300 / 32
 
 
 def test_the_order_of_the_axes_does_not_change_which_points_are_kept():

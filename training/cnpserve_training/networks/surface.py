@@ -29,6 +29,15 @@ _FIRST_SPREADS = [
     [2.0, 2.0, 2.5, 3.0, 3.0, 1.0, 0.4, 0.8, 1.2, 1.2, 0.8, 1.2, 1.5],
     [1.5, 1.5, 1.5, 1.5, 1.5, 0.8, 0.4, 0.5, 1.0, 1.0, 0.7, 1.0, 1.0],
 ]
+# A map is rough over long distances, and has no effects that follow its axes.
+_FIRST_MAP_MEANS = [
+    [-0.6, -1.1, -3.5, -7.0, -4.5, 0.0, 0.0, -0.8, -5.0, -9.0],
+    [-4.6, -3.1, -1.6, 0.4, -2.9, -0.6, 0.0, -0.6, -5.0, -9.0],
+    [-3.6, -1.6, -0.3, -2.1, -3.9, 0.0, 0.0, -0.9, -5.0, -9.0],
+    [-4.6, -3.1, -1.6, 0.4, -2.9, -0.6, 0.0, -0.6, -5.0, -9.0],
+]
+_FIRST_MAP_WARPS = [-4.0, -1.5, 2.5, 2.5]
+_FIRST_MAP_SHEAR = 0.6
 _FIRST_INPUT_WARPS = [-4.0, 0.5, -3.0, 1.5]
 _FIRST_OUTPUT_WARPS = [-5.0, -3.0, 1.5, 1.5]
 KERNELS = len(_FIRST_MEANS)
@@ -73,6 +82,11 @@ class Proposer(nn.Module):
         self.log_spreads = nn.Parameter(torch.tensor(_FIRST_SPREADS).log())
         self.input_warps = nn.Parameter(torch.tensor(_FIRST_INPUT_WARPS))
         self.output_warps = nn.Parameter(torch.tensor(_FIRST_OUTPUT_WARPS))
+        self.map_means = nn.Parameter(torch.tensor(_FIRST_MAP_MEANS))
+        self.map_warps = nn.Parameter(torch.tensor(_FIRST_MAP_WARPS))
+        self.map_log_spreads = nn.Parameter(torch.tensor(_FIRST_SPREADS).log())
+        with torch.no_grad():
+            self.map_log_spreads[:, SHEAR] = math.log(_FIRST_MAP_SHEAR)
 
     def _described(
         self, x: Tensor, values: Tensor, distances: Tensor, aspect: Tensor, same_units: Tensor
@@ -125,25 +139,29 @@ class Proposer(nn.Module):
         own = torch.stack(own.split(8, 2), 1).transpose(2, 3)  # [tasks, kernels, 8, axes]
         own, shared = 6 * torch.tanh(own / 6), 8 * torch.tanh(shared / 8)
 
+        is_map = same_units[:, None, None]
+        means = self.means + is_map * (self.map_means - self.means)
+        spreads = self.log_spreads + is_map * (self.map_log_spreads - self.log_spreads)
+        warps = self.output_warps + is_map[:, 0] * (self.map_warps - self.output_warps)
+
         # More inputs share the same variance, and a map's two lengths start out equal.
         log_axes = _count(aspect, 1).log()[:, None, None]
         of_map = torch.sigmoid(own[:, :, 6] + 2) * aspect.clamp(-4, 4)[:, None]
-        length, linear, curved = (own[:, :, :3] + self.means[:, SHARED:, None]).unbind(2)
-        length = length + of_map + 0.7 * same_units[:, None, None] - 0.5 * (log_axes - 0.7)
-        first = (shared[..., :SHARED] + self.means[:, :SHARED])[..., :SHEAR]
+        length, linear, curved = (own[:, :, :3] + means[..., SHARED:, None]).unbind(2)
+        length = length + of_map + 0.7 * is_map - 0.5 * (log_axes - 0.7)
+        first = (shared[..., :SHARED] + means[..., :SHARED])[..., :SHEAR]
         no_shear = torch.zeros_like(first[..., :1])
         per_input = [length, linear - 0.5 * log_axes, curved - 0.5 * log_axes]
         mean = torch.cat([first, no_shear, *per_input], 2)
 
-        spreads = self.log_spreads
         precision = self._precision(
-            (spreads[:, :SHARED] + shared[..., SHARED : 2 * SHARED] / 3).exp() ** -2,
-            (spreads[:, SHARED : SHARED + 3, None] + own[:, :, 3:6] / 3).exp() ** -2,
-            (spreads[:, SHARED + 3 :] + shared[..., 2 * SHARED : -1] / 3).exp() ** -2,
+            (spreads[..., :SHARED] + shared[..., SHARED : 2 * SHARED] / 3).exp() ** -2,
+            (spreads[..., SHARED : SHARED + 3, None] + own[:, :, 3:6] / 3).exp() ** -2,
+            (spreads[..., SHARED + 3 :] + shared[..., 2 * SHARED : -1] / 3).exp() ** -2,
         )
         input_warp = torch.sigmoid(own[:, :, 7] + self.input_warps[:, None])
-        output_warp = torch.sigmoid(shared[..., -1] + self.output_warps)
-        return mean, precision, input_warp * (1 - same_units[:, None, None]), output_warp
+        output_warp = torch.sigmoid(shared[..., -1] + warps)
+        return mean, precision, input_warp * (1 - is_map), output_warp
 
     @staticmethod
     def _precision(first: Tensor, own: Tensor, common: Tensor) -> Tensor:

@@ -1,9 +1,9 @@
 """Which places share a cell. The answer depends on the set of places, and on nothing else.
 
-Cells are cubes 2**level wide, aligned to multiples of that. Those whose hash is below `split` are
-cut in half along every axis. So the partitions form one chain, each nested in the next, and a
-session takes the finest that leaves few enough cells occupied. More places can only move it along
-the chain, which is why the order of arrival cannot matter.
+Cells are cubes 2**level wide, aligned to multiples of that. Within them, each cube of half the
+width whose hash is below `split` is a cell of its own. So the partitions form one chain, each
+nested in the next, and a session takes the finest that leaves few enough cells occupied. More
+places can only move it along the chain, which is why the order of arrival cannot matter.
 
 A place is a row of keys: the bits of each coordinate, and then the class of its noise. Hashes that
 decide anything are the same for any order of the axes.
@@ -92,8 +92,9 @@ def cell_of(keys: Ints, partition: Partition) -> Hashes:
     corners = _corners(keys, partition.level)
     if not partition.split:
         return identities(corners)
-    cut = priorities(corners, partition.level) < partition.split
-    return np.where(cut, identities(_corners(keys, partition.level - 1)), identities(corners))
+    halves = _corners(keys, partition.level - 1)
+    apart = priorities(halves, partition.level) < partition.split
+    return np.where(apart, ~identities(halves), identities(corners))
 
 
 def _distinct(hashes: Hashes) -> int:
@@ -112,13 +113,13 @@ def finest_within(keys: Ints, most: int, partition: Partition) -> Partition:
             level = middle
         else:
             too_fine = middle
-    halves = keys[np.unique(identities(_corners(keys, level - 1)), return_index=True)[1]]
-    corners = _corners(halves, level)
-    _, first, parts = np.unique(identities(corners), return_index=True, return_counts=True)
-    hashes = priorities(corners[first], level)
-    order = hashes.argsort()
-    too_many = len(first) + (parts[order] - 1).cumsum() > most
-    return Partition(level, int(hashes[order[too_many.argmax()]]))
+    halves = _corners(keys, level - 1)
+    first = np.unique(identities(halves), return_index=True)[1]
+    hashes = priorities(halves[first], level)
+    order = hashes.argsort()[::-1]
+    # Each half-size cube that is set apart adds a cell, but for the last one of each whole cube.
+    last = np.unique(identities(_corners(keys[first[order]], level)), return_index=True)[1]
+    return Partition(level, int(np.delete(hashes[order], last)[::-1][most - len(last)]))
 
 
 def grouped(keys: Ints, partition: Partition) -> tuple[Ints, Ints]:

@@ -14,8 +14,7 @@ from cnpserve.core.families.surface import measurements, searching
 from cnpserve.core.families.surface.backend import NUMPY
 from cnpserve.core.families.surface.cells import Cells
 from cnpserve.core.families.surface.kernel import squared_distances
-from cnpserve.core.families.surface.partition import EXACT
-from cnpserve.core.families.surface.screening import place_of, screened
+from cnpserve.core.families.surface.screening import reconciled, screened
 from cnpserve.core.families.surface.surfaces import Kriged, Level
 from cnpserve.core.replies import notice
 from cnpserve.core.sphere import WIDEST_DEGREES, Projection, wrapped
@@ -32,8 +31,10 @@ REACH = 3.0
 CROWDED = 8
 """Points to a merged cell, on average, at which the resolution is reported as coarse."""
 _FAR_SPACINGS = 2.5
-_UNSEEN_STEP = 0.01
-"""An input that never varied is taken to matter once it changes by this share of its value."""
+_LOG_REACH, _LOG_SPREADS = 1.0, 2.0
+"""The reach of log y, and its widest spread in those of the data. More would give absurd means."""
+_SAME_X = 1e-7
+"""A target may differ by this share from an input that never varied, as it does in float32."""
 _SAME_UNITS = 10
 """A map whose extents differ by more than this factor is taken to have unrelated units."""
 _ANCHORS = 1024
@@ -61,10 +62,10 @@ class SurfacePosterior(Posterior):
         if warnings:
             cells = cells[usable]
             self._project_around(cells)
-        self.cells = cells
+        self.cells, conflicts = reconciled(cells)
         self.places = self._flat(cells.sample)
         self._measure_extent()
-        self.warnings += warnings
+        self.warnings += warnings + conflicts
         self._warn()
         self.surface = self._surface(bool(self.same_units and self.varies.all()))
         self.bytes_held = self.surface.bytes_held
@@ -82,13 +83,15 @@ class SurfacePosterior(Posterior):
         size = np.abs([self.low, self.high]).max(0)
         rounding = 1e-12 if self.projection else np.maximum(4 * np.spacing(size), NARROWEST)
         self.varies: Mask = extent > rounding
-        unseen = np.where(size > NARROWEST, _UNSEEN_STEP * size, _UNSEEN_STEP)
+        widest = extent.max()
         if self.is_map and self.varies.any():
-            unseen = np.full(2, extent[self.varies].max())
-            self.same_units = unseen[0] < _SAME_UNITS * extent.min() or bool(self.projection)
+            narrowest = extent[self.varies].min()
+            self.same_units = bool(self.projection) or widest < _SAME_UNITS * narrowest
+        self.extent = np.where(self.varies, extent, np.maximum(1, 1e-6 * size))
+        self.unscaled: Mask = ~self.varies
+        """The inputs along which the data gives no idea of what a long way is."""
         if self.same_units:
-            extent = unseen
-        self.extent = np.where(self.varies, extent, unseen)
+            self.extent, self.unscaled = np.full(2, widest), np.zeros(2, bool)
 
     def _warn(self) -> None:
         cells = self.cells
@@ -105,15 +108,6 @@ class SurfacePosterior(Posterior):
                 "detail is lost. A session for each part would keep more of it."
             )
             self.warnings.append(notice("coarse_resolution", message))
-        exact = cells.keys[:, -1] == EXACT
-        differing = whole & exact & (np.sqrt(cells.scatter) > 1e-9 * np.abs(cells.mean))
-        if differing.any():
-            place = place_of(cells, differing)
-            message = (
-                f"Points sent with a noise of 0 disagree at {differing.sum():,} of the places, "
-                f"such as {place}. Those count as noisy. Leave `noise` out to have it fitted."
-            )
-            self.warnings.append(notice("conflicting_points", message))
 
     def _surface(self, is_map: bool) -> Kriged | Level:
         cells, x = self.cells, self.places[:, self.varies]
@@ -122,6 +116,12 @@ class SurfacePosterior(Posterior):
         self.stated = (data.stated * cells.sample_count.clip(1))[~cells.unstated]
         spread = max(np.ptp(data.y), np.sqrt(data.stated.max()), np.sqrt(data.scatter.max()))
         if spread <= 1e-14 * abs(data.y[0]) + 1e-140:
+            if self.varies.any():
+                message = (
+                    "Every y is the same, so nothing says how much it could differ elsewhere. The "
+                    "spread may be far too narrow, and suggestions only fill the gaps."
+                )
+                self.warnings.append(notice("constant_y", message))
             return Level(data._replace(y=0 * data.y + data.y[0], scatter=0 * data.scatter))
         if not self.varies.any():
             return Level(data)
@@ -143,22 +143,30 @@ class SurfacePosterior(Posterior):
     def _beyond(self, flat: Floats) -> Floats:
         """[targets]: how far outside the data's box, in extents."""
         outside = np.maximum(self.low - flat, flat - self.high).clip(0, 1e6 * self.extent)
-        found: Floats = (outside / self.extent).max(1)
+        found: Floats = (outside / self.extent * ~self.unscaled).max(1)
         return found
 
+    def _unseen(self, flat: Floats) -> Floats:
+        """[targets, axes]: from 0 to 1, how far each has left an input that never varied."""
+        moved = np.abs(flat - self.low)
+        by_distance = moved.clip(0, self.extent) / self.extent
+        at_all = moved > _SAME_X * np.abs(self.low) + NARROWEST
+        return np.where(self.unscaled, at_all, by_distance) * ~self.varies
+
     def _within_reach(self, flat: Floats) -> Floats:
-        reach = REACH * self.extent
+        reach = (_LOG_REACH if self.family.transforms.log else REACH) * self.extent
         return flat.clip(self.low - reach, self.high + reach)[:, self.varies]
 
     def moments(self, x: Floats) -> Moments:
-        flat = self._flat(x)
+        flat, scale = self._flat(x), self.surface.scale
         mean, latent, fitted_noise = self.surface.at(self._within_reach(flat))
         # However sure a kernel is, the pattern may end with the data. And nothing at all is known
         # of an input that never varied.
         past = (self._beyond(flat) - FAR).clip(0)
-        unseen = np.abs(flat - self.low).clip(0, self.extent) / self.extent
-        doubt = (past**2 / (1 + past) / 2) ** 2 + unseen[:, ~self.varies].sum(1)
-        latent = latent + self.surface.scale**2 * doubt
+        doubt = (past**2 / (1 + past) / 2) ** 2 + self._unseen(flat).max(1)
+        latent = latent + scale**2 * doubt
+        if self.family.transforms.log:
+            latent = np.minimum(latent, (_LOG_SPREADS * scale) ** 2)
         unstated = 1 - len(self.stated) / len(self.cells)
         noise = unstated * fitted_noise + (1 - unstated) * self._stated_noise
         return Moments(mean, latent.clip(1e-300, 1e300), noise)
@@ -167,7 +175,7 @@ class SurfacePosterior(Posterior):
         flat = self._flat(x)
         places, targets = (self.places - self.low) / self.extent, self.flattened(x)
         allowed = max(FAR**2 * len(self.low), _FAR_SPACINGS**2 * self._squared_spacing)
-        far: Mask = self._beyond(flat) > FAR
+        far: Mask = (self._beyond(flat) > FAR) | (self._unseen(flat).max(1) == 1)
         for start in range(0, len(x), _AT_ONCE):
             part = slice(start, start + _AT_ONCE)
             far[part] |= squared_distances(targets[part], places[:_AT_ONCE], NUMPY).min(1) > allowed
@@ -183,7 +191,15 @@ class SurfacePosterior(Posterior):
     def _predicted(self, x: Floats, noise_variance: Floats | float | None) -> Predicted:
         mean, latent, usual = self.moments(x)
         sd = np.sqrt(latent + (usual if noise_variance is None else noise_variance))
-        return Predicted(Normal(mean[:, None], sd[:, None]), self._far(x))
+        warnings = []
+        if (unseen := self._unseen(self._flat(x)).any(0) & self.unscaled).any():
+            axis = int(unseen.argmax())
+            message = (
+                f"Input {axis} (counting from 0) is {self.cells.sample[0, axis]:.15g} in all the "
+                "data, so its effect is unknown. Targets that change it have y's whole spread."
+            )
+            warnings.append(notice("constant_input", message))
+        return Predicted(Normal(mean[:, None], sd[:, None]), self._far(x), warnings)
 
     def predict(self, x: Floats) -> Predicted:
         return self._predicted(x, None)
@@ -248,14 +264,19 @@ class SurfacePosterior(Posterior):
     def flattened(self, x: Floats) -> Floats:
         furthest = 1e6 * self.extent
         found: Floats = (self._flat(x) - self.low).clip(-furthest, furthest) / self.extent
+        found[:, self.unscaled] = found[:, self.unscaled].clip(-1, 1)
         return found
+
+    def _explores(self, goal: Goal) -> bool:
+        """A level surface has no slope to follow, whatever the goal."""
+        return goal == "explore" or isinstance(self.surface, Level)
 
     def candidates(self, bounds: Floats, goal: Goal) -> Floats:
         flat = len(bounds) <= 2
         even = super().candidates(bounds, goal) if flat else searching.scattered_in(bounds)
-        return even if goal == "explore" else searching.improved(self, even, bounds, goal)
+        return even if self._explores(goal) else searching.improved(self, even, bounds, goal)
 
     def choose(self, candidates: Floats, count: int, goal: Goal) -> Ints:
-        if goal == "explore":
-            return super().choose(candidates, count, goal)
+        if self._explores(goal):
+            return super().choose(candidates, count, "explore")
         return searching.most_promising(self, candidates, count, goal)

@@ -1,9 +1,12 @@
-"""Set aside the few points that would ruin the scale of all the others."""
+"""Find the few points that would ruin the answer for all the others."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Mask
 from cnpserve.core.families.surface.cells import Cells
+from cnpserve.core.families.surface.partition import identities
 from cnpserve.core.replies import Notice, notice
 
 _FEWEST_CELLS = 12
@@ -15,6 +18,8 @@ _LONG_TAIL = 1.5
 """One side of the values is their long tail if it reaches this many times as far as the other."""
 _RANGES = {"short": (4, 4), "even": (4, 25), "long": (30, 100)}
 """By side: how many ranges of the rest beyond them a value is reported, and is not used."""
+_CONFLICT = 5
+"""Repeats conflict if they scatter by this many of their stated standard deviations."""
 _SUPPORT = 0.1
 """A neighbour that goes this share of the way towards an extreme value bears it out."""
 
@@ -53,6 +58,32 @@ def _outliers(x: Floats, cells: Cells) -> tuple[Mask, Mask]:
         excess = y[row] - middle
         odd[row] = (np.sign(excess) * (nearest - middle)).max() < _SUPPORT * abs(excess)
     return odd, odd & wild
+
+
+def reconciled(cells: Cells) -> tuple[Cells, list[Notice]]:
+    """Where repeats disagree by far more than their stated errors, take their scatter instead."""
+    rows = np.flatnonzero(~cells.unstated & (cells.sample_count == cells.count))
+    if not len(rows):
+        return cells, []
+    _, first, place = np.unique(identities(cells.keys[rows, :-1]), True, True)
+    count, stated = cells.count[rows], cells.stated[rows]
+    offset = cells.mean[rows] - cells.mean[rows][first][place]
+    total = np.bincount(place, count)
+    offset -= (np.bincount(place, count * offset) / total)[place]
+    seen = np.bincount(place, cells.scatter[rows] + count * offset**2) / (total - 1).clip(1)
+    rounding = (1e-9 * cells.mean[rows][first]) ** 2
+    disputed = seen > _CONFLICT**2 * np.bincount(place, count * stated) / total + rounding
+    if not disputed.any():
+        return cells, []
+    marked, raised = np.zeros(len(cells), bool), cells.stated.copy()
+    marked[rows] = disputed[place]
+    raised[marked] = seen[place][disputed[place]]
+    message = (
+        f"Repeats disagree by far more than their `noise` at {disputed.sum():,} of the places, "
+        f"such as {place_of(cells, marked)}. Their own scatter is taken as their noise. Retract "
+        "any mistake, or leave `noise` out to have it fitted."
+    )
+    return replace(cells, stated=raised), [notice("conflicting_points", message)]
 
 
 def place_of(cells: Cells, marked: Mask) -> str:

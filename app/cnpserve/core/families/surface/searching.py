@@ -33,10 +33,10 @@ def scattered_in(bounds: Floats) -> Floats:
     return found
 
 
-def _gains(posterior: "SurfacePosterior", x: Floats, goal: Goal) -> tuple[Floats, Floats, Floats]:
-    """The function's mean, turned so that more is better, its sd, and the noise's variance."""
-    mean, latent, noise = posterior.moments(x)
-    return (mean if goal == "maximize" else -mean), np.sqrt(latent), noise
+def _gains(posterior: "SurfacePosterior", x: Floats, goal: Goal) -> tuple[Floats, Floats]:
+    """The function's mean, turned so that more is better, and its sd."""
+    mean, latent, _ = posterior.moments(x)
+    return (mean if goal == "maximize" else -mean), np.sqrt(latent)
 
 
 def _best_sites(posterior: "SurfacePosterior", bounds: Floats, goal: Goal) -> tuple[Floats, float]:
@@ -54,7 +54,7 @@ def improved(posterior: "SurfacePosterior", even: Floats, bounds: Floats, goal: 
     sites, best = _best_sites(posterior, bounds, goal)
 
     def worth(x: Floats) -> Floats:
-        return expected_improvement(*_gains(posterior, x, goal)[:2], best)
+        return expected_improvement(*_gains(posterior, x, goal), best)
 
     rng = np.random.default_rng(0)
     starts = np.vstack([even[np.argsort(-worth(even))[:_STARTS]], sites.clip(*bounds.T)])
@@ -74,17 +74,17 @@ def most_promising(
 ) -> Ints:
     """Indices of `count` candidates, best first.
 
-    Each pick is then believed to come out as predicted, which narrows the spread around it and
-    sends the next elsewhere (the kriging believer of Ginsbourger, Le Riche and Carraro 2010).
+    Each pick is then believed to come out exactly as predicted, which narrows the spread around it
+    and sends the next elsewhere (the kriging believer of Ginsbourger, Le Riche and Carraro 2010).
     """
     box = np.stack([candidates.min(0), candidates.max(0)], 1)
     best = _best_sites(posterior, box, goal)[1]
-    gain, sd, noise = _gains(posterior, candidates, goal)
+    gain, sd = _gains(posterior, candidates, goal)
     ranked = np.argsort(-expected_improvement(gain, sd, best), kind="stable")
     if count == 1:
         return ranked[:1]
     short = ranked[:_SHORTLIST]
-    gain, sd, noise = gain[short], sd[short], noise[short] / sd[short] ** 2
+    gain, sd = gain[short], sd[short]
     correlation, left = posterior.correlation(candidates[short]), np.ones(len(short))
     factor = np.zeros((min(count, len(short)), len(short)))
     chosen: list[int] = []
@@ -95,6 +95,6 @@ def most_promising(
         chosen.append(pick := int(worth.argmax()))
         # One more row of the Cholesky factor of the correlation among the picks.
         shared = correlation[pick] - factor[:step, pick] @ factor[:step]
-        factor[step] = (shared / np.sqrt(left[pick] + noise[pick] + 1e-4)).clip(-1, 1)
+        factor[step] = (shared / np.sqrt(left[pick] + 1e-4)).clip(-1, 1)
         left, best = (left - factor[step] ** 2).clip(1e-12), max(best, gain[pick])
     return np.concatenate([short[chosen], ranked[_SHORTLIST:count]])
