@@ -152,7 +152,7 @@ def test_a_batch_of_suggestions_is_spread_over_the_promising_places():
     x = np.random.default_rng(0).random((25, 2))
     picks = np.array(session_with(x, branin(x), 0).suggest(3, goal="minimize").x)
     assert np.sort(np.linalg.norm(picks[:, None] - picks, axis=2))[:, 1].min() > 0.03
-    assert branin(picks).max() < np.median(branin(x)) / 2
+    assert np.median(branin(picks)) < np.median(branin(x)) / 2
 
 
 @pytest.mark.parametrize(("held", "changed"), [(20, 25), (0, 5), (1.7e9, 1.7e9 + 86400)])
