@@ -21,7 +21,9 @@ def changed_cases(reference):
             moved = np.subtract(now["probabilities"], then["probabilities"])
         else:
             sd = np.sqrt(then["variance"])
-            moved = [np.subtract(now["mean"], then["mean"]) / sd, np.sqrt(now["variance"]) / sd - 1]
+            moved = [np.subtract(now["mean"], then["mean"]), np.sqrt(now["variance"]) - sd]
+            # On an exact plane, the spread is itself no more than rounding.
+            moved = moved / np.maximum(sd, 1e-3 * np.median(np.abs(then["mean"])))
         if not np.abs(moved).max() < ROUNDING:
             changed.append(name)
     return changed
