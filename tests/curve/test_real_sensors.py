@@ -62,12 +62,22 @@ def test_a_stream_goes_on_after_an_outage_of_months(window):
     assert error(found, y[4976:] + 8) < 1.2 and "stray_points" not in codes(found)
 
 
+@pytest.mark.parametrize("days", [1, 2.5, 7, 30])
+@pytest.mark.parametrize("since", [1, 5])
+def test_the_first_readings_after_an_outage_keep_the_cycle(days, since):
+    x, y = hourly(3000)
+    seen = np.r_[: 2952 - since - int(24 * days), 2952 - since : 2952]
+    found = session_with(x[seen], y[seen]).predict(x[2952:], interval=0.9)
+    assert error(found, y[2952:]) < 0.7 and coverage(found, y[2952:]) > 0.75
+
+
 @pytest.mark.parametrize("wild", [-9999, 6000])
-@pytest.mark.parametrize("rows", [[-1], [-30], [-500, -499, -7], range(-900, 0, 37)])
-def test_wild_values_barely_move_the_answers(wild, rows):
-    x, y = hourly(1000)
+@pytest.mark.parametrize("rows", [[-1], [-30], [-500, -499, -7], [-3, -2, -1], slice(5, None, 107)])
+@pytest.mark.parametrize("count", [1000, 9000])
+def test_wild_values_barely_move_the_answers(count, wild, rows):
+    x, y = hourly(count)
     clean, at = session_with(x, y), np.append(x[-1] + HOUR * np.arange(1, 25), x[-30] + 1800)
-    y[list(rows)] = wild
+    y[rows] = wild
     expected, found = clean.predict(at), session_with(x, y).predict(at)
     assert codes(found) == {"outliers"} and error(found, expected.mean) < 0.2
     assert (found.variance < 2 * expected.variance).all()
@@ -123,6 +133,19 @@ def test_a_cumulative_meter_is_no_worse_than_interpolation(count):
     assert error(session.predict(x[count:]), y[count:]) < 0.5 * use.mean()
 
 
+def test_a_meter_is_forecast_a_week_ahead_and_after_a_reset():
+    covered = []
+    for seed in range(8):
+        x, use = hourly(2168, seed)
+        spells = np.random.default_rng(seed).normal(0, 1, 40).repeat(60)[:2168]
+        y = (use + spells).cumsum()
+        y[1800:] -= y[1800] * (seed % 2)
+        found = session_with(x[:2000], y[:2000]).predict(x[2000:], interval=0.9)
+        assert error(found, y[2000:]) < 0.05 * (y[-1] - y[2000])
+        covered.append(coverage(found, y[2000:]))
+    assert np.mean(covered) > 0.8
+
+
 def floored(kind, count=1500):
     rng, hours = np.random.default_rng(1), np.arange(count)
     weather = np.convolve(rng.normal(size=count + 7), np.ones(8) / 8**0.5, "valid")
@@ -146,6 +169,12 @@ def test_amounts_with_a_floor_or_a_ceiling_stay_sensible_with_no_options(kind):
         assert kind != "humidity" or found.upper.max() <= 100
         scores.append(session.observe(at[:25], y[start : start + 25], score=True).z)
     assert np.abs(scores).max() < 7 and 0.5 < np.std(scores) < 1.3
+
+
+def test_the_chance_of_rain_is_about_right():
+    y = floored("rain", 3000)
+    found = session_with(HOUR * np.arange(3000), y, y_min=0).predict(ahead="100h", above=0)
+    assert 0.6 < found.above[24:].mean() / np.mean(y > 0) < 1.8
 
 
 def test_the_week_after_a_clock_change_is_as_good_as_any_other():
@@ -215,6 +244,7 @@ def test_an_old_stretch_is_answered_with_a_warning_where_it_is_too_coarse(window
     session = session_with(x, y, window=window)
     old, recent = (session.predict(x[rows], interval=0.9) for rows in (slice(96), slice(-96, None)))
     assert codes(old) == {"coarse_resolution"} and coverage(old, y[:96]) > 0.85
+    assert error(old, y[:96]) < 0.8
     assert not recent.warnings and error(recent, y[-96:]) < 0.5
     slow = session_with(x, np.sin(x / 3e7) + np.random.default_rng(0).normal(0, 0.3, len(x)))
     assert not slow.predict(x[:5000:50]).warnings

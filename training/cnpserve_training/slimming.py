@@ -30,7 +30,7 @@ def _merge_repeats(graph: onnx.GraphProto) -> None:
     names = {value.name: value.name for value in (*graph.input, *graph.initializer, *graph.output)}
     results, names[""] = {value.name for value in graph.output}, ""
     seen: dict[bytes, list[str]] = {}
-    kept = []
+    kept: list[onnx.NodeProto] = []
     for node in graph.node:
         short = helper.make_node(node.op_type, [names[name] for name in node.input], [])
         short.attribute.extend(node.attribute)

@@ -1,30 +1,32 @@
 """The recipe for `curve` version 2. It trains the forecaster, and takes version 1's decoder."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from cnpserve.core.families.series.layout import MOST_WHOLE
 from cnpserve_training import weights
 from cnpserve_training.networks.curve import CurveNetwork
 from cnpserve_training.networks.forecaster.loss import losses
-from cnpserve_training.networks.forecaster.network import SCORES, Forecast
+from cnpserve_training.networks.forecaster.network import SCORES
 from cnpserve_training.recipes.base import Recipe
 from cnpserve_training.tasks.streams.bank import RANDOM_NUMBERS, Bank
 from cnpserve_training.tasks.streams.prior import draw_series
 
 LOSS_WEIGHTS = (1, 0.3, 0.1)
 """Of the quantiles, the linear forecast and the shares of the error."""
+LEAST_HIDDEN = 13
+"""A matrix with fewer rows or columns than this is left to Adam."""
 USES = 6
 """How many tasks are cut from each series, since drawing one costs more than learning from it."""
 
 
 class Forecasting(Recipe):
-    minutes = 60.0
-    learning_rate = 3e-3
+    minutes = 40.0
+    learning_rate = 1.6e-3
+    weight_decay = 0.05
     validation_batches = 4
     network: CurveNetwork
 
@@ -34,10 +36,18 @@ class Forecasting(Recipe):
         self.network = CurveNetwork(**earlier.arguments)
         self.network.interpolator.load_state_dict(earlier.decoder.state_dict())
         self.network.interpolator.requires_grad_(False)
-        self.forecast: Callable[..., Forecast] = self.network.decoder.forecast
         gpu = torch.cuda.is_available()
-        self.batch, self.capacity = (768, 65_536) if gpu else (24, 2048)
+        self.batch, self.capacity = (768, 65_536) if gpu else (48, 4096)
         self.bank: Bank | None = None
+
+    def muon_matrices(self) -> list[nn.Parameter]:
+        return [
+            module.weight
+            for name, module in self.network.decoder.named_modules()
+            if isinstance(module, nn.Linear)
+            and min(module.weight.shape) >= LEAST_HIDDEN
+            and not name.startswith(("head", "linear"))
+        ]
 
     def _bank(self, rng: np.random.Generator) -> Bank:
         """The bank with some fresh series, or in eval mode one that holds nothing else."""
@@ -52,7 +62,9 @@ class Forecasting(Recipe):
 
     def loss(self, rng: np.random.Generator) -> Tensor:
         batch = self._bank(rng).batch(self.tensor(rng.random((self.batch, RANDOM_NUMBERS))))
-        found = self.forecast(batch.values, batch.observed, batch.periods, batch.ahead)
+        found = self.network.decoder.forecast(
+            batch.values, batch.observed, batch.periods, batch.ahead
+        )
         parts = losses(found, batch.y, batch.known, batch.ahead, self.tensor(SCORES))
         return parts @ self.tensor(LOSS_WEIGHTS)
 

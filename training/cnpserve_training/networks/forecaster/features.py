@@ -23,10 +23,14 @@ from cnpserve_training.networks.forecaster.linear import LinearForecast
 
 LATEST = 24
 """Steps that are shown one by one."""
+RECENT = 48
+"""Steps over which the present size of the errors is measured."""
 BLOCKS = 12
 """Blocks that are shown at each of several widths."""
 MATCHED = 16
 """Values, at each of three strides, by which an earlier moment is compared with the present."""
+SAMPLED, CLIMATE_STEPS = 256, 1021
+"""Values that are sampled from this many steps, a prime, so that no cycle keeps in step."""
 FARTHEST_GUESS = 40.0
 """In standard deviations of the linear forecast."""
 
@@ -56,14 +60,19 @@ class Features:
         self.length, self.last = history.length, history.values[:, -1:]
         self.lags = choose_lags(linear.correlation, self.length, periods)
         self.values = Windows(history.values - self.last, self.length)
-        self.errors = Windows(linear.innovations.abs(), self.length)
-        self.observed = history.observed.flip(1)
+        self.errors = Windows(linear.innovations.abs() * history.observed, self.length)
+        self.readings = Windows(history.observed, self.length)
+        self.observed = self.readings.by_age
         self.one = one = torch.ones_like(self.last)
         self.cycle = self.lags.first.round()
         self.quarter = (self.cycle / 4).ceil()
 
-        self.usual_error = self.errors.latest_mean(self.length) + TINY
-        self.error = 0.7 * self.errors.latest_mean(48 * one) + 0.3 * self.usual_error
+        # Errors are measured at readings alone, since filled values are easy to forecast.
+        spans = torch.cat([self.length, RECENT * one], 1)
+        errors, recent_errors = self.errors.latest_mean(spans).split(1, 1)
+        self.share_read, recently_read = self.readings.latest_mean(spans).split(1, 1)
+        self.usual_error = errors / self.share_read + TINY
+        self.error = (0.7 * recent_errors + 0.3 * self.usual_error) / (0.7 * recently_read + 0.3)
         recent = self.values.at(positions(64, one) * (self.cycle / 32).ceil())
         spread = (recent - recent.mean(1, keepdim=True)).abs().mean(1, keepdim=True)
         self.spread = spread + 0.5 * self.error + 0.02
@@ -129,7 +138,7 @@ class Features:
             5 - 5 * self.linear.persistence,
         ]
         plain = [
-            Windows(self.history.observed, self.length).mean(start, stop) * seen - 1,
+            self.readings.mean(start, stop) * seen - 1,
             2 * torch.cat([self.linear.correlation[..., 1:13].flatten(1), lags.strength], 1),
             4 / self.length.sqrt(),
             self.periods.clamp(max=1),
@@ -180,9 +189,18 @@ class Features:
         ]
         return _joined(signed, sizes, plain, 1).transpose(1, 2)
 
+    def climate(self, levels: Tensor) -> Tensor:
+        """[batch, 1, levels]: quantiles of the recent values, which a far forecast tends to."""
+        ages = positions(SAMPLED, levels) * (self.length.clamp(max=CLIMATE_STEPS) / SAMPLED)
+        ordered = self.values.at(ages.floor()).topk(SAMPLED, 1, largest=False).values
+        return ordered.index_select(1, (levels * SAMPLED).long())[:, None]
+
     def baseline(self, ahead: Tensor) -> tuple[Tensor, Tensor]:
         """The linear forecast and the unit of its error, each [batch, targets]."""
-        unit = pick(self.linear.sd, ahead - 1) * (self.error / self.usual_error).sqrt()
+        unit = (
+            pick(self.linear.sd, ahead - 1)
+            * (self.error / self.usual_error / self.share_read.sqrt()).sqrt()
+        )
         return pick(self.linear.mean, ahead - 1) - self.last, unit + TINY
 
     def analogues(self, ahead: Tensor, base: Tensor, unit: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -39,30 +39,50 @@ def _factors() -> tuple[Tensor, Tensor, Tensor, Tensor]:
     return first, *_turns(index + 0.5, index, SIZE), second
 
 
-def _half_step(like: Tensor) -> Tensor:
-    angle = torch.arange(SIZE, device=like.device) * (-math.pi / SIZE)
+def _half_step(steps: int, like: Tensor) -> Tensor:
+    angle = torch.arange(steps, device=like.device) * (-math.pi / SIZE)
     return torch.complex(angle.cos(), angle.sin())
 
 
-def transform(values: Tensor) -> tuple[Tensor, Tensor]:
-    """[rows, SIZE] to the real and imaginary parts [rows, BINS] of sum_t x_t exp(-2 pi i f t)."""
+def _rotated(values: Tensor, steps: int) -> Tensor:
+    """[rows, c, 2 b]: the first two stages of the forward transform."""
+    first, cosine, sine, _ = _factors()
+    blocks = steps // SIDE
+    real, imaginary = (first[:, :blocks] @ values.reshape(-1, blocks, SIDE)).split(SIDE, 1)
+    return torch.cat([real * cosine + imaginary * sine, imaginary * cosine - real * sine], 2)
+
+
+def transform(values: Tensor, steps: int) -> tuple[Tensor, Tensor]:
+    """[rows, steps] to the real and imaginary parts [rows, BINS] of sum_t x_t exp(-2 pi i f t).
+
+    Here and below, `steps` is a multiple of SIDE, and at most SIZE.
+    """
     if not exporting():
-        spectrum = torch.fft.fft(values * _half_step(values))[:, :BINS]
+        spectrum = torch.fft.fft(values * _half_step(steps, values), SIZE)[:, :BINS]
         return spectrum.real, spectrum.imag
-    first, cosine, sine, second = _factors()
-    real, imaginary = (first @ values.reshape(-1, SIDE, SIDE)).split(SIDE, 1)
-    rotated = torch.cat([real * cosine + imaginary * sine, imaginary * cosine - real * sine], 2)
-    real, imaginary = (rotated @ second).transpose(1, 2).reshape(-1, SIZE).split(BINS, 1)
+    spectrum = _factors()[-1].t() @ _rotated(values, steps).transpose(1, 2)
+    real, imaginary = spectrum.reshape(-1, SIZE).split(BINS, 1)
     return real, imaginary
 
 
-def inverse(real: Tensor, imaginary: Tensor) -> Tensor:
-    """Two of [rows, BINS] to [rows, SIZE]."""
+def cosine_transform(values: Tensor, steps: int) -> Tensor:
+    """The real part alone."""
     if not exporting():
-        values: Tensor = torch.fft.ifft(torch.complex(real, imaginary), SIZE)
-        return 2 * (values * _half_step(real).conj()).real
+        return transform(values, steps)[0]
+    second = _factors()[-1].t()[: SIDE // 2]
+    return (second @ _rotated(values, steps).transpose(1, 2)).reshape(-1, BINS)
+
+
+def inverse(real: Tensor, imaginary: Tensor | None, steps: int) -> Tensor:
+    """Two of [rows, BINS] to the first [rows, steps] values. None stands for zeros."""
+    if not exporting():
+        spectrum = real if imaginary is None else torch.complex(real, imaginary)
+        values: Tensor = torch.fft.ifft(spectrum, SIZE)[:, :steps]
+        return 2 * (values * _half_step(steps, real).conj()).real
     first, cosine, sine, second = _factors()
-    spectrum = torch.cat([real, imaginary], 1).reshape(-1, SIDE, SIDE).transpose(1, 2)
-    real, imaginary = (spectrum @ (second.t() / BINS)).split(SIDE, 2)
+    spectrum = real if imaginary is None else torch.cat([real, imaginary], 1)
+    parts = SIDE // 2 if imaginary is None else SIDE
+    spectrum = spectrum.reshape(-1, parts, SIDE).transpose(1, 2)
+    real, imaginary = (spectrum @ (second.t()[:parts] / BINS)).split(SIDE, 2)
     rotated = torch.cat([real * cosine - imaginary * sine, imaginary * cosine + real * sine], 1)
-    return (first.t() @ rotated).reshape(-1, SIZE)
+    return (first.t()[: steps // SIDE] @ rotated).reshape(-1, steps)

@@ -45,13 +45,14 @@ class History:
 
     @classmethod
     def of(cls, values: Tensor, observed: Tensor) -> "History":
-        inside = observed.cumsum(1).clamp(max=1)
+        first = observed.argmax(1, keepdim=True).float()
+        inside = (positions(STEPS, values) - first + 1).clamp(0, 1)
         count = observed.sum(1, keepdim=True)
         centre = (values * observed).sum(1, keepdim=True) / count
         deviation = (values - centre) * inside
         scale = (deviation.abs() * observed).sum(1, keepdim=True) / count + 1e-9
         compressed = cls.compress(deviation / scale)
-        return cls(compressed, observed, inside, inside.sum(1, keepdim=True), centre, scale)
+        return cls(compressed, observed, inside, STEPS - first, centre, scale)
 
     @staticmethod
     def compress(values: Tensor) -> Tensor:

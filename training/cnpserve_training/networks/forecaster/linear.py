@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cnpserve_training.networks.forecaster import fourier
+from cnpserve_training.networks.forecaster.fourier import BINS, SIZE
 from cnpserve_training.networks.forecaster.history import HORIZON, STEPS, TINY, History, positions
 
 MOST_PERSISTENCE = 0.995
@@ -21,6 +22,9 @@ SPECTRUM_FLOOR = 1e-3
 """Added to spectra whose mean is 1, before their logarithm is taken."""
 SPECTRA = 5
 WIDTH = 16
+
+Complex = tuple[Tensor, Tensor]
+"""Real and imaginary parts."""
 
 
 class LinearForecast(NamedTuple):
@@ -38,10 +42,6 @@ class LinearForecast(NamedTuple):
     """[batch, 1]: the autocorrelation at lag 1."""
 
 
-def _padded(series: Tensor) -> Tensor:
-    return functional.pad(series, (0, HORIZON))
-
-
 def _prewhitened(history: History) -> tuple[Tensor, Tensor]:
     """y[t] - a y[t - 1], whose flatter spectrum leaks less, and a [batch, 1]."""
     now = history.values
@@ -53,13 +53,30 @@ def _prewhitened(history: History) -> tuple[Tensor, Tensor]:
     return (now - persistence * before) * paired, persistence
 
 
+def _periodograms(series: Tensor, length: Tensor) -> tuple[Complex, Tensor]:
+    """The series' transform, and its power [batch, 2, BINS] without and with a taper."""
+    age = (STEPS - 0.5 - positions(STEPS, series)) / length
+    # This taper peaks a third of the way back, so that recent behaviour counts for more.
+    tapered = series * (math.pi * (0.65 * age.clamp(max=1).log()).exp()).sin()
+    real, imaginary = fourier.transform(torch.cat([series, tapered], 1).reshape(-1, STEPS), STEPS)
+    power = (real * real + imaginary * imaginary).reshape(-1, 2, BINS)
+    plain = real.reshape(-1, SIZE)[:, :BINS], imaginary.reshape(-1, SIZE)[:, :BINS]
+    return plain, power / (power.mean(2, keepdim=True) + 1e-9)
+
+
+def _turned_back(first: Complex, second: Complex, factor: Tensor) -> Complex:
+    """factor times the first times the conjugate of the second."""
+    real = first[0] * second[0] + first[1] * second[1]
+    return factor * real, factor * (first[1] * second[0] - first[0] * second[1])
+
+
 def _smoothed(covariance: Tensor, length: Tensor) -> Tensor:
     """[batch, 3, BINS]: Blackman-Tukey spectra, with Gaussian lag windows of three widths."""
-    lag = positions(fourier.SIZE, covariance)
+    lag = positions(BINS, covariance)
     widths = torch.stack([0.12 * length + 8, 0.025 * length + 4, 0.003 * length + 1.5], 1)
-    windows = (-0.5 * (lag / widths).clamp(max=8) ** 2).exp() * (1 + lag.clamp(max=1))
-    real, _ = fourier.transform((covariance[:, None] * windows).flatten(0, 1))
-    return real.reshape(-1, 3, fourier.BINS)
+    windows = ((-0.5 / widths**2) * lag**2).clamp(min=-32).exp()
+    both_sides = (covariance * (1 + lag.clamp(max=1)))[:, None]
+    return fourier.cosine_transform((both_sides * windows).flatten(0, 1), BINS).reshape(-1, 3, BINS)
 
 
 class LinearForecaster(nn.Module):
@@ -100,48 +117,36 @@ class LinearForecaster(nn.Module):
         length = history.length
         size = ((series * series).sum(1, keepdim=True) / length).sqrt() + TINY
         series = series / size
-        age = (STEPS - 0.5 - positions(STEPS, series)) / length
-        # This taper peaks a third of the way back, so that recent behaviour counts for more.
-        tapered = series * (math.pi * (0.65 * age.clamp(max=1).log()).exp()).sin()
-        real, imaginary = fourier.transform(
-            _padded(torch.stack([series, tapered], 1)).flatten(0, 1)
-        )
-        power = (real * real + imaginary * imaginary).reshape(-1, 2, fourier.BINS)
-        power = power / (power.mean(2, keepdim=True) + 1e-9)
-        real, imaginary = (part.reshape(-1, 2, fourier.BINS)[:, 0] for part in (real, imaginary))
-
+        spectrum, power = _periodograms(series, length)
         angle = 2 * math.pi * fourier.frequencies(series)
-        undo_real, undo_imaginary = 1 - persistence * angle.cos(), persistence * angle.sin()
-        undo_power = undo_real * undo_real + undo_imaginary * undo_imaginary
-        both = torch.cat([power, (power[:, 0] / undo_power)[:, None]], 1).flatten(0, 1)
-        covariance = fourier.inverse(both, torch.zeros_like(both)).reshape(-1, 3, fourier.SIZE)
-        correlation = covariance[:, ::2, : fourier.BINS] / (covariance[:, ::2, :1] + 1e-9)
+        whitening = 1 - persistence * angle.cos(), persistence * angle.sin()
+        whitening_power = whitening[0] * whitening[0] + whitening[1] * whitening[1]
+        powers = torch.cat([power, power[:, :1] / whitening_power[:, None]], 1).flatten(0, 1)
+        covariance = fourier.inverse(powers, None, BINS).reshape(-1, 3, BINS)
+        correlation = covariance[:, ::2] / (covariance[:, ::2, :1] + 1e-9)
 
         spectra = torch.cat([power, _smoothed(covariance[:, 1], length)], 1)
         tails = (series.abs().sum(1, keepdim=True) / length + 0.05).log() * 2
         logarithm = self._log_spectrum(spectra, length, persistence, periods, tails)
-        cepstrum = fourier.inverse(logarithm, torch.zeros_like(logarithm))
-        lag = positions(fourier.SIZE, series)
-        log_gain, phase = fourier.transform(cepstrum * ((lag > 0) & (lag < fourier.BINS)).float())
-        gain, cosine, sine = log_gain.exp(), phase.cos(), phase.sin()
-        innovations = fourier.inverse(
-            (real * cosine + imaginary * sine) / gain, (imaginary * cosine - real * sine) / gain
-        )
-        innovations = innovations[:, :STEPS] * history.inside * size
+        cepstrum = fourier.inverse(logarithm, None, BINS)
+        causal = cepstrum * positions(BINS, series).clamp(max=1)
+        log_gain, phase = fourier.transform(causal, BINS)
+        gain, turn = log_gain.exp(), (phase.cos(), phase.sin())
+        innovations = fourier.inverse(*_turned_back(spectrum, turn, 1 / gain), STEPS)
+        innovations = innovations * history.inside * size
 
         # H with the prewhitening undone, applied to the innovations and to a unit impulse.
-        gain = gain / undo_power
-        filter_real = gain * (cosine * undo_real + sine * undo_imaginary)
-        filter_imaginary = gain * (sine * undo_real - cosine * undo_imaginary)
-        real, imaginary = fourier.transform(_padded(innovations))
-        outputs = fourier.inverse(
-            torch.cat([real * filter_real - imaginary * filter_imaginary, filter_real]),
-            torch.cat([real * filter_imaginary + imaginary * filter_real, filter_imaginary]),
+        transfer = _turned_back(turn, whitening, gain / whitening_power)
+        real, imaginary = fourier.transform(innovations, STEPS)
+        path = fourier.inverse(
+            real * transfer[0] - imaginary * transfer[1],
+            real * transfer[1] + imaginary * transfer[0],
+            STEPS + HORIZON,
         )
-        path, response = outputs.reshape(2, -1, fourier.SIZE).unbind()
-        response = response[:, :HORIZON]
+        response = fourier.inverse(*transfer, HORIZON)
         # Prewhitening lost the first value. What is left of it shows at the last one.
         fading = ((positions(HORIZON, series) + 1) * (persistence + 1e-6).log()).clamp(min=-30)
-        mean = path[:, STEPS:] + fading.exp() * (history.values[:, -1:] - path[:, STEPS - 1, None])
+        lost = history.values[:, -1:] - path[:, STEPS - 1 : STEPS]
+        mean = path[:, STEPS:] + fading.exp() * lost
         sd = size * (0.5 * cepstrum[:, :1]).exp() * ((response * response).cumsum(1) + 1e-6).sqrt()
         return LinearForecast(mean, sd + TINY, response, innovations, correlation, persistence)

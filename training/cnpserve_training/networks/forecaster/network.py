@@ -19,6 +19,8 @@ ERROR_SOURCES = 4
 HEADS = 4
 PRESENT_WIDTH, MOMENT_WIDTH, ANALOGUE_WIDTH, TARGET_WIDTH = 256, 80, 32, 192
 _SIDE = len(SCORES) // 2
+_SHOWN = slice(1, None, 2)
+"""The quantiles of the recent values that the network sees."""
 
 
 class Forecast(NamedTuple):
@@ -67,6 +69,7 @@ class SelfAttention(nn.Module):
 class Forecaster(nn.Module):
     output_names = ("quantiles", "shares", "response")
     spacing: Tensor
+    levels: Tensor
 
     def __init__(self) -> None:
         super().__init__()
@@ -88,6 +91,10 @@ class Forecaster(nn.Module):
             nn.Linear(PRESENT_WIDTH, TARGET_WIDTH),
         )
         self.from_target = nn.Linear(sizes.TARGET_FEATURES, TARGET_WIDTH)
+        self.from_climate = nn.Linear(len(SCORES[_SHOWN]), TARGET_WIDTH, bias=False)
+        self.to_climate = nn.Linear(TARGET_WIDTH, 1)
+        self.from_climate.weight.data *= 0.1
+        self.to_climate.weight.data *= 0.1
         self.before = Residual(TARGET_WIDTH, TARGET_WIDTH // 2)
 
         self.from_analogue = nn.Linear(sizes.ANALOGUE_FEATURES, ANALOGUE_WIDTH, bias=False)
@@ -109,6 +116,7 @@ class Forecaster(nn.Module):
         self.head.bias.data *= 0
         # Sums the gaps from the median outward, so that equal gaps give a normal distribution.
         scores = torch.tensor(SCORES)
+        self.register_buffer("levels", torch.special.ndtr(scores), False)
         spacing = torch.minimum(torch.maximum(scores, scores[:-1, None]), scores[1:, None])
         self.register_buffer("spacing", spacing - spacing[:, _SIDE, None], False)
 
@@ -145,14 +153,21 @@ class Forecaster(nn.Module):
         present, moments = self._read(features)
         base, unit = features.baseline(ahead)
         plain, described = features.targets(ahead, base, unit)
-        targets = self.before(present + self.from_target(described))
+        climate = features.climate(self.levels)
+        seen = self.from_climate(squash((climate[..., _SHOWN] - base[..., None]) / unit[..., None]))
+        targets = self.before(present + self.from_target(described) + seen)
         blends, learned = self._blend(features.analogues(ahead, base, unit), moments, targets)
-        outputs = self.head(self.after(targets + learned))
+        targets = self.after(targets + learned)
+        outputs = self.head(targets)
         weights, shift, width, gaps, limits, shares = outputs.split(self.parts, 2)
 
         median = 0.1 * (weights * torch.cat([blends, plain], 2)).sum(2, keepdim=True) + 0.5 * shift
         offsets = (width + gaps).clamp(-9, 6).exp() @ self.spacing
         quantiles = base[..., None] + unit[..., None] * (median + offsets)
+        reversion = (1.2 * (self.to_climate(targets) - 1.5).sigmoid()).clamp(max=1)
+        # Only a forecast that is about as uncertain as the series itself can be its climate.
+        reversion = reversion * (1.5 * unit[..., None]).clamp(max=1) ** 2
+        quantiles = quantiles + reversion * (climate - quantiles)
         # Where the history's least or greatest value is a limit, quantiles pile up on it.
         floor, ceiling = (2 * limits - 2).sigmoid().split(1, 2)
         quantiles = quantiles + floor * (features.lowest[..., None] - quantiles).relu()

@@ -254,7 +254,7 @@ def oscillation(rng: Generator, clock: Clock) -> Floats:
 def floored(rng: Generator, clock: Clock) -> Floats:
     """Amounts that are often exactly zero: sunshine, rain, opening hours."""
     steps, day = clock.steps, clock.day
-    if day > 4 and chance(rng, 0.6):
+    if day > 4 and chance(rng, 0.5):
         height = np.sin(2 * math.pi * (clock.days + rng.random())) + rng.uniform(-0.2, 0.2)
         height += rng.uniform(0, 0.4) * np.sin(2 * math.pi * (clock.days / YEAR + rng.random()))
         if chance(rng, 0.25):
@@ -278,7 +278,9 @@ def meter(rng: Generator, clock: Clock) -> Floats:
     use = (activity, floored, chatter)[rng.integers(3)](rng, clock)
     total = use.cumsum()
     if chance(rng, 0.6):
-        return total
+        # The service takes a meter's recent rate out before the graph sees it.
+        rate = use[rng.integers(2000, clock.steps - 256) :][:256].mean()
+        return total - rate * np.arange(clock.steps)
     if chance(rng, 0.5):
         return -(total % (total[-1] / log_uniform(rng, 3, 100) + 1e-9))
     span = max(clock.day, 7)
@@ -295,6 +297,9 @@ def drifting(rng: Generator, clock: Clock) -> Floats:
     if kind < 0.55:
         y = regimes(rng, steps, log_uniform(rng, 8, 600))
         return y + rng.standard_normal(steps) * log_uniform(rng, 0.003, 0.5) * chance(rng, 0.7)
+    if kind < 0.65:
+        y = standardised(wander(rng, steps, log_uniform(rng, 0.1, 10)) + shocks(rng, steps))
+        return np.exp(y.clip(-5, 5) * rng.uniform(0.3, 1.3)) * float(rng.choice([1, 1, 1, -1]))
     time = log_uniform(rng, 0.5, 500)
     y = wander(rng, steps, time, time * rng.random())
     y += np.linspace(0, rng.normal(0, 10), steps) * chance(rng, 0.4)

@@ -7,20 +7,23 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from cnpserve.core.arrays import Floats
+from cnpserve.core.families.series.filling import filled
 from cnpserve_training.tasks.streams import kinds
 from cnpserve_training.tasks.streams.kinds import YEAR, Clock
 from cnpserve_training.tasks.streams.parts import chance, log_uniform, standardised
 from cnpserve_training.tasks.streams.short import business
 
 LENGTH = 4608
-SHORT_SHARE = 0.25
+SHORT_SHARE = 0.2
+OUTAGE_SHARE = 0.05
+"""Of long series, those that are forecast just after an outage."""
 KINDS = {
     kinds.weather: 0.21,
     kinds.activity: 0.25,
     kinds.machine: 0.16,
     kinds.chatter: 0.11,
-    kinds.oscillation: 0.11,
-    kinds.floored: 0.07,
+    kinds.oscillation: 0.1,
+    kinds.floored: 0.08,
     kinds.meter: 0.025,
     kinds.drifting: 0.065,
 }
@@ -88,7 +91,7 @@ def _finished(
 ) -> Series:
     values, seen = np.zeros(LENGTH, np.float32), np.zeros(LENGTH, bool)
     if not observed.all():
-        y = np.interp(np.arange(len(y)), observed.nonzero()[0], y[observed])
+        y = filled(len(y), observed.nonzero()[0], y[observed], periods)
     values[: len(y)], seen[: len(y)] = standardised(y), observed
     return Series(values, seen, np.array(periods, np.float32), np.array(plan, np.float32))
 
@@ -102,7 +105,12 @@ def _long_series(rng: Generator) -> Series:
         periods = [0, 0]
     elif chance(rng, 0.03):
         periods[1] = 0
-    return _finished(y, _observed(rng, clock), periods, [2000, LENGTH - 64, 64, LENGTH])
+    observed, first, last = _observed(rng, clock), 2000, LENGTH - 64
+    if chance(rng, OUTAGE_SHARE):
+        first = int(rng.integers(3000, LENGTH - 200))
+        observed[first - int(log_uniform(rng, 6, 2400)) : first] = False
+        last = first + int(log_uniform(rng, 1, 100))
+    return _finished(y, observed, periods, [first, last, 64, LENGTH])
 
 
 def _short_series(rng: Generator) -> Series:

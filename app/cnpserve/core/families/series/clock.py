@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from cnpserve.core.arrays import Floats
-from cnpserve.core.times import DAY, EPOCH
+from cnpserve.core.times import DAY, EPOCH, iso_times, zone_named
 
 HOUR, WEEK, YEAR = DAY / 24, 7 * DAY, 365.25 * DAY
 LONGEST_DAY = 1536
@@ -17,6 +17,8 @@ LONGEST_DAY = 1536
 UNSEEN_SHARE = 1 / 8
 """A stretch of a cycle with no readings counts from this share of the cycle on."""
 _RECENT_TIMES = (1e8, 1e11)
+_ONE_PHASE = 0.7
+"""The length of the mean of phases, as unit vectors, from which they count as one."""
 _ZONE_YEARS = (-100, 400)
 """Years after 1970 in which a zone's changes of offset are followed."""
 
@@ -29,6 +31,16 @@ def is_time(last: float, step: float, zone: str | None) -> bool:
         return False
     units = (DAY / step, step / DAY, YEAR / step)
     return step >= 60 and any(1 <= round(n) <= 1440 and abs(n / round(n) - 1) < 0.02 for n in units)
+
+
+def written(x: float, among: float, zone: str | None) -> str:
+    """x for a message, with its date if the x that it lies `among` look like dates."""
+    if (
+        not (zone or _RECENT_TIMES[0] < abs(among) < _RECENT_TIMES[1])
+        or abs(x) > _RECENT_TIMES[1] / 2
+    ):
+        return f"{x:.15g}"
+    return f"{x:.15g} ({iso_times(np.array([x]), zone_named(zone))[0]})"
 
 
 @lru_cache(4096)
@@ -77,6 +89,12 @@ def cycles_in_steps(step: float) -> list[float]:
     if year < 13 and abs(year - round(year)) < 0.03 * year:
         year = round(year)
     return [year] if year >= 2 else []
+
+
+def varies_in_phase(x: Floats, period: float) -> bool:
+    """Whether x falls at several phases of a cycle, without which the cycle cannot be fitted."""
+    angle = 2 * math.pi * (x / period % 1)
+    return bool(np.hypot(np.cos(angle).mean(), np.sin(angle).mean()) < _ONE_PHASE)
 
 
 def unseen(x: Floats, step: float, period: float, targets: Floats) -> Floats:

@@ -19,7 +19,7 @@ from cnpserve.core.families.base import (
     outside_window,
 )
 from cnpserve.core.families.posterior import Posterior
-from cnpserve.core.families.series import retracting, strays, upgrading
+from cnpserve.core.families.series import clock, retracting, strays, upgrading
 from cnpserve.core.families.series.layout import Layout, window_start
 from cnpserve.core.families.series.posterior import SeriesPosterior
 from cnpserve.core.families.series.table import EXTRA, Table, packed, places
@@ -188,7 +188,8 @@ class AgeingSeries(Family):
         if kept.start > first or kept.stop < len(x):
             low = (x[kept.start - 1] + x[kept.start]) / 2 if kept.start > first else -math.inf
             if (apart := (sent > x[kept.stop - 1]) | ((sent < low) & (sent >= start))).any():
-                found.append(strays.stray_points(sent[apart], apart.sum()))
+                place = clock.written(sent[apart][0], x[kept.start], self.options.timezone)
+                found.append(strays.stray_points(place, apart.sum()))
         if window and (old := sent < start).any():
             found.append(outside_window(old))
         return found

@@ -10,8 +10,10 @@ from cnpserve.core.arrays import Floats
 from cnpserve.core.cancelling import checkpoint
 from cnpserve.core.families.kriging.features.base import Cells
 from cnpserve.core.families.series import clock
-from cnpserve.core.families.series.cells import part, pooled, repeat_variance
+from cnpserve.core.families.series.cells import part, pooled
+from cnpserve.core.families.series.filling import filled
 from cnpserve.core.families.series.quantiles import blended, widened
+from cnpserve.core.families.series.running import RunningTotal
 from cnpserve.core.model import Graph
 
 STEPS, HORIZON = 3072, 1024
@@ -19,8 +21,6 @@ STEPS, HORIZON = 3072, 1024
 FEWEST = 8
 FEWEST_UNEVEN = 100
 """Cells that the graph needs, if they lie on even steps and if they do not."""
-FEWEST_RUNNING = 60
-"""Changes in one direction, with none in the other, that mark a running total."""
 LEAST_FILLED = 0.2
 """The least share of the recent steps that must hold a reading."""
 SHORTEST_REACH = 40
@@ -28,7 +28,7 @@ SHORTEST_REACH = 40
 _RECENT = 256
 _ON_STEP = 0.15
 """An x within this share of a step of the grid lies on it."""
-_STEPS_AT_ONCE = 256
+_ALL_OBSERVED = np.ones(STEPS, np.float32)
 
 
 class Spacing(NamedTuple):
@@ -41,6 +41,8 @@ class Spacing(NamedTuple):
         """From two or more sorted, distinct x."""
         gaps = np.diff(x[-_RECENT - 1 :])
         ordered = np.sort(gaps)
+        if ordered[0] == ordered[-1]:
+            return cls(float(ordered[0]), True)
         for usual in (ordered[(len(gaps) - 1) // 2], ordered[len(gaps) // 8]):
             steps = np.minimum(gaps / max(usual, 1e-150), 1e9)
             whole = np.maximum(np.rint(steps), 1)
@@ -52,18 +54,12 @@ class Spacing(NamedTuple):
         return cls(float(ordered[: math.ceil(0.98 * len(gaps))].mean()), False)
 
 
-def _running_rate(nodes: Floats, y: Floats) -> float:
-    """The mean change for each step, if y only ever rises or only ever falls, as a meter does.
-
-    It is taken out before the graph sees y, or it would dwarf the detail.
-    """
-    if len(y) < FEWEST_RUNNING:
-        return 0.0
-    changes = np.diff(y) * np.sign(y[-1] - y[0])
-    if changes.min() < 0 or np.count_nonzero(changes) < FEWEST_RUNNING:
-        return 0.0
-    recent = max(0, len(y) - _RECENT)
-    return float((y[-1] - y[recent]) / -nodes[recent])
+def _well_filled(nodes: Floats) -> bool:
+    """One long outage is no reason to give up on the steps on either side of it."""
+    span = float(nodes[-1] - nodes[0])
+    if len(nodes) < LEAST_FILLED * span:
+        span -= np.diff(nodes).max()
+    return len(nodes) >= LEAST_FILLED * span
 
 
 class Forecast:
@@ -74,48 +70,41 @@ class Forecast:
     ) -> None:
         """`origin` is the x of the latest step, and `periods` are in steps."""
         self.graph, self.step, self.origin = graph, step, origin
+        cells = part(
+            cells, slice(int(cells.x[:, 0].searchsorted(origin - (STEPS - 0.6) * step)), None)
+        )
         nodes = np.rint((cells.x[:, 0] - origin) / step)
-        recent = slice(int(nodes.searchsorted(1 - STEPS)), None)
-        cells, nodes = part(cells, recent), nodes[recent]
         if (repeated := nodes[1:] == nodes[:-1]).any():
             cells, nodes = pooled(cells, nodes), nodes[np.append(True, ~repeated)]
-        self.nodes, self.last = nodes, float(cells.mean[-1])
-        self.rate = _running_rate(nodes, cells.mean)
-        changes = cells.mean - self.last - self.rate * nodes
-        self.unit = float(np.ptp(changes))
-        self.values = changes / (self.unit or 1)
+        self.periods, self.last = np.array([*periods, 0, 0][:2], float), float(cells.mean[-1])
+        cycle = max((period for period in periods if period <= -nodes[0] / 2), default=0)
+        self.total = total = RunningTotal.of(nodes, cells.mean, cycle)
+        changes = (total.y - total.rate * nodes if total else cells.mean) - self.last
+        self.unit = float(changes.max() - changes.min())
+        self.values, self.observed = changes / (self.unit or 1), _ALL_OBSERVED
         if len(nodes) < STEPS:
-            self.values = np.interp(np.arange(1.0 - STEPS, 1), nodes, self.values)
-        self.observed = np.zeros(STEPS, np.float32)
-        self.observed[nodes.astype(np.intp) + STEPS - 1] = 1
-        self.periods = np.array([*periods, 0, 0][:2])
-        # The graph forecasts a step's mean, which n points scatter about by (n - 1) / n of this.
-        latest = part(cells, slice(-_RECENT, None))
-        variance, freedom = repeat_variance(latest)
-        self.noise = variance * freedom / (freedom + len(latest.count))
-        self.reach = min(HORIZON, max(SHORTEST_REACH, 2 * (1 - nodes[0]))) * step
+            known = nodes.astype(np.intp) + STEPS - 1
+            self.values = filled(STEPS, known, self.values, periods)
+            self.observed = np.zeros(STEPS, np.float32)
+            self.observed[known] = 1
+        # The graph forecasts a step's mean, and a point also scatters about that mean.
+        self.noise = float(cells.scatter[-_RECENT:].sum() / cells.count[-_RECENT:].sum())
+        self.reach = min(HORIZON, max(SHORTEST_REACH, 2 * (1 - float(nodes[0])))) * step
         """How far past the origin it answers."""
-
-    @property
-    def usable(self) -> bool:
-        recent = self.nodes[-_RECENT:]
-        gaps = np.sort(np.diff(recent))
-        # One long outage is no reason to give up on the steps on either side of it.
-        filled = len(gaps) - 1 >= LEAST_FILLED * gaps[:-1].sum()
-        return len(recent) >= FEWEST and self.unit > 0 and bool(filled)
+        self.usable = len(nodes) >= FEWEST and self.unit > 0 and _well_filled(nodes[-_RECENT:])
 
     def _run(self, ahead: Floats) -> tuple[Floats, Floats, Floats]:
         """Knots [knots, steps], shares [steps, 4] and the response [HORIZON] at whole steps."""
-        history, parts = (self.values[None], self.observed[None], self.periods[None]), []
-        for start in range(0, len(ahead), _STEPS_AT_ONCE):
-            checkpoint()
-            parts.append(self.graph(*history, ahead[None, start : start + _STEPS_AT_ONCE]))
-        quantiles, shares = (np.concatenate([found[i][0] for found in parts]) for i in (0, 1))
-        knots = self.last + self.unit * np.maximum.accumulate(quantiles.T.astype(np.float64))
-        if self.rate:
-            knots += self.rate * ahead
-            knots = np.maximum(knots, self.last) if self.rate > 0 else np.minimum(knots, self.last)
-        return widened(knots, self.noise) if self.noise else knots, shares, parts[0][2][0]
+        checkpoint()
+        inputs = (self.values, self.observed, self.periods, ahead)
+        quantiles, shares, response = self.graph(*(array[None] for array in inputs))
+        knots = self.last + self.unit * np.maximum.accumulate(quantiles[0].T, dtype=np.float64)
+        if total := self.total:
+            knots = widened(knots, (total.rate_sd * ahead) ** 2) + total.rate * ahead
+            knots = (
+                np.maximum(knots, self.last) if total.rate >= 0 else np.minimum(knots, self.last)
+            )
+        return widened(knots, self.noise) if self.noise else knots, shares[0], response[0]
 
     def steps_to(self, x: Floats) -> Floats:
         """How many steps ahead each x lies, from 1 to HORIZON. Nearly whole ones are whole."""
@@ -129,6 +118,8 @@ class Forecast:
         """[knots, targets], interpolated between whole steps."""
         ahead = self.steps_to(x)
         before, after = np.floor(ahead), np.ceil(ahead)
+        if len(x) <= _RECENT and (before == after).all():
+            return self._run(ahead)[0]
         needed = np.union1d(before, after)
         knots = self._run(needed)[0]
         earlier, later = knots[:, needed.searchsorted(before)], knots[:, needed.searchsorted(after)]

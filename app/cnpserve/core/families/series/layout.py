@@ -50,7 +50,8 @@ def _floored(x: Floats, width: Floats | float) -> Floats:
     """The start of each x's cell."""
     start = np.floor(x / width) * width
     # The quotient of a tiny negative x underflows to zero.
-    return np.where(start > x, start - width, start)
+    found: Floats = np.where(start > x, start - width, start)
+    return found
 
 
 def window_level(window: float) -> int:

@@ -1,4 +1,4 @@
-"""Find the few y that lie far from the rest, and values that y piles up on."""
+"""Find the few y that lie far from the rest."""
 
 import math
 
@@ -9,32 +9,36 @@ from cnpserve.core.replies import Notice, notice
 
 FEWEST = 7
 """With fewer cells than this, nothing is an outlier."""
-RANGES, EPISODES, SHARE = 3, 3, 0.02
+RANGES, EPISODES, SHARE = 10, 3, 0.02
 """Outliers lie this many ranges from all the rest, on this few occasions, and are this rare.
 What comes back more often, such as a nightly job, is part of the series."""
+SINGLE_RANGES, MANY = 3, 200
+"""Among this many cells the range is well known, and single readings need be only this far out."""
 CODE_RANGES, CODE_SHARE = 20, 0.1
 """One value that lies this far out is a logger's code for no reading, even if it is this common."""
-NEW_LEVEL = 3
-"""This many far values in a row at the end are a change of level."""
+USUAL_CODES, USUAL_CODE_RANGES = (999, 999.9, 9999, 9999.9, 99999, 32767, 32768, 65535), 0.25
+"""With either sign, these need be only this far out."""
+NEW_LEVEL, NEW_CONSTANT = 3, 12
+"""This many far values in a row at the end are a change of level: more, if they are all equal."""
 BUMP_CELLS, BUMP_RATIO = 200, 6
 """Among at most this many cells, one that is this many times rougher than any other is a bump."""
-PILE = 5
-"""An extreme that y has come back to this often may be a limit."""
 
 
 def _far_above(y: Floats, ordered: Floats, most: int) -> float:
     """The least of the outliers at the top of y, or infinity. `ordered` is y, sorted."""
     top = ordered[-most - 1 :]
     gaps, ranges = np.diff(top), top[:-1] - ordered[most]
-    for index in (gaps > RANGES * ranges).nonzero()[0].tolist():
+    for index in (gaps > USUAL_CODE_RANGES * ranges).nonzero()[0].tolist():
         least, count = float(top[index + 1]), most - index
-        far = y >= least
+        far, usual = y >= least, float(ranges[index])
         episodes = int(far[0]) + np.count_nonzero(far[1:] & ~far[:-1])
-        if not ranges[index]:
-            episodes *= EPISODES
-        if episodes <= EPISODES and count <= max(1, SHARE * len(y)):
+        few = episodes <= (EPISODES if usual else 1) and count <= max(1, SHARE * len(y))
+        needed = SINGLE_RANGES if count == episodes and len(y) >= MANY else RANGES
+        if few and gaps[index] > needed * usual:
             return least
-        if least == top[-1] and gaps[index] > CODE_RANGES * ranges[index] > 0:
+        if least == top[-1] and (
+            abs(least) in USUAL_CODES or gaps[index] > CODE_RANGES * usual > 0
+        ):
             return least
     return math.inf
 
@@ -44,18 +48,47 @@ def far_values(y: Floats) -> Mask | None:
     if len(y) < FEWEST:
         return None
     ordered, most = np.sort(y), max(1, int(CODE_SHARE * len(y)))
+    if (ordered[1:] - ordered[:-1]).max() <= USUAL_CODE_RANGES * (
+        ordered[-most - 1] - ordered[most]
+    ):
+        return None
     high, low = _far_above(y, ordered, most), -_far_above(-y, -ordered[::-1], most)
     if high == math.inf and low == -math.inf:
         return None
     far: Mask = (y >= high) | (y <= low)
-    if far[-NEW_LEVEL:].all():
-        far[(~far).nonzero()[0][-1] :] = False
+    run = y[(~far).nonzero()[0][-1] + 1 :]
+    if len(run) >= NEW_LEVEL and not _is_code(run):
+        far[-len(run) :] = False
+    return far if far.any() else None
+
+
+def _is_code(run: Floats) -> bool:
+    """Whether the far values at the end are a logger's code, and not a new level."""
+    return not np.ptp(run) and (abs(run[0]) in USUAL_CODES or len(run) < NEW_CONSTANT)
+
+
+def far_cells(y: Floats, merged: int) -> Mask | None:
+    """The same where the first `merged` values are means, which blur an outlier's distance."""
+    if not merged or len(y) - merged < MANY:
+        return far_values(y)
+    whole = far_values(y[merged:])
+    kept = y[merged:] if whole is None else y[merged:][~whole]
+    old, low, high = None, kept.min(), kept.max()
+    if y[:merged].min() < 2 * low - high or y[:merged].max() > 2 * high - low:
+        old = far_values(np.concatenate([y[:merged], kept]))
+    if old is None and whole is None:
+        return None
+    far = np.zeros(len(y), bool)
+    if old is not None:
+        far[:merged] = old[:merged]
+    if whole is not None:
+        far[merged:] = whole
     return far if far.any() else None
 
 
 def _cubic_misses(x: Floats, y: Floats) -> Floats:
     """[cells - 4]: how far each inner y lies from the cubic through its four neighbours."""
-    others = np.arange(2, len(x) - 2)[:, None] + [-2, -1, 1, 2]
+    others = np.arange(2, len(x) - 2)[:, None] + np.array([-2, -1, 1, 2], np.intp)
     offsets = (x[others] - x[2:-2, None]) / (x[4:] - x[:-4])[:, None]
     between = offsets[:, None] - offsets[:, :, None]
     # Lagrange's weights.
@@ -64,7 +97,8 @@ def _cubic_misses(x: Floats, y: Floats) -> Floats:
     )
     weights = ratios.prod(2)
     misses: Floats = ((y[2:-2, None] - y[others]) * weights).sum(1)
-    return misses / np.sqrt(1 + (weights * weights).sum(1))
+    standard: Floats = misses / np.sqrt(1 + (weights * weights).sum(1))
+    return standard
 
 
 def lone_bump(x: Floats, y: Floats) -> int | None:
@@ -84,30 +118,10 @@ def lone_bump(x: Floats, y: Floats) -> int | None:
     return None
 
 
-def _is_limit(y: Floats, value: float) -> bool:
-    there = y == value
-    if (count := np.count_nonzero(there)) < 2 or count == len(y):
-        return False
-    visits = int(there[0]) + np.count_nonzero(there[1:] & ~there[:-1])
-    if value == 0:
-        return bool(visits >= 2)
-    if visits < PILE:
-        return False
-    # Rounded noise also repeats its extremes, but less often than the values next to them.
-    distinct, counts = np.unique(np.abs(y - value), return_counts=True)
-    return bool(len(distinct) > 2 * PILE and count > 2 * counts[1:4].max())
-
-
-def limits(y: Floats) -> tuple[float, float]:
-    """The floor and ceiling that y keeps coming back to, such as no rain, or infinities."""
-    low, high = float(y.min()), float(y.max())
-    return low if _is_limit(y, low) else -math.inf, high if _is_limit(y, high) else math.inf
-
-
-def outliers(x: Floats, y: Floats) -> Notice:
-    """x and y are the outliers' own, in the user's units."""
+def outliers(y: Floats, latest: str) -> Notice:
+    """y holds the outliers in the user's units, and `latest` is the last one's x."""
     message = (
-        f"{len(x):,} of the readings lie far from the rest, the latest being {y[-1]:.6g} at "
-        f"x = {x[-1]:.15g}. They have little weight. If they are wrong, retract or delete them."
+        f"{len(y):,} of the readings lie far from the rest, the latest being {y[-1]:.6g} at "
+        f"x = {latest}. They have little weight. If they are wrong, retract or delete them."
     )
     return notice("outliers", message)

@@ -12,6 +12,7 @@ _UPPER = np.array([0.42, 0.84, 1.28, 1.65, 2.1, 2.6, 3.1])
 SCORES = np.concatenate([-_UPPER[::-1], [0], _UPPER])
 """The standard normal values at whose probabilities the graph gives quantiles."""
 MEDIAN = len(_UPPER)
+_INDICES = np.arange(float(len(SCORES)))
 TAIL_GROWTH = 0.2
 """Past the last knot, the slope of y against the score grows at this rate."""
 _LAST, _LAST_GAP = SCORES[-1], SCORES[-1] - SCORES[-2]
@@ -75,14 +76,24 @@ class Tailed(Distribution):
     floor: float = -math.inf
     ceiling: float = math.inf
 
-    def _slopes(self) -> tuple[Floats, Floats]:
-        lower, upper = self.knots[1] - self.knots[0], self.knots[-1] - self.knots[-2]
-        lower, upper = (
-            np.where(gap > 0, gap / _LAST_GAP, self.least_slope) for gap in (lower, upper)
-        )
-        return lower, upper
+    @property
+    def limited(self) -> bool:
+        return self.floor > -math.inf or self.ceiling < math.inf
+
+    def _slopes(self) -> Floats:
+        """[(lower, upper), targets, 1]: of y against the score, at the outer knots."""
+        outer = len(SCORES) - 2
+        gaps = self.knots[1::outer] - self.knots[::outer]
+        return np.where(gaps > 0, gaps / _LAST_GAP, self.least_slope)
 
     def value_at(self, z: Floats) -> Floats:
+        if z.shape[1:] == (1, 1) and z.ndim == 3 and np.abs(z).max() <= _LAST:
+            # The same levels at every target, as for quantiles and intervals.
+            position = np.interp(z[:, 0, 0], SCORES, _INDICES)
+            index = np.minimum(position.astype(np.intp), len(SCORES) - 2)
+            start, share = self.knots[index], (position - index)[:, None, None]
+            within: Floats = start + share * (self.knots[index + 1] - start)
+            return within
         lower, upper = self._slopes()
         inner = ByQuantiles(SCORES, self.knots).value_at(z.clip(-_LAST, _LAST))
         found: Floats = inner + upper * _tail(z) - lower * _tail(-z)
@@ -91,7 +102,7 @@ class Tailed(Distribution):
     def score_of(self, y: Floats) -> Floats:
         inner = ByQuantiles(SCORES, self.knots).score_of(y).clip(-_LAST, _LAST)
         # Knots crowd together near a limit, which says nothing of how far y might go past it.
-        least = self.least_slope if self.floor > -math.inf or self.ceiling < math.inf else 0
+        least = self.least_slope if self.limited else 0
         lower, upper = np.maximum(self._slopes(), least)
         with np.errstate(over="ignore"):
             below = np.log1p(TAIL_GROWTH * np.maximum(self.knots[0] - y, 0) / lower)
@@ -101,9 +112,10 @@ class Tailed(Distribution):
 
     def moments(self) -> tuple[Floats, Floats]:
         """Exact, but for the limits' cutting of the tails, which hold a thousandth each."""
-        median, (lower, upper) = self.knots[MEDIAN], self._slopes()
-        lower, upper = lower * (self.knots[0] > self.floor), upper * (self.knots[-1] < self.ceiling)
-        terms = np.concatenate([self.knots - median, [lower, upper]])[..., 0].clip(-1e150, 1e150)
+        median, slopes = self.knots[MEDIAN], self._slopes()
+        if self.limited:
+            slopes *= [self.knots[0] > self.floor, self.knots[-1] < self.ceiling]
+        terms = np.concatenate([self.knots - median, slopes])[..., 0].clip(-1e150, 1e150)
         first = _FIRST_MOMENT @ terms
         variance = (terms * (_SECOND_MOMENT @ terms)).sum(0) - first * first
         mean = (median + first[:, None]).clip(self.floor, self.ceiling)

@@ -42,6 +42,15 @@ def closed_form(cells: Cells) -> Trivial | None:
     return found
 
 
+def is_exact(cells: Cells) -> bool:
+    """Whether `closed_form` has an answer. Three cells rule that out quickly for most data."""
+    middle = len(cells.mean) // 2
+    x0, x1, x2 = (float(cells.x[row, 0]) for row in (0, middle, -1))
+    y0, y1, y2 = (float(cells.mean[row]) for row in (0, middle, -1))
+    miss = abs(y1 - y0 - (y2 - y0) * ((x1 - x0) / (x2 - x0)))
+    return miss <= 100 * EXACT * abs(y2 - y0) + 1e-13 * abs(y0) and bool(closed_form(cells))
+
+
 class _KnownSeason:
     """A cycle of known period, fitted beside a trend by Bayesian ridge regression."""
 

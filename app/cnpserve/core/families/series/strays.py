@@ -68,9 +68,9 @@ def usable(x: Floats, window: float | None, whole_from: float) -> tuple[slice, i
     return slice(start, stop), first
 
 
-def stray_points(x: Floats, count: float) -> Notice:
+def stray_points(first: str, count: float) -> Notice:
     message = (
-        f"{count:,.0f} of the points lie far from the rest, the first at x = {x[0]:.15g}, and are "
+        f"{count:,.0f} of the points lie far from the rest, the first at x = {first}, and are "
         "not used. If their clock was wrong, retract or delete them. If not, they will be used "
         f"once there are {STRAYS} places there."
     )

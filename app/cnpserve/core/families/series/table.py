@@ -30,10 +30,11 @@ def packed(x: Floats, sums: Floats, extra: Floats, count: int, frame: dict[str, 
     return Summary(x.view(np.int64)[:, None], sums, count, frame, FORMAT, extra.ravel())
 
 
-def cells_of(summary: Summary) -> Cells:
+def cells_of(summary: Summary, with_scatter: bool = True) -> Cells:
+    """The scatter takes most of the time, and is left at zero unless it is asked for."""
     count, total = summary.sums.T
     scatter = np.zeros(len(count))
-    if len(summary.extra):
+    if with_scatter and len(summary.extra):
         shared, extra = (count > 1).nonzero()[0], summary.extra.reshape(-1, EXTRA)
         high = np.stack([total[shared], extra[:, 1]], 1)
         scatter[shared] = np.maximum(exact.scatter(count[shared], high, extra[:, ::2]), 0)
