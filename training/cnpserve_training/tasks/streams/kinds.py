@@ -251,6 +251,25 @@ def oscillation(rng: Generator, clock: Clock) -> Floats:
     return y + log_uniform(rng, 0.003, 0.5) * rng.standard_normal(steps)
 
 
+def steady(rng: Generator, clock: Clock) -> Floats:
+    """A cycle that never changes, with plain noise and perhaps a trend. Averaging pays here."""
+    time, period = np.arange(clock.steps), float(max(clock.day, 7))
+    if chance(rng, 0.25):
+        period = log_uniform(rng, 4, 200)
+    y = repeated(shape(rng, period), time / period)
+    if chance(rng, 0.5):
+        y = np.sin(2 * math.pi * (time / period + rng.random())) + 0.3 * y * chance(rng, 0.4)
+    elif chance(rng, 0.4):
+        y = _week(rng, clock)
+    noise = log_uniform(rng, 0.02, 1.5)
+    y = y * chance(rng, 0.9) + noise * rng.standard_normal(clock.steps)
+    y += time / period * rng.normal() * log_uniform(rng, 0.003, 0.3) * chance(rng, 0.3)
+    found: Floats = y + noise * log_uniform(rng, 0.2, 3) * chance(rng, 0.3) * _background(
+        rng, clock
+    )
+    return found
+
+
 def floored(rng: Generator, clock: Clock) -> Floats:
     """Amounts that are often exactly zero: sunshine, rain, opening hours."""
     steps, day = clock.steps, clock.day

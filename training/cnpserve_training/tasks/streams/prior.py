@@ -18,11 +18,12 @@ SHORT_SHARE = 0.2
 OUTAGE_SHARE = 0.05
 """Of long series, those that are forecast just after an outage."""
 KINDS = {
-    kinds.weather: 0.21,
-    kinds.activity: 0.25,
-    kinds.machine: 0.16,
+    kinds.weather: 0.19,
+    kinds.activity: 0.23,
+    kinds.machine: 0.15,
     kinds.chatter: 0.11,
-    kinds.oscillation: 0.1,
+    kinds.oscillation: 0.08,
+    kinds.steady: 0.07,
     kinds.floored: 0.08,
     kinds.meter: 0.025,
     kinds.drifting: 0.065,

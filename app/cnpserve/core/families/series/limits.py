@@ -11,6 +11,9 @@ PILE = 5
 """An extreme other than zero must have been visited this often to be a limit."""
 CLOSEST_SHARE = 0.1
 """A limit's margin is half the distance within which this share of the other values lie."""
+RARE_SHARE, RARE_CLOSEST_SHARE = 0.3, 0.35
+"""That share where y is seldom off the limit. A small quantile then stands for a small chance of
+an ordinary amount, and would otherwise read as a large chance of a tiny one."""
 
 
 def _is_limit(y: Floats, value: float) -> bool:
@@ -41,7 +44,8 @@ class Limits(NamedTuple):
         for side, extreme in enumerate([float(y.min()), float(y.max())]):
             if _is_limit(y, extreme):
                 distances = np.abs(y[y != extreme] - extreme)
-                rank = int(CLOSEST_SHARE * len(distances))
+                rare = len(distances) < RARE_SHARE * len(y)
+                rank = int((RARE_CLOSEST_SHARE if rare else CLOSEST_SHARE) * len(distances))
                 margin = 0.5 * np.partition(distances, rank)[rank]
                 limits[side], margins[side] = extreme, extreme + (-margin if side else margin)
         return cls(*limits, *margins)

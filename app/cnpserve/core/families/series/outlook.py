@@ -42,9 +42,11 @@ class Outlook:
         graph: Graph,
         options: DataOptions,
         newest: Cells,
+        spaced: int,
         every: Callable[[], tuple[Cells, int]],
     ) -> None:
-        """`every` gives all cells and how many are merged, which only far targets need."""
+        """The last `spaced` of the newest cells set the step. `every` gives all cells and how many
+        are merged, which only far targets need."""
         self.graph, self.every = graph, every
         self.zone, self.periods = options.timezone, options.periods or []
         self.last, self.step, self.timed = float(newest.x[-1, 0]), math.inf, False
@@ -55,7 +57,7 @@ class Outlook:
         x = cells.x[:, 0]
         if len(x) < FEWEST or x[-1] - x[-FEWEST] <= NARROWEST:
             return
-        self.step, even = Spacing.of(x)
+        self.step, even = Spacing.of(x[-spaced:])
         self.timed = clock.is_time(self.last, self.step, self.zone)
         if (even or len(x) >= FEWEST_UNEVEN) and not is_exact(newest):
             self.first = self._forecast(cells, self.step, float(x[-1]))

@@ -12,6 +12,7 @@ from cnpserve.core.families.kriging.posterior import FAR
 from cnpserve.core.families.posterior import Posterior, Predicted
 from cnpserve.core.families.series import clock, outliers, strays
 from cnpserve.core.families.series.cells import part
+from cnpserve.core.families.series.forecasting import STEPS
 from cnpserve.core.families.series.interpolation import Interpolation
 from cnpserve.core.families.series.layout import Layout
 from cnpserve.core.families.series.limits import Limits
@@ -34,7 +35,9 @@ if TYPE_CHECKING:
     from cnpserve.core.families.series.family import AgeingSeries
 
 FEWEST_WHOLE = 48
-"""From this many whole cells on, a forecast needs none of the merged ones."""
+"""From this many whole cells on, a forecast takes its step from them alone."""
+NARROW_CELL = 12
+"""Merged cells of up to this many points still help such a forecast."""
 UNSEEN_SPREAD = 3.5
 """At a phase that was never seen, the sd is this many times that of the nearby readings."""
 PROFILE_TRUST = 0.5
@@ -72,9 +75,13 @@ class SeriesPosterior(Posterior):
             return part(cells_of(summary), rows), merged
 
         self._every = every
-        newest = slice(merged if len(self.x) - merged >= FEWEST_WHOLE else 0, None)
-        cells = every()[0] if cells.count[newest].max() > 1 else cells
-        self.outlook = Outlook(self.model.decoder, family.options, part(cells, newest), every)
+        whole = len(self.x) - merged if len(self.x) - merged >= FEWEST_WHOLE else len(self.x)
+        start = len(self.x) - whole
+        if start and whole < STEPS / 2:
+            # Just after an upgrade, narrow merged cells are most of what there is to go on.
+            start = int((cells.count[:start] > NARROW_CELL).nonzero()[0].max(initial=-1)) + 1
+        newest = part(every()[0] if cells.count[start:].max() > 1 else cells, slice(start, None))
+        self.outlook = Outlook(self.model.decoder, family.options, newest, whole, every)
         self.cycles = [*self.known_periods, *([DAY, clock.WEEK] if self.outlook.timed else [])]
 
     def _usable_rows(self, family: "AgeingSeries", cells: Cells) -> tuple[slice | Ints, Cells]:
