@@ -84,7 +84,7 @@ def test_the_state_is_bounded_and_keeps_the_newest_points_whole(repeats, most):
         session.observe(x, y)
     held = session.context(x[-3072], None)
     assert session.info().state_bytes < most
-    assert (held.x, held.y.tolist()) == (x[-3072:].tolist(), y[-3072:].tolist())
+    np.testing.assert_array_equal([held.x, held.y], [x[-3072:], y[-3072:]])
 
 
 def test_cells_widen_with_age():
@@ -137,7 +137,7 @@ def test_a_stream_goes_on_in_full_detail_after_its_newest_part_is_deleted(window
     session.delete_context(start, None)
     again = (x >= start).nonzero()[0][:300]
     session.observe(x[again], y[again])
-    assert session.context(x[again[-200]], None).count == [1] * 200
+    assert list(session.context(x[again[-200]], None).count) == [1] * 200
 
 
 def test_a_window_starts_afresh_once_many_wrong_clocks_are_retracted():

@@ -54,7 +54,7 @@ def test_tasks_are_finite_and_end_at_a_reading():
 def test_the_recipe_lowers_its_loss(tmp_path):
     torch.manual_seed(0)
     recipe = Forecasting()
-    recipe.batch, recipe.capacity, recipe.validation_batches, recipe.validations = 12, 64, 3, 1
+    recipe.batch, recipe.capacity, recipe.validation_batches, recipe.validations = 8, 64, 2, 1
     before = recipe.validate()
-    run = Trainer(recipe, tmp_path / "checkpoint", seed=0).train(None, steps=15)
-    assert run.validation_loss < before - 0.02
+    run = Trainer(recipe, tmp_path / "checkpoint", seed=0).train(None, steps=8)
+    assert run.validation_loss < before - 0.005

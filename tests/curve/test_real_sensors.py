@@ -86,6 +86,12 @@ def test_wild_values_barely_move_the_answers(count, wild, rows):
     assert (found.variance < 2 * expected.variance).all()
 
 
+def test_a_storm_after_a_dry_spell_is_no_outlier():
+    y = np.zeros(500)
+    y[[100, 101, 300, 450]] = 0.2, 0.4, 0.1, 12
+    assert not session_with(hourly(500)[0], y).predict(ahead="1h").warnings
+
+
 def test_a_nightly_job_and_a_new_level_are_not_outliers():
     x, y = hourly(24 * 20)
     job = session_with(x, y + 500 * (np.arange(len(x)) % 24 == 3)).predict(ahead="24h")

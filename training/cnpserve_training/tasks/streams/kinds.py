@@ -254,7 +254,7 @@ def oscillation(rng: Generator, clock: Clock) -> Floats:
 def steady(rng: Generator, clock: Clock) -> Floats:
     """A cycle that never changes, with plain noise and perhaps a trend. Averaging pays here."""
     time, period = np.arange(clock.steps), float(max(clock.day, 7))
-    if chance(rng, 0.25):
+    if chance(rng, 0.4):
         period = log_uniform(rng, 4, 200)
     y = repeated(shape(rng, period), time / period)
     if chance(rng, 0.5):

@@ -18,12 +18,12 @@ SHORT_SHARE = 0.2
 OUTAGE_SHARE = 0.05
 """Of long series, those that are forecast just after an outage."""
 KINDS = {
-    kinds.weather: 0.19,
-    kinds.activity: 0.23,
-    kinds.machine: 0.15,
-    kinds.chatter: 0.11,
+    kinds.weather: 0.18,
+    kinds.activity: 0.22,
+    kinds.machine: 0.14,
+    kinds.chatter: 0.1,
     kinds.oscillation: 0.08,
-    kinds.steady: 0.07,
+    kinds.steady: 0.11,
     kinds.floored: 0.08,
     kinds.meter: 0.025,
     kinds.drifting: 0.065,
@@ -102,7 +102,7 @@ def _long_series(rng: Generator) -> Series:
     kind = list(KINDS)[rng.choice(len(KINDS), p=list(KINDS.values()))]
     y = _recorded(rng, kind(rng, clock))
     periods = [7.0, 364.0] if clock.day == 1 else [clock.day, 7.0 * clock.day]
-    if chance(rng, 0.4 if kind in (kinds.oscillation, kinds.drifting) else 0.1):
+    if chance(rng, 0.4 if kind in (kinds.oscillation, kinds.steady, kinds.drifting) else 0.1):
         periods = [0, 0]
     elif chance(rng, 0.03):
         periods[1] = 0

@@ -14,6 +14,8 @@ RANGES, EPISODES, SHARE = 10, 3, 0.02
 What comes back more often, such as a nightly job, is part of the series."""
 SINGLE_RANGES, MANY = 3, 200
 """Among this many cells the range is well known, and single readings need be only this far out."""
+SPARSE_RANGES = 100
+"""Where y is nearly always one value, as rain is, the few others say little of its range."""
 CODE_RANGES, CODE_SHARE = 20, 0.1
 """One value that lies this far out is a logger's code for no reading, even if it is this common."""
 USUAL_CODES, USUAL_CODE_RANGES = (999, 999.9, 9999, 9999.9, 99999, 32767, 32768, 65535), 0.25
@@ -34,6 +36,8 @@ def _far_above(y: Floats, ordered: Floats, most: int) -> float:
         episodes = int(far[0]) + np.count_nonzero(far[1:] & ~far[:-1])
         few = episodes <= (EPISODES if usual else 1) and count <= max(1, SHARE * len(y))
         needed = SINGLE_RANGES if count == episodes and len(y) >= MANY else RANGES
+        if not ranges[0]:
+            needed = SPARSE_RANGES
         if few and gaps[index] > needed * usual:
             return least
         if least == top[-1] and (
