@@ -54,6 +54,13 @@ def test_tides_are_followed_though_no_calendar_has_their_periods():
     assert rmse(session_with(x[:-48], seen[:-48]).predict(x[-48:]), y[-48:]) < 0.25
 
 
+def test_a_steady_trend_is_kept_for_years_ahead():
+    weeks = np.arange(2500.0)
+    y = 0.03 * weeks + 3 * np.sin(2 * np.pi * weeks / 52.18) + weather(DAY * weeks) / 3
+    found = session_with(weeks[:2000], y[:2000]).predict(weeks[2000:], interval=0.9)
+    assert rmse(found, y[2000:]) < 2 and coverage(found, y[2000:]) > 0.7
+
+
 def test_a_weekend_is_foreseen():
     hours = np.arange(24 * 42)
     y = 2 + 10 * (np.abs(hours % 24 - 13) < 5) * (hours // 24 % 7 < 5)

@@ -11,9 +11,9 @@ from cnpserve.core.cancelling import checkpoint
 from cnpserve.core.families.kriging.features.base import Cells
 from cnpserve.core.families.series import clock
 from cnpserve.core.families.series.cells import part, pooled
+from cnpserve.core.families.series.drift import running_total, steady_trend
 from cnpserve.core.families.series.filling import filled
 from cnpserve.core.families.series.quantiles import blended, widened
-from cnpserve.core.families.series.running import RunningTotal
 from cnpserve.core.model import Graph
 
 STEPS, HORIZON = 3072, 1024
@@ -78,8 +78,9 @@ class Forecast:
             cells, nodes = pooled(cells, nodes), nodes[np.append(True, ~repeated)]
         self.periods, self.last = np.array([*periods, 0, 0][:2], float), float(cells.mean[-1])
         cycle = max((period for period in periods if period <= -nodes[0] / 2), default=0)
-        self.total = total = RunningTotal.of(nodes, cells.mean, cycle)
-        changes = (total.y - total.rate * nodes if total else cells.mean) - self.last
+        drift = running_total(nodes, cells.mean, cycle) or steady_trend(nodes, cells.mean)
+        self.drift = drift
+        changes = (drift.y - drift.rate * nodes if drift else cells.mean) - self.last
         self.unit = float(changes.max() - changes.min())
         self.values, self.observed = changes / (self.unit or 1), _ALL_OBSERVED
         if len(nodes) < STEPS:
@@ -99,11 +100,10 @@ class Forecast:
         inputs = (self.values, self.observed, self.periods, ahead)
         quantiles, shares, response = self.graph(*(array[None] for array in inputs))
         knots = self.last + self.unit * np.maximum.accumulate(quantiles[0].T, dtype=np.float64)
-        if total := self.total:
-            knots = widened(knots, (total.rate_sd * ahead) ** 2) + total.rate * ahead
-            knots = (
-                np.maximum(knots, self.last) if total.rate >= 0 else np.minimum(knots, self.last)
-            )
+        if drift := self.drift:
+            knots = widened(knots, (drift.rate_sd * ahead) ** 2) + drift.rate * ahead
+            if drift.one_way:
+                knots = (np.maximum if drift.rate > 0 else np.minimum)(knots, self.last)
         return widened(knots, self.noise) if self.noise else knots, shares[0], response[0]
 
     def steps_to(self, x: Floats) -> Floats:

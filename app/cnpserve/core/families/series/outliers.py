@@ -41,7 +41,7 @@ def _far_above(y: Floats, ordered: Floats, most: int) -> float:
         if few and gaps[index] > needed * usual:
             return least
         if least == top[-1] and (
-            abs(least) in USUAL_CODES or gaps[index] > CODE_RANGES * usual > 0
+            abs(least) in USUAL_CODES or gaps[index] > max(needed, CODE_RANGES) * usual > 0
         ):
             return least
     return math.inf
