@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from cnpserve_training.recipes.base import Recipe, training_device
-from cnpserve_training.steps import stepper_for
+from cnpserve_training.steps import Stepper
 
 WARM_UP = 0.02
 DECAY = 0.7
@@ -33,7 +33,7 @@ class Trainer:
         """Take up the run saved at `checkpoint`, if there is one."""
         self.recipe, self.checkpoint = recipe, checkpoint
         self.network = recipe.network.to(training_device())
-        self.stepper = stepper_for(recipe)
+        self.stepper = Stepper(recipe)
         self.rng = np.random.default_rng(seed)
         self.run = Run()
         if checkpoint.exists():

@@ -2,7 +2,7 @@
 
 Adam learns a small MLP's weak directions very slowly; this learns them as fast as the strong ones.
 See Jordan et al. (2024), "Muon: an optimizer for hidden layers in neural networks". Unlike
-`torch.optim.Muon`, it updates matrices of one shape together and can be part of a CUDA graph.
+`torch.optim.Muon`, it updates matrices of one shape together, which is faster for small ones.
 """
 
 import torch
@@ -35,7 +35,7 @@ class Muon:
         self.momenta = [0 * torch.stack([matrix.data for matrix in group]) for group in self.groups]
         self.weight_decay = weight_decay
 
-    def step(self, rate: Tensor | float) -> None:
+    def step(self, rate: float) -> None:
         for group, momentum in zip(self.groups, self.momenta, strict=True):
             gradient = torch.stack([0 * m.data if m.grad is None else m.grad for m in group])
             momentum.lerp_(gradient, 1 - _MOMENTUM)

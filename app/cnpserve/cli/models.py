@@ -28,7 +28,7 @@ def train(
     seed: Annotated[int, Option(min=0, max=2**31 - 1)] = 0,
     start: Annotated[str | None, Option("--from", help="Go on from this model's weights.")] = None,
     compiled: Annotated[
-        bool, Option("--compile", help="Faster for large recipes; needs a C++ compiler.")
+        bool, Option("--compile", help="Faster for the grid models; needs a C++ compiler.")
     ] = False,
     transform: Annotated[
         Literal["log"] | None, Option(help="For a table of skewed y of 0 or more.")

@@ -55,30 +55,22 @@ class Recipe(ABC):
         """bfloat16 while training, on a GPU or on a processor that has instructions for it."""
         fast = self.device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
         enabled = fast and self.network.training
-        return torch.autocast(self.device.type, torch.bfloat16, enabled, cache_enabled=False)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled)
 
     def tensor(self, values: ArrayLike) -> Tensor:
         return torch.as_tensor(np.asarray(values), dtype=self.network.dtype, device=self.device)
 
 
 class DeviceRecipe(Recipe):
-    """A recipe that keeps its data on the training device and draws its batches there.
-
-    Every batch has the same shapes and nothing waits for the host, so a GPU can replay its steps.
-    """
+    """A recipe that keeps its data on the training device and draws its batches there."""
 
     @abstractmethod
     def drawn_loss(self) -> Tensor:
         """`loss`, on a batch drawn by torch's own generator."""
 
-    def seed(self, rng: np.random.Generator) -> None:
-        """Draw the next batch from `rng`, whose state is what a checkpoint keeps."""
-        on_gpu = self.device.type == "cuda"
-        seed = torch.cuda.manual_seed if on_gpu else torch.default_generator.manual_seed
-        seed(int(rng.integers(2**63)))
-
     def loss(self, rng: np.random.Generator) -> Tensor:
-        self.seed(rng)
+        # The batch must follow from `rng`, whose state is what a checkpoint keeps.
+        torch.manual_seed(int(rng.integers(2**63)))
         return self.drawn_loss()
 
 

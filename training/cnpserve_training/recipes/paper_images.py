@@ -57,7 +57,6 @@ class PaperCompletion(ImageRecipe, DeviceRecipe):
             y_unit=round(float(sample.std()), 2),
         )
         self._initialise()
-        self._training_likelihood = self._likelihood
         self.training, self.held_out = self.training.to(device), self.held_out.to(device)
         rng = np.random.default_rng(0)
         orders = [pixel_order(rng, self.side) for _ in range(min(_ORDERS, len(self.training)))]
@@ -79,9 +78,6 @@ class PaperCompletion(ImageRecipe, DeviceRecipe):
 
     def muon_matrices(self) -> list[nn.Parameter]:
         return [p for p in self.network.parameters() if p.shape == (WIDTH, WIDTH)]
-
-    def compile(self) -> None:
-        self._training_likelihood = torch.compile(self._likelihood, dynamic=False)
 
     def _images(self, count: int) -> Tensor:
         """[count, pixels, channels] in 0..1."""
@@ -126,8 +122,7 @@ class PaperCompletion(ImageRecipe, DeviceRecipe):
 
     def drawn_loss(self) -> Tensor:
         images, asked = self._images(self.batch), self._asked(self.batch)
-        likelihood = self._training_likelihood if self.network.training else self._likelihood
-        return likelihood(images, self.owner, self._contexts(), asked)[0]
+        return self._likelihood(images, self.owner, self._contexts(), asked)[0]
 
     def card(self) -> dict[str, Any]:
         description = (
@@ -166,7 +161,7 @@ class PaperDigits(PaperCompletion):
         images = torch.cat([self._images(self.batch), explored])
         owner = torch.cat([self.owner, rows[:, None].where(shown, -1).flatten()])
         seen, asked = torch.cat([self._contexts(), chosen.flatten()]), self._asked(len(images))
-        loss, sd = self._training_likelihood(images, owner, seen, asked)
+        loss, sd = self._likelihood(images, owner, seen, asked)
 
         asked, sd = asked[self.batch :], sd[self.batch :].mean(2)
         taken = ((chosen[..., None] == asked[:, None]) & shown[..., None]).any(1)
