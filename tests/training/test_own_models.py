@@ -115,7 +115,7 @@ def predicted(network, x, y, targets):
 def test_drug_curves_have_one_peak_and_the_model_keeps_its_floor(tmp_path, options):
     rng = np.random.default_rng(0)
     _, report = train(tmp_path, list(doses(12, rng)), ["t"], ["v"], **options)
-    assert "each of 12 curves" in report and "90% intervals" in report
+    assert "each of 12 held-out curves" in report and "90% intervals" in report
     for curve in doses(5, rng):
         session = Session("mine", models=tmp_path / "models")
         session.observe(curve["t"][:4], curve["v"][:4])

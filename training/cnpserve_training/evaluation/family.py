@@ -147,8 +147,11 @@ def report_on(answers: list[Answer], name: str, outputs: list[str]) -> Report:
             )
     verdict = [
         *(losses or [f"{name} is the best of these, or within {_LOSS - 1:.0%} of it."]),
-        *(faults or [f"Its 90% intervals are about right: they cover {low:.0%} to {high:.0%}."]),
+        *(
+            faults
+            or [f"Its 90% intervals are about right: no row is outside {low:.0%} to {high:.0%}."]
+        ),
     ]
-    title = f"RMSE on the rest of each of {len(of_task)} curves, held out from training:"
+    title = f"RMSE on each of {len(of_task)} held-out curves, given a third of its points:"
     heads = ["given", "y", *methods, "90% coverage"]
     return Report([title, table(heads, rows), "\n".join(verdict)], quality)

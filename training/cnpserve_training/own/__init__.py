@@ -56,10 +56,13 @@ def _card(points: FilePoints, curves: list[Curve], terms: Terms) -> dict[str, An
 def _fit_each(
     tables: list[list[Curve]], minutes: float, rng: np.random.Generator
 ) -> tuple[list[MixtureNetwork], Run]:
-    """A network for each list of curves, in equal shares of the time, and the last one's run."""
-    deadline, networks = time.monotonic() + 60 * minutes, []
+    """A network for each list of curves, in equal shares of the time.
+
+    The run has the last one's steps, and the CPU time of all.
+    """
+    deadline, cpu_started, networks = time.monotonic() + 60 * minutes, time.process_time(), []
     for index, curves in enumerate(track(tables, "training", console=Console(stderr=True))):
-        started, cpu_started = time.monotonic(), time.process_time()
+        started = time.monotonic()
         fit = fitting.Fit(curves, rng)
         steps = fit.train(started + (deadline - started) / (len(tables) - index))
         networks.append(fit.network)
