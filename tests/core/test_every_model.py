@@ -20,7 +20,7 @@ def session_with(model, x, y):
 def test_the_models_are_all_there_and_small():
     assert set(MODELS) == {
         *("curve", "field", "surface", "gp-fixed", "gp-switching", "gp-grid"),
-        *("digits", "digits-latent", "faces", "faces-paper", "characters"),
+        *("digits", "digits-latent", "faces", "digits-paper", "faces-paper", "characters"),
     }
     sizes = {
         model.manifest.name: sum(file.stat().st_size for file in model.folder.iterdir())
