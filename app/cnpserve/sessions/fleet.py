@@ -58,7 +58,7 @@ class Member(NamedTuple):
     id: str
     options: SessionOptions
     engine: Engine
-    count: int
+    points: int
     revision: int
     record: Record
 
@@ -67,7 +67,7 @@ class Member(NamedTuple):
 
     def described(self, now: Any) -> dict[str, Any]:
         found = {"id": self.id, **self.options.model_dump()}
-        found |= {"model_version": self.engine.manifest.version, "count": self.count}
+        found |= {"model_version": self.engine.manifest.version, "count": self.points}
         found |= {"revision": self.revision, "state_bytes": self.record.state_bytes}
         found["extent"] = self.record.extent
         if self.options.watch:
