@@ -79,7 +79,8 @@ def lowest_by_improvement(x: Floats, y: Floats, rng: np.random.Generator) -> Flo
     def loss(at: Floats) -> Floats:
         with warnings.catch_warnings(action="ignore"):
             mean, sd = process.predict(np.atleast_2d(at), return_std=True)
-        return -np.log(expected_improvement(-mean, sd + 1e-12, -y.min()).clip(1e-300))
+        found: Floats = -np.log(expected_improvement(-mean, sd + 1e-12, -y.min()).clip(1e-300))
+        return found
 
     def with_gradient(at: Floats) -> tuple[float, Floats]:
         found = loss(np.vstack([at, at + 1e-5 * np.eye(len(at))]))

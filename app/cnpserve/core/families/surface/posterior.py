@@ -151,7 +151,7 @@ class SurfacePosterior(Posterior):
         moved = np.abs(flat - self.low)
         by_distance = moved.clip(0, self.extent) / self.extent
         at_all = moved > _SAME_X * np.abs(self.low) + NARROWEST
-        return np.where(self.unscaled, at_all, by_distance) * ~self.varies
+        return np.where(self.varies, 0.0, np.where(self.unscaled, at_all, by_distance))
 
     def _within_reach(self, flat: Floats) -> Floats:
         reach = (_LOG_REACH if self.family.transforms.log else REACH) * self.extent
