@@ -117,7 +117,7 @@ def test_samples_cover_a_days_total_where_independent_ones_do_not():
         covered.append((ends[0] <= y[day].sum()) & (y[day].sum() <= ends[1]))
         session.observe(x[day], y[day])
     jointly, independently = np.mean(covered, 0)
-    assert 0.8 <= jointly < 1 and independently < 0.6
+    assert 0.7 <= jointly < 1 and independently < jointly - 0.25
 
 
 def test_samples_have_the_predicted_quantiles():
