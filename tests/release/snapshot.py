@@ -63,7 +63,7 @@ def fill(session, model):
 
 
 def write_own_model(folder):
-    columns = ["--id", "batch", "--x", "hour", "--y", "sugar"]
+    columns = ["--id", "batch", "--x", "hour", "--y", "sugar", "--y-min", 0, "--minutes", 0.2]
     cnp(
         "train", ROOT / "examples/batches.csv", *columns, "--output", folder / "models/own"
     ).check_returncode()

@@ -70,7 +70,7 @@ async def list_sessions(call: Call) -> Response:
     return json_reply(encoded(page))
 
 
-@route("GET /v1/metrics", None, query=StatusQuery)
+@route("GET /v1/metrics", None, query=StatusQuery, text=True)
 async def session_metrics(call: Call) -> Response:
     """Your watched sessions for Prometheus, labelled by id and tags."""
     exposition = Exposition(_now(call, StatusQuery))

@@ -68,11 +68,12 @@ def route(
     body: type[BaseModel] | None = None,
     example: dict[str, Any] | None = None,
     upload: bool = False,
+    text: bool = False,
     idempotent: bool = False,
 ) -> Callable[[Handler], Handler]:
     """Add the route `line`, as in "GET /v1/models". The handler's docstring describes it.
 
-    With `upload`, the body is a file's bytes in place of JSON.
+    With `upload`, the body is a file's bytes in place of JSON. With `text`, the reply is plain text.
     """
     method, path = line.split()
     parameters: list[dict[str, Any]] = [
@@ -99,6 +100,8 @@ def route(
         "content": {"application/problem+json": {"schema": _inlined(Problem)}},
     }
     responses: dict[int | str, dict[str, Any]] = {"4XX": problem, 503: problem}
+    if text:
+        responses[200] = {"content": {"text/plain": {"schema": {"type": "string"}}}}
     if method == "PUT":
         responses[200] = {"description": "It exists already", "model": reply}
 
