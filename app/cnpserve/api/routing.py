@@ -73,7 +73,7 @@ def route(
 ) -> Callable[[Handler], Handler]:
     """Add the route `line`, as in "GET /v1/models". The handler's docstring describes it.
 
-    With `upload`, the body is a file's bytes in place of JSON. With `text`, the reply is plain text.
+    With `upload`, the body is a file's bytes in place of JSON. With `text`, the reply is text.
     """
     method, path = line.split()
     parameters: list[dict[str, Any]] = [
