@@ -40,7 +40,7 @@ class Local(NamedTuple):
 
     present: Tensor
     """[neighbours]: 1, or 0 where there is no such neighbour."""
-    count: Tensor
+    points: Tensor
     nearness: Tensor
     """[neighbours]: weights that fall with distance, and add up to 1."""
     reach: Tensor
@@ -133,7 +133,7 @@ class KrigingDecoder(nn.Module):
         spread = (spread + floor * floor).sqrt()
         return Local(
             present=present,
-            count=count.clamp(min=1),
+            points=count.clamp(min=1),
             nearness=nearness,
             reach=reach,
             distance=distance / reach,
@@ -153,7 +153,7 @@ class KrigingDecoder(nn.Module):
         channels = [
             torch.ones_like(seen),
             near.distance.log(),
-            near.count.log() * 0.4,
+            near.points.log() * 0.4,
             seen,
             seen.abs(),
             (near.roughness + 0.02).log() * 0.4,
@@ -211,7 +211,7 @@ class KrigingDecoder(nn.Module):
             near.radius,
             near.present,
             torch.stack(basis),
-            diagonal=noise * _positive(own_noise) / near.count + (1 - near.present),
+            diagonal=noise * _positive(own_noise) / near.points + (1 - near.present),
             residual=(residual - prior) * near.present,
             rates=_positive(-lengths - 1.3),
             variances=_positive(1.5 * variances - 0.7),

@@ -62,7 +62,7 @@ def _column(rng: np.random.Generator, normal: Floats, skewed_share: float) -> Fl
     if rng.random() < 0.2:
         levels = np.quantile(column, np.sort(rng.uniform(0.02, 0.98, rng.integers(2, 12))))
         column = levels[np.abs(column[:, None] - levels).argmin(1)]
-    return column
+    return np.asarray(column)
 
 
 def _causes(rng: np.random.Generator, count: int, axes: int) -> tuple[Floats, Floats]:
@@ -76,7 +76,7 @@ def _causes(rng: np.random.Generator, count: int, axes: int) -> tuple[Floats, Fl
     loadings[0] = np.sign(loadings[0]) * (np.abs(loadings[0]) + 1) * (rng.random(axes) < 0.8)
     own = rng.standard_normal((count, axes))
     if rng.random() < 0.15:
-        recipes = rng.integers(max(4, count // rng.integers(2, 7)), size=count)
+        recipes = rng.integers(max(4, count // int(rng.integers(2, 7))), size=count)
         factors, own[:, 1:] = factors[recipes], own[recipes, 1:]
     strength = log_uniform(rng, 0.15, 1.8) if rng.random() < 0.85 else 0.0
     return _columns_standardised(strength * factors @ loadings + own), standardised(factors[:, 0])
@@ -121,7 +121,7 @@ def _design(rng: np.random.Generator, count: int, axes: int) -> Floats:
         levels = rng.integers(3, 9, axes) + int((2 * count) ** (1 / axes))
         return np.floor(x * levels) / (levels - 1)
     if kind < 0.17 and axes > 2:
-        stations = rng.integers(max(4, count // rng.integers(3, 20)), size=count)
+        stations = rng.integers(max(4, count // int(rng.integers(3, 20))), size=count)
         x[:, 1:] = x[stations, 1:]
     return x
 
@@ -140,16 +140,18 @@ def _response(rng: np.random.Generator, x: Floats) -> Floats:
         sharpness = weights * np.exp(rng.normal(0, 0.5, (peaks, axes))) * log_uniform(rng, 1.5, 5)
         squared = (((x[:, None] - rng.random((peaks, axes))) * sharpness) ** 2).sum(2)
         shape = np.exp(-squared) if rng.random() < 0.75 else 1 / (1 + 2 * squared)
-        return standardised(shape @ rng.uniform(0.3, 1, peaks)) * rng.choice([-1, 1])
+        return standardised(shape @ rng.uniform(0.3, 1, peaks)) * float(rng.choice([-1, 1]))
     if kind < 0.75:
         total = np.zeros(len(x))
         for _ in range(rng.integers(1, 4)):
             inner = scaled @ rng.normal(size=axes) + scaled**2 @ rng.normal(0, 0.4, axes)
             term = (inner + rng.normal()) ** rng.integers(1, 3)
             total += rng.uniform(0.2, 1) * standardised(term)
-        ripples = _waves(rng, scaled * log_uniform(rng, 1, 5), np.inf, rng.integers(1, 4))
+        ripples = _waves(rng, scaled * log_uniform(rng, 1, 5), np.inf, int(rng.integers(1, 4)))
         ripples *= 1 + rng.normal(0, 0.5) * scaled[:, weights.argmax()]
-        return standardised(total + log_uniform(rng, 0.01, 1) * ripples) * rng.choice([-1, 1])
+        return standardised(total + log_uniform(rng, 0.01, 1) * ripples) * float(
+            rng.choice([-1, 1])
+        )
     if kind < 0.87:
         bases = x + np.exp(rng.uniform(-2.5, 1, axes))
         terms = np.exp(np.log(bases) @ (weights[:, None] * rng.normal(0, 1, (axes, 2))))
@@ -165,7 +167,7 @@ def experiment(rng: np.random.Generator, count: int, axes: int) -> tuple[Floats,
     if rng.random() < 0.2:
         # A search crowds its points ever closer around the best places that it has found.
         seed = int(rng.integers(2**31))
-        found = _response(np.random.default_rng(seed), x) * rng.choice([-1, 1])
+        found = _response(np.random.default_rng(seed), x) * float(rng.choice([-1, 1]))
         best = x[found.argsort()[rng.integers(rng.integers(1, 4), size=count)]]
         near = best + np.exp(rng.uniform(-4.5, -1.2, (count, 1))) * rng.standard_normal(x.shape)
         x = np.where(rng.random((count, 1)) < rng.uniform(0.3, 0.75), near.clip(0, 1), x)
