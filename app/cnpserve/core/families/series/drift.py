@@ -56,18 +56,20 @@ def running_total(nodes: Floats, y: Floats, cycle: float) -> Drift | None:
     return Drift(y, float(rates[0]), RATE_DOUBT * float(np.abs(np.diff(rates)).mean()), True)
 
 
-def _slope(nodes: Floats, y: Floats) -> float:
-    """By least squares."""
-    centred = nodes - nodes.mean()
-    return float(centred @ (y - y[0]) / (centred @ centred))
+def _line(nodes: Floats, y: Floats) -> tuple[float, float]:
+    """The least-squares slope, and the share of y's variance that it explains."""
+    x, y = nodes - nodes.sum() / len(y), y - y.sum() / len(y)
+    covariance, variance = float(x @ y), float(y @ y)
+    slope = covariance / float(x @ x)
+    return slope, slope * covariance / variance if variance else 0.0
 
 
 def steady_trend(nodes: Floats, y: Floats) -> Drift | None:
     """The line through a long series, if it explains nearly all of it."""
     if len(y) < FEWEST_TRENDING:
         return None
-    half, rate = len(y) // 2, _slope(nodes, y)
-    if abs(rate) * nodes.std() <= TREND_SHARE**0.5 * y.std():
+    (rate, explained), half = _line(nodes, y), len(y) // 2
+    if explained <= TREND_SHARE:
         return None
-    bend = _slope(nodes[half:], y[half:]) - _slope(nodes[:half], y[:half])
+    bend = _line(nodes[half:], y[half:])[0] - _line(nodes[:half], y[:half])[0]
     return Drift(y, rate, RATE_DOUBT * abs(bend), False)
