@@ -21,8 +21,9 @@ _TYPES: dict[str, type] = {
     "tensor(double)": np.float64,
     "tensor(int64)": np.int64,
 }
-_SLOWING = ["TransposeOptimizer", "TransposeOptimizer_CPUExecutionProvider"]
-"""These undo the grid decoders' layout, which puts targets last to keep inner loops long."""
+_SLOWING = ["TransposeOptimizer", "TransposeOptimizer_CPUExecutionProvider", "SkipLayerNormFusion"]
+"""The first two undo the grid decoders' layout, which puts targets last to keep inner loops long.
+The third's fused operation is slower than its parts."""
 
 
 class OnnxGraph:
