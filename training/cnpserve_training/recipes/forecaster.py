@@ -42,11 +42,11 @@ class Forecasting(Recipe):
 
     def muon_matrices(self) -> list[nn.Parameter]:
         return [
-            module.weight
-            for name, module in self.network.decoder.named_modules()
-            if isinstance(module, nn.Linear)
-            and min(module.weight.shape) >= LEAST_HIDDEN
-            and not name.startswith(("head", "linear"))
+            matrix
+            for name, matrix in self.network.decoder.named_parameters()
+            if matrix.ndim == 2
+            and min(matrix.shape) >= LEAST_HIDDEN
+            and not name.startswith(("head", "linear", "moment_codes"))
         ]
 
     def _bank(self, rng: np.random.Generator) -> Bank:
