@@ -109,7 +109,8 @@ class LinearForecaster(nn.Module):
         mixed = self.mixture.weight @ hidden.relu() + self.mixture.bias[:, None]
         gains, offset = mixed[:, : SPECTRA - 1], mixed[:, SPECTRA - 1 :]
         blend = ((0.3 * gains + 0.2) * detail).sum(1) + broad[:, 0] * (1 + 0.1 * offset[:, 0])
-        return (blend + offset[:, 1]).clamp(-12, 12)
+        logarithm: Tensor = (blend + offset[:, 1]).clamp(-12, 12)
+        return logarithm
 
     def forward(self, history: History, periods: Tensor) -> LinearForecast:
         """periods is [batch, 2], in steps, with 0 for none."""

@@ -44,7 +44,8 @@ def _pairwise(found: Forecast, y: Tensor, ahead: Tensor, scores: Tensor) -> Tens
     )
     first, second, left = z[:, :, None], z[:, None], 1 - correlation**2
     distance = (first**2 + second**2 - 2 * correlation * first * second) / left
-    return 0.5 * (left.log() + distance - first**2 - second**2) * (ratio != 1)
+    density: Tensor = 0.5 * (left.log() + distance - first**2 - second**2) * (ratio != 1)
+    return density
 
 
 def losses(found: Forecast, y: Tensor, known: Tensor, ahead: Tensor, scores: Tensor) -> Tensor:

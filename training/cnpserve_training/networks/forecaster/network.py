@@ -91,7 +91,7 @@ class Forecaster(nn.Module):
             nn.Linear(PRESENT_WIDTH, TARGET_WIDTH),
         )
         self.from_target = nn.Linear(sizes.TARGET_FEATURES, TARGET_WIDTH)
-        self.from_climate = nn.Linear(len(SCORES[_SHOWN]), TARGET_WIDTH, bias=False)
+        self.from_climate = nn.Linear(_SIDE, TARGET_WIDTH, bias=False)
         self.to_climate = nn.Linear(TARGET_WIDTH, 1)
         self.from_climate.weight.data *= 0.1
         self.to_climate.weight.data *= 0.1

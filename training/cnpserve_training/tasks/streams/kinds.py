@@ -60,7 +60,7 @@ def _volatility(rng: Generator, clock: Clock) -> Floats:
     )
     if clock.day > 1 and chance(rng, 0.5):
         logarithm += rng.uniform(0, 0.7) * repeated(shape(rng, 8), clock.days).clip(-2, 2)
-    return np.exp(logarithm)
+    return np.asarray(np.exp(logarithm))
 
 
 def weather(rng: Generator, clock: Clock) -> Floats:
@@ -152,8 +152,8 @@ def activity(rng: Generator, clock: Clock) -> Floats:
     else:
         y = (cycle - cycle.min() + log_uniform(rng, 0.05, 6)) * np.exp(0.6 * level.clip(-8, 8))
     if chance(rng, 0.4):
-        return rng.poisson(y / y.mean() * log_uniform(rng, 0.5, 2e4)).astype(float)
-    return y
+        return np.asarray(rng.poisson(y / y.mean() * log_uniform(rng, 0.5, 2e4)).astype(float))
+    return np.asarray(y)
 
 
 def _job(rng: Generator, clock: Clock) -> Floats:
@@ -219,8 +219,8 @@ def chatter(rng: Generator, clock: Clock) -> Floats:
     if chance(rng, 0.3):
         y = np.log1p(y / np.median(y) * log_uniform(rng, 0.2, 2))
     if chance(rng, 0.6):
-        return rng.poisson(y / y.mean() * log_uniform(rng, 0.1, 300)).astype(float)
-    return y
+        return np.asarray(rng.poisson(y / y.mean() * log_uniform(rng, 0.1, 300)).astype(float))
+    return np.asarray(y)
 
 
 def oscillation(rng: Generator, clock: Clock) -> Floats:
@@ -274,7 +274,7 @@ def floored(rng: Generator, clock: Clock) -> Floats:
     """Amounts that are often exactly zero: sunshine, rain, opening hours."""
     steps, day = clock.steps, clock.day
     if day > 4 and chance(rng, 0.5):
-        height = np.sin(2 * math.pi * (clock.days + rng.random())) + rng.uniform(-0.2, 0.2)
+        height: Floats = np.sin(2 * math.pi * (clock.days + rng.random())) + rng.uniform(-0.2, 0.2)
         height += rng.uniform(0, 0.4) * np.sin(2 * math.pi * (clock.days / YEAR + rng.random()))
         if chance(rng, 0.25):
             height = _week(rng, clock) + rng.uniform(-0.3, 0.8)
@@ -288,8 +288,8 @@ def floored(rng: Generator, clock: Clock) -> Floats:
     wet = standardised(wet + rng.uniform(0, 0.5) * _background(rng, clock))
     amount = np.maximum(wet - rng.uniform(-0.8, 1.8), 0) ** rng.uniform(0.8, 2)
     if chance(rng, 0.2):
-        return np.minimum(amount, np.quantile(amount, 0.97) + 1e-3)
-    return amount * rng.lognormal(0, rng.uniform(0, 0.8), steps)
+        return np.asarray(np.minimum(amount, np.quantile(amount, 0.97) + 1e-3))
+    return np.asarray(amount * rng.lognormal(0, rng.uniform(0, 0.8), steps))
 
 
 def meter(rng: Generator, clock: Clock) -> Floats:
@@ -299,9 +299,9 @@ def meter(rng: Generator, clock: Clock) -> Floats:
     if chance(rng, 0.6):
         # The service takes a meter's recent rate out before the graph sees it.
         rate = use[rng.integers(2000, clock.steps - 256) :][:256].mean()
-        return total - rate * np.arange(clock.steps)
+        return np.asarray(total - rate * np.arange(clock.steps))
     if chance(rng, 0.5):
-        return -(total % (total[-1] / log_uniform(rng, 3, 100) + 1e-9))
+        return np.asarray(-(total % (total[-1] / log_uniform(rng, 3, 100) + 1e-9)))
     span = max(clock.day, 7)
     found: Floats = total - total[np.arange(clock.steps) // span * span]
     return found
@@ -312,13 +312,17 @@ def drifting(rng: Generator, clock: Clock) -> Floats:
     steps, kind = clock.steps, rng.random()
     if kind < 0.4:
         y = (shocks(rng, steps) * _volatility(rng, clock) + rng.normal(0, 0.05)).cumsum()
-        return y + rng.standard_normal(steps) * log_uniform(rng, 0.1, 10) * chance(rng, 0.5)
+        return np.asarray(
+            y + rng.standard_normal(steps) * log_uniform(rng, 0.1, 10) * chance(rng, 0.5)
+        )
     if kind < 0.55:
         y = regimes(rng, steps, log_uniform(rng, 8, 600))
         return y + rng.standard_normal(steps) * log_uniform(rng, 0.003, 0.5) * chance(rng, 0.7)
     if kind < 0.65:
         y = standardised(wander(rng, steps, log_uniform(rng, 0.1, 10)) + shocks(rng, steps))
-        return np.exp(y.clip(-5, 5) * rng.uniform(0.3, 1.3)) * float(rng.choice([1, 1, 1, -1]))
+        return np.asarray(
+            np.exp(y.clip(-5, 5) * rng.uniform(0.3, 1.3)) * float(rng.choice([1, 1, 1, -1]))
+        )
     time = log_uniform(rng, 0.5, 500)
     y = wander(rng, steps, time, time * rng.random())
     y += np.linspace(0, rng.normal(0, 10), steps) * chance(rng, 0.4)

@@ -83,7 +83,7 @@ def regimes(rng: Generator, steps: int, duration: float) -> Floats:
     levels = rng.standard_normal(count)
     kind = rng.integers(4)
     if kind == 0:
-        levels = levels[rng.integers(min(count, rng.integers(2, 5)), size=count)]
+        levels = levels[rng.integers(min(count, int(rng.integers(2, 5))), size=count)]
     elif kind == 1:
         levels = levels.cumsum()
     elif kind == 2:
@@ -91,7 +91,7 @@ def regimes(rng: Generator, steps: int, duration: float) -> Floats:
         levels[::2] = 0
         lengths[1::2] *= log_uniform(rng, 0.02, 1)
     ends = lengths.cumsum() - lengths[0] * rng.random()
-    return levels[ends.searchsorted(np.arange(steps)).clip(max=count - 1)]
+    return np.asarray(levels[ends.searchsorted(np.arange(steps)).clip(max=count - 1)])
 
 
 def shape(rng: Generator, period: float) -> Floats:
