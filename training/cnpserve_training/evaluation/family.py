@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from cnpserve.analysis import baselines
-from cnpserve.core.arrays import Floats, Mask
+from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.catalog import Catalog
 from cnpserve.core.context import Context
 from cnpserve.core.engine import Engine
@@ -99,7 +99,8 @@ def answers_on(model: Model, training: list["Curve"], test: list["Curve"]) -> li
         "linear Gaussian": linear,
     }
     rng, answers = np.random.default_rng(SEED), []
-    for task, arranged in zip(_TASKS, (np.arange, rng.permutation), strict=True):
+    orders: list[Callable[[int], Ints]] = [np.arange, rng.permutation]
+    for task, arranged in zip(_TASKS, orders, strict=True):
         for curve in test:
             seen, asked = np.split(arranged(len(curve.x)), [max(1, round(len(curve.x) / 3))])
             x, y, targets, truth = curve.x[seen], curve.y[seen], curve.x[asked], curve.y[asked]
@@ -122,7 +123,8 @@ def _coverage(answers: list[Answer], column: int) -> tuple[float, float]:
 
 
 def report_on(answers: list[Answer], name: str, outputs: list[str]) -> Report:
-    rows, losses, faults, quality = [], [], [], {}
+    rows, losses, faults = [], [], []
+    quality: dict[str, float] = {}
     methods, (low, high) = list(answers[0].errors), _FAIR_COVERAGE
     for task, (column, output) in product(_TASKS, enumerate(outputs)):
         of_task = [answer for answer in answers if answer.task == task]

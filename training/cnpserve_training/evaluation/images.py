@@ -1,5 +1,7 @@
 """Image completion on the test set: the paper's table, and its claims as numbers."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints
@@ -108,7 +110,7 @@ class Study:
             means = (self.complete(seen[:n], image[seen[:n]])[0] for n in _BUDGETS)
             return [float(np.mean((mean - image) ** 2)) for mean in means]
 
-        ways = {
+        ways: dict[str, Callable[[Floats], Ints]] = {
             "most uncertain": self.most_uncertain,
             "suggested": self.suggested,
             "random": lambda _: self.random(_BUDGETS[-1]),

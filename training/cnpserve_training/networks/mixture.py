@@ -113,7 +113,7 @@ class Belief(NamedTuple):
     """[curves, outputs, waves, waves]"""
     log_roughness: Tensor
     """[curves]: the log of each curve's variance about the prior, over what is usual."""
-    count: Tensor
+    seen: Tensor
     """[curves]: points seen."""
 
 
@@ -299,7 +299,7 @@ class MixtureDecoder(nn.Module):
         features = [
             torch.ones_like(mean),
             belief.log_roughness[:, None, None],
-            (1 + belief.count[:, None, None]).log() / 4,
+            (1 + belief.seen[:, None, None]).log() / 4,
             noise / variance,
             mean / (4 + mean**2).sqrt(),
         ]

@@ -25,18 +25,18 @@ def start_as_nearest_mean(decoder: Concatenating) -> None:
     The distance is the sum of |m - c| = relu(m - c) + relu(c - m) over the code. From random
     weights alone, the MLP has to discover a comparison for each label apart, and at 20 it stalls.
     """
-    second, last = decoder.layers[0], decoder.layers[2]
+    second, last = (decoder.layers.get_parameter(f"{layer}.weight") for layer in (0, 2))
     for parameter in decoder.parameters():
-        parameter *= 0.1
+        parameter.mul_(0.1)
     labels, signs = torch.eye(decoder.ways), torch.cat([torch.eye(_CODE), -torch.eye(_CODE)])
     decoder.from_state.weight += torch.kron(labels, signs)
     decoder.from_target.weight -= signs.repeat(decoder.ways, 1)
-    second.weight += torch.kron(labels, torch.full((_UNITS_FOR_A_LABEL, 2 * _CODE), 0.2))
-    last.weight -= torch.kron(labels, torch.full((1, _UNITS_FOR_A_LABEL), 0.2))
+    second.data += torch.kron(labels, torch.full((_UNITS_FOR_A_LABEL, 2 * _CODE), 0.2))
+    last.data -= torch.kron(labels, torch.full((1, _UNITS_FOR_A_LABEL), 0.2))
 
 
 class PaperCharacters(Characters, DeviceRecipe):
-    network: PaperClassifierNetwork  # type: ignore[assignment]
+    network: PaperClassifierNetwork
     minutes = 10.0
     learning_rate = 2e-3
     classes = 48

@@ -72,8 +72,9 @@ class PaperCompletion(ImageRecipe, DeviceRecipe):
     def _initialise(self) -> None:
         for matrix in self.muon_matrices():
             nn.init.orthogonal_(matrix)
-        first, from_x = self.network.encoder.layers[0], self.network.decoder.from_x
-        _spread_edges(first.weight[:, :2], first.bias)
+        weight, bias = self.network.encoder.layers[0].parameters()
+        from_x = self.network.decoder.from_x
+        _spread_edges(weight[:, :2], bias)
         _spread_edges(from_x.weight, from_x.bias)
 
     def muon_matrices(self) -> list[nn.Parameter]:
