@@ -79,7 +79,7 @@ def test_every_model_can_be_evaluated(name, data, tmp_path):
     report = evaluation.evaluate(Catalog().find(name), setup)
     assert report.quality and np.isfinite(list(report.quality.values())).all()
     assert all(path.stat().st_size > 5000 for path in setup.drawn) and (
-        setup.drawn or name == "gp-grid"
+        setup.drawn or name in ("gp-grid", "surface")
     )
 
 

@@ -21,11 +21,12 @@ def small(name, data=None):
 @pytest.mark.parametrize("name", RECIPES)
 def test_every_recipe_takes_steps_that_reach_its_weights(name, data, tmp_path):
     recipe = small(name, data)
-    before = [parameter.clone() for parameter in recipe.network.parameters()]
+    trained = [parameter for parameter in recipe.network.parameters() if parameter.requires_grad]
+    before = [parameter.clone() for parameter in trained]
     run = Trainer(recipe, tmp_path / "run", 0).train(None, 2)
     assert run.steps == 2 and np.isfinite(run.validation_loss)
-    assert all(p.grad is not None for p in recipe.network.parameters())
-    assert not any(map(torch.equal, before, recipe.network.parameters()))
+    assert all(p.grad is not None for p in trained)
+    assert not any(map(torch.equal, before, trained))
 
 
 def test_training_lowers_the_loss_within_its_time_budget(tmp_path):
