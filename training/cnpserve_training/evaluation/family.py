@@ -1,6 +1,6 @@
 """A model of a family of curves, beside what its owner could do without it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -82,7 +82,7 @@ class Answer(NamedTuple):
     """How the rest of one curve was predicted from a third of it."""
 
     task: str
-    errors: dict[str, Floats]
+    errors: Mapping[str, Floats]
     """By method, [points, outputs]."""
     covered: Mask
     """[points, outputs]: which are in the model's 90% intervals."""
