@@ -89,7 +89,9 @@ def test_a_gzip_body_is_read(service):
 
 
 @pytest.mark.parametrize(
-    "body", [POINTS, gzip.compress(POINTS)[:-3], gzip.compress(POINTS) * 2], ids=str
+    "body",
+    [POINTS, gzip.compress(POINTS, mtime=0)[:-3], gzip.compress(POINTS, mtime=0) * 2],
+    ids=str,
 )
 def test_a_broken_gzip_body_is_called_that(service, body):
     reply = service.http.post(f"{new_session(service.http)}/context", content=body, headers=GZIP)
