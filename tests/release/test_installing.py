@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import pandas
 import pytest
 
 from benchmarks.processes import Web, free_port
@@ -51,8 +52,8 @@ def test_it_serves_its_built_in_models(programs, source, tmp_path):
     ],
 )
 def test_csv_needs_no_extra_and_a_missing_one_is_named(programs, tmp_path, command, said):
-    for name in ("a.csv", "a.xlsx"):
-        (tmp_path / name).write_text("x,y\n1,2\n2,5\n3,1\n")
+    (tmp_path / "a.csv").write_text("x,y\n1,2\n2,5\n3,1\n")
+    pandas.read_csv(tmp_path / "a.csv").to_excel(tmp_path / "a.xlsx", index=False)
     result = subprocess.run(
         [programs / "cnp", *command.split()], cwd=tmp_path, capture_output=True, text=True
     )
