@@ -52,9 +52,8 @@ def assert_whole(snapshot, opened):
     for name, then in json.loads((snapshot / "answers.json").read_text()).items():
         found = (session := opened(name)).predict(then["x"])
         assert (found.count, found.revision, found.label) == (12, 3, then["label"])
-        # A better decoder may move an answer, but not by more than the two are in doubt.
-        doubt = np.sqrt(found.variance + then["variance"])
-        assert (np.abs(found.mean - then["mean"]) <= doubt).all()
+        # A better decoder may move an answer, but not by more than the old one's sd.
+        assert (np.abs(found.mean - then["mean"]) <= np.sqrt(then["variance"])).all()
         assert session.observe(then["x"], then["label"] or then["mean"]).count == 15
 
 
