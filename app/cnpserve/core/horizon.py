@@ -24,11 +24,12 @@ def usual_step(latest: Floats) -> float:
         )
     gaps = np.diff(latest)
     median = np.sort(gaps)[(len(gaps) - 1) // 2]
+    off_median = np.abs(gaps - median)
+    if (exact := off_median <= 1e-6 * median).mean() > 0.5:
+        return float(gaps[exact].mean())
     # In a run of ordinary gaps a clock's jitter cancels, so their mean is far steadier.
-    ordinary = gaps[np.abs(gaps - median) <= 0.45 * median]
+    ordinary = gaps[off_median <= 0.45 * median]
     step, error = float(ordinary.mean()), float(ordinary.std()) * 3 / len(ordinary)
-    if np.mean(np.abs(gaps - median) <= 1e-6 * median) > 0.5:
-        return float(gaps[np.abs(gaps - median) <= 1e-6 * median].mean())
     minutes = 60.0 * round(step / 60)
     return minutes if abs(step - minutes) <= min(error, 0.01 * step) else step
 
@@ -114,9 +115,8 @@ def targets_ahead(latest: Floats, ahead: float, step: float | None, zone: tzinfo
         return _seconds(found)
     count = _step_count(ahead, length, slack=1e-6 if step else 0.05)
     if step and step % DAY == 0 and zone is not UTC:
-        last, _ = moments(
-            latest[-1] + np.array([0, ahead + DAY]), zone
-        )  # Refuses a year past 9999.
+        # The far end is converted only so that a year past 9999 is refused.
+        last, _ = moments(latest[-1] + np.array([0, ahead + DAY]), zone)
         found = [last + timedelta(seconds=step * (index + 1)) for index in range(count)]
         return _seconds(found)
     steady: Floats = latest[-1] + length * np.arange(1, count + 1)

@@ -9,6 +9,8 @@ from cnpserve.core.families.cells import FixedCells
 from cnpserve.core.families.posterior import Posterior
 from cnpserve.core.families.trained_range import RangedPosterior, TrainedRange
 from cnpserve.core.manifest import Manifest
+from cnpserve.core.model import Model
+from cnpserve.core.options import DataOptions
 from cnpserve.core.replies import Notice, notice
 from cnpserve.core.summary import Summary
 
@@ -18,6 +20,10 @@ _UNLIKE = 0.8
 
 class Pooled(FixedCells):
     point_ms = 0.02
+
+    def __init__(self, model: Model, options: DataOptions) -> None:
+        super().__init__(model, options)
+        self.trained = TrainedRange(self.manifest)
 
     @classmethod
     def capabilities(cls, manifest: Manifest) -> list[str]:
@@ -30,9 +36,9 @@ class Pooled(FixedCells):
         return self.model.encoder(context.x, context.y)[0]
 
     def _outside(self, context: Context) -> Mask:
-        outside: Mask = (TrainedRange(self.manifest).inside(context.x) != context.x).any(1)
-        if trained := self.manifest.outputs.range:
-            low, high = np.array(trained).T
+        outside: Mask = (self.trained.inside(context.x) != context.x).any(1)
+        if y_range := self.manifest.outputs.range:
+            low, high = np.array(y_range).T
             outside |= (np.abs(context.y - (low + high) / 2) > _UNLIKE * (high - low)).any(1)
         return outside
 
