@@ -4,10 +4,9 @@ import numpy as np
 import pandas
 from pandas import offsets
 
-from cnpserve.analysis.hours import WEEK
 from cnpserve.analysis.rhythm import ALIKE, Rhythm, require_few
 from cnpserve.core.arrays import Floats, Ints
-from cnpserve.core.times import DAY
+from cnpserve.core.times import DAY, WEEK
 from cnpserve.parsing.clock import MONTH, YEAR, Clock
 
 _MOST = 0.8

@@ -5,7 +5,6 @@ import numpy as np
 from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.times import DAY
 
-WEEK = 7 * DAY
 _CHANCE = 0.05
 """A time of day or week is closed if rows lost at random would empty it less often than this."""
 _WEEKDAYS = ("Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday")

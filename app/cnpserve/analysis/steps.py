@@ -3,11 +3,11 @@
 import numpy as np
 import pandas
 
-from cnpserve.analysis.hours import WEEK, Hours
+from cnpserve.analysis.hours import Hours
 from cnpserve.analysis.rhythm import ALIKE, MOST_TARGETS, Rhythm, require_few
 from cnpserve.analysis.spacing import steps_at
 from cnpserve.core.arrays import Floats
-from cnpserve.core.times import DAY
+from cnpserve.core.times import DAY, WEEK
 from cnpserve.parsing.clock import Clock
 
 _FINEST_TIMETABLE = 900

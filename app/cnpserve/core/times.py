@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 from cnpserve.core.arrays import Floats
 from cnpserve.errors import InvalidError
 
-DAY = 86400.0
+HOUR, DAY, WEEK = 3600.0, 86400.0, 604800.0
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_UNITS = {"ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": DAY, "w": 7 * DAY}
+_UNITS = {"ms": 1e-3, "s": 1.0, "min": 60.0, "h": HOUR, "d": DAY, "w": WEEK}
 _DURATION = re.compile(r"(\d+\.?\d*|\.\d+) ?(ms|s|min|h|d|w)", re.ASCII | re.IGNORECASE)
 _DATE_AND_REST = re.compile(r"(\d{4}-?\d\d-?\d\d|\d{4}-?W\d\d(?:-?\d)?)(.*)", re.DOTALL)
 

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from cnpserve.core.arrays import Floats
-from cnpserve.core.times import DAY
+from cnpserve.core.times import DAY, HOUR
 from cnpserve.core.values import LARGEST
 from cnpserve.errors import InvalidError
 from cnpserve.parsing.numbered import Form
-from cnpserve.parsing.times import HOUR
 from cnpserve.parsing.zones import instants_of, offsets_at
 
 YEAR = 365.25 * DAY

@@ -12,7 +12,7 @@ import pandas
 
 from cnpserve.core.arrays import Floats, Ints
 from cnpserve.core.cancelling import checkpoint
-from cnpserve.core.times import DAY
+from cnpserve.core.times import DAY, HOUR
 from cnpserve.errors import InvalidError
 from cnpserve.parsing.cells import LONGEST_VALUE, is_value, start_of_span
 from cnpserve.parsing.columns import Column, Labels, Numbering, Texts, mapped
@@ -21,7 +21,6 @@ from cnpserve.parsing.daytimes import MARK, take_times_of_day
 from cnpserve.parsing.dialect import Dialect
 from cnpserve.parsing.zones import SUFFIX, offset_of
 
-HOUR = 3600.0
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _BEFORE_A_TIME = re.compile(r"(?:(?<=\d)T|,? at |,? ?- |[, _]+)$")
 _CLOCK = re.compile(

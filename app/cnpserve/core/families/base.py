@@ -22,6 +22,9 @@ from cnpserve.errors import ConflictError
 Metadata = dict[str, Any]
 """The little that must be known of a state to accept most writes without reading it."""
 
+SAME_Y = 1e-6
+"""A retracted y may differ by this share from the one that was sent, as it does in float32."""
+
 WRITING = ["context", "retractions", "predictions", "tags"]
 REGRESSION = [*WRITING, "grid", "interval", "score", "samples", "suggestions", "quantiles", "above"]
 """The capabilities of every regression model."""

@@ -13,9 +13,8 @@ import numpy as np
 
 from cnpserve.core.arrays import Floats
 from cnpserve.core.status.filters import moving_mean, quantile, winsorised
-from cnpserve.core.times import DAY
+from cnpserve.core.times import DAY, WEEK
 
-WEEK = 7 * DAY
 FEWEST_CYCLES = 3
 CYCLES_IN_SHAPE = 7
 CYCLES_IN_NOISE = 14

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints, Mask
-from cnpserve.core.status.cycles import WEEK
 from cnpserve.core.status.filters import quantile
-from cnpserve.core.times import DAY
+from cnpserve.core.times import DAY, WEEK
 
 _RUNS_WITHIN = 2800
 """A run of equal values is compared with those in this many readings before it."""

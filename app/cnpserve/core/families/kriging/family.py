@@ -8,6 +8,7 @@ from cnpserve.core import leaps
 from cnpserve.core.arrays import Floats
 from cnpserve.core.context import Context
 from cnpserve.core.families.base import (
+    SAME_Y,
     VALUES,
     Family,
     Metadata,
@@ -22,9 +23,6 @@ from cnpserve.core.manifest import Manifest
 from cnpserve.core.model import Model
 from cnpserve.core.options import DataOptions
 from cnpserve.core.summary import Summary
-
-_SAME_Y = 1e-6
-"""A retracted y may differ by this share from the one that was sent, as it does in float32."""
 
 
 class Kriged(Family):
@@ -54,10 +52,10 @@ class Kriged(Family):
         after = held + taken
         size = np.sqrt(np.abs(held[:, grid.Y_SQUARED] * held[:, 0]))
         emptied = after[:, 0] == 0
-        wrong_y = np.abs(after[:, grid.Y]) > _SAME_Y * size + 1e-12
+        wrong_y = np.abs(after[:, grid.Y]) > SAME_Y * size + 1e-12
         # What stays cannot have a negative scatter, nor any at all if it is a single point.
         scatter = grid.scatter(after[~emptied])
-        allowed = 1e-12 * size**2 + _SAME_Y * size * np.sqrt(np.abs(grid.scatter(held)))
+        allowed = 1e-12 * size**2 + SAME_Y * size * np.sqrt(np.abs(grid.scatter(held)))
         scatter = np.where(after[~emptied, 0] == 1, -np.abs(scatter), scatter)
         if wrong_y[emptied].any() or (scatter < -allowed[~emptied]).any():
             raise never_sent()

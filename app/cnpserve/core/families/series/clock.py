@@ -11,7 +11,7 @@ import numpy as np
 from cnpserve.core.arrays import Floats
 from cnpserve.core.times import DAY, EPOCH, iso_times, zone_named
 
-HOUR, WEEK, YEAR = DAY / 24, 7 * DAY, 365.25 * DAY
+YEAR = 365.25 * DAY
 LONGEST_DAY = 1536
 """Steps in a day, up to which the forecaster's history holds two days."""
 UNSEEN_SHARE = 1 / 8

@@ -15,6 +15,7 @@ from cnpserve.core.families.series.drift import running_total, steady_trend
 from cnpserve.core.families.series.filling import filled
 from cnpserve.core.families.series.quantiles import blended, widened
 from cnpserve.core.model import Graph
+from cnpserve.core.times import WEEK
 
 STEPS, HORIZON = 3072, 1024
 """The graph's history and its longest horizon, in steps."""
@@ -111,7 +112,7 @@ class Forecast:
         ahead = ((x - self.origin) / self.step).clip(1, HORIZON)
         whole = np.rint(ahead)
         # Months and years are whole steps of uneven length.
-        slack = _ON_STEP if self.step > clock.WEEK * 3.9 and self.periods[0] else 1e-6
+        slack = _ON_STEP if self.step > WEEK * 3.9 and self.periods[0] else 1e-6
         return np.where(np.abs(ahead - whole) <= slack, whole, ahead)
 
     def knots(self, x: Floats) -> Floats:

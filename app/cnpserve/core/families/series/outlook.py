@@ -14,7 +14,6 @@ from cnpserve.core.families.kriging.features.base import Cells
 from cnpserve.core.families.posterior import NARROWEST
 from cnpserve.core.families.series import clock
 from cnpserve.core.families.series.cells import part
-from cnpserve.core.families.series.clock import HOUR
 from cnpserve.core.families.series.forecasting import (
     FEWEST,
     FEWEST_UNEVEN,
@@ -26,7 +25,7 @@ from cnpserve.core.families.series.quantiles import blended, spread_of, widened
 from cnpserve.core.families.series.smoothing import is_exact
 from cnpserve.core.model import Graph
 from cnpserve.core.options import DataOptions
-from cnpserve.core.times import DAY
+from cnpserve.core.times import DAY, HOUR
 
 FINE_REACH = 2 * HOUR
 """How far a forecast is trusted if its steps are too short for it to see whole days."""

@@ -29,7 +29,7 @@ from cnpserve.core.families.series.quantiles import (
 from cnpserve.core.families.series.table import cells_of
 from cnpserve.core.replies import Notice, notice
 from cnpserve.core.summary import Summary
-from cnpserve.core.times import DAY
+from cnpserve.core.times import DAY, WEEK
 
 if TYPE_CHECKING:
     from cnpserve.core.families.series.family import AgeingSeries
@@ -82,7 +82,7 @@ class SeriesPosterior(Posterior):
             start = int((cells.count[:start] > NARROW_CELL).nonzero()[0].max(initial=-1)) + 1
         newest = part(every()[0] if cells.count[start:].max() > 1 else cells, slice(start, None))
         self.outlook = Outlook(self.model.decoder, family.options, newest, whole, every)
-        self.cycles = [*self.known_periods, *([DAY, clock.WEEK] if self.outlook.timed else [])]
+        self.cycles = [*self.known_periods, *([DAY, WEEK] if self.outlook.timed else [])]
 
     def _usable_rows(self, family: "AgeingSeries", cells: Cells) -> tuple[slice | Ints, Cells]:
         kept, first = family.usable(self.summary)

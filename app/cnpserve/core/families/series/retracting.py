@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cnpserve.core.families.base import never_sent
+from cnpserve.core.families.base import SAME_Y, never_sent
 from cnpserve.core.families.series.layout import Layout
 from cnpserve.core.families.series.table import Table, places
 from cnpserve.core.model import Graph
@@ -12,8 +12,6 @@ from cnpserve.core.summary import Summary
 
 REMEMBERED = 64
 """How many retractions of aged-out points are remembered, so that a repeat can be refused."""
-_SAME = 1e-6
-"""A retracted y may differ by this share from the one that was sent, as it does in float32."""
 
 
 def _rows(summary: Summary, retraction: Summary, encoder: Graph) -> Table:
@@ -58,19 +56,19 @@ def require_possible(summary: Summary, retraction: Summary, encoder: Graph) -> N
         raise never_sent()
     taken = rows.counts < 0
     size = np.add.reduceat(np.abs(rows.high[:, 0]) * taken, starts)
-    slack = _SAME * (high - low) * np.add.reduceat(np.abs(rows.counts), starts)
+    slack = SAME_Y * (high - low) * np.add.reduceat(np.abs(rows.counts), starts)
     slack += 1e-14 * np.abs(high) * np.add.reduceat(np.abs(rows.counts), starts)
     emptied = left.counts == 0
     # An emptied cell's x is its start, plus whatever is left of its points' offsets.
     misplaced = (left.x < low - slack) | (left.x > np.where(emptied, low, high) + slack)
-    wrong_y = emptied & (np.abs(left.high[:, 0]) > _SAME * size + 1e-300)
+    wrong_y = emptied & (np.abs(left.high[:, 0]) > SAME_Y * size + 1e-300)
     # What stays cannot have a negative scatter, nor any at all if it is a single point.
     stays = left.take(~emptied)
     scatter = np.where(stays.counts == 1, -np.abs(stays.scatter()), stays.scatter())
     mean = (left.high[:, 0] / np.maximum(left.counts, 1)).repeat(np.diff(starts, append=len(taken)))
     y = np.abs(rows.high[:, 0] / rows.counts)
-    apart = np.abs(rows.high[:, 0] / rows.counts - mean) + _SAME * y
-    allowed = np.add.reduceat(0.25 * _SAME * y * apart * -rows.counts * taken, starts)
+    apart = np.abs(rows.high[:, 0] / rows.counts - mean) + SAME_Y * y
+    allowed = np.add.reduceat(0.25 * SAME_Y * y * apart * -rows.counts * taken, starts)
     allowed += 1e-24 * np.add.reduceat(np.abs(rows.high[:, 1]), starts)
     touched = np.logical_or.reduceat(taken, starts)[~emptied]
     if misplaced.any() or wrong_y.any() or (touched & (scatter < -allowed[~emptied])).any():

@@ -13,6 +13,7 @@ import numpy as np
 from cnpserve.core import exact
 from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.context import Context
+from cnpserve.core.families.base import SAME_Y
 from cnpserve.core.families.surface import partition as partitions
 from cnpserve.core.families.surface.partition import Partition, keys_of, places_of
 from cnpserve.core.summary import Summary
@@ -26,8 +27,6 @@ OFFSETS = slice(9, None)
 """The sum of x less the sample's x, for each axis."""
 SAMPLE_COLUMNS = [SAMPLE_COUNT, SAMPLE_Y, SAMPLE_Y + 3]
 _MOST_BYTES = 500_000
-_SAME_Y = 1e-6
-"""A retracted y may differ by this share from the one that was sent, as it does in float32."""
 
 
 def capacity(limit: int, axes: int) -> int:
@@ -148,12 +147,12 @@ def could_hold(held: Summary, retraction: Summary) -> bool:
         return False
     size = np.sqrt(np.abs(before[:, Y_SQUARED] * before[:, COUNT]))
     for emptied, column in ((count == 0, Y), (samples == 0, SAMPLE_Y)):
-        if (np.abs(after[emptied, column]) > _SAME_Y * size[emptied] + 1e-300).any():
+        if (np.abs(after[emptied, column]) > SAME_Y * size[emptied] + 1e-300).any():
             return False
-    if (np.abs(after[:, STATED]) > _SAME_Y * before[:, STATED])[count == 0].any():
+    if (np.abs(after[:, STATED]) > SAME_Y * before[:, STATED])[count == 0].any():
         return False
     # What stays cannot have a negative scatter, nor any at all if it is a single point.
-    allowed = 1e-12 * size**2 + _SAME_Y * size * np.sqrt(np.abs(scatter(before)))
+    allowed = 1e-12 * size**2 + SAME_Y * size * np.sqrt(np.abs(scatter(before)))
     left = scatter(after[count > 0])
     left = np.where(count[count > 0] == 1, -np.abs(left), left)
     return not (left < -allowed[count > 0]).any()
