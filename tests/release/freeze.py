@@ -1,20 +1,27 @@
 """Record what a released model answers: `python -m release.freeze NAME@VERSION ...`.
 
-Run it with tests/ on the path. Each model gets a file in tests/release/frozen, which is never
-written again: a session that pins the model must give these answers in every later release.
+Run it with tests/ on the path. Each model gets a file in tests/release/frozen, and a second if it
+has cases in rule_cases.py. A recorded case is never written again: a session that pins the model
+must give these answers in every later release. To correct a wrong answer, take its case out of the
+file first.
 """
 
 import json
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
 
 from cnpserve import Session
 from cnpserve.core.catalog import Catalog
+from cnpserve.core.engine import Engine
+from cnpserve.core.state import State
+from release.rule_cases import RULE_CASES
 
 FROZEN = Path(__file__).with_name("frozen")
 HOUR = 3600.0
+LEVELS = [0.05, 0.5, 0.95, 0.9999]
 
 
 def series_cases(rng):
@@ -123,8 +130,54 @@ def answers(reference):
     return found
 
 
+def _session_of(reference, case):
+    session = Session(case.made_by or reference, **case.options)
+    session.observe(case.x, case.y, noise=case.noise)
+    if case.made_by:
+        old = session._state
+        engine = Engine(Catalog().find(reference), old.engine.options, old.engine.model)
+        session._state = State(engine, engine.fold([old.summary]))
+    return session
+
+
+def rule_answers(reference, name):
+    """The answers of one of the model's cases in rule_cases.py. Targets are the last axis."""
+    case = RULE_CASES[reference][name](np.random.RandomState(zlib.crc32(name.encode())))
+    session = _session_of(reference, case)
+    prediction = session.predict(case.targets, quantiles=LEVELS)
+    found = {
+        "mean": prediction.mean,
+        "variance": prediction.variance,
+        "quantiles": prediction.quantiles.T,
+    }
+    if "latent" in case.extras:
+        found["latent"] = np.sqrt(session.predict(case.targets, latent=True).variance)
+    if "samples" in case.extras:
+        found["samples"] = session.sample(case.targets, 2, seed=0).samples
+    if "suggestion" in case.extras:
+        found["suggestion"] = session.suggest(3, candidates=case.targets, goal="maximize").x
+    if "z" in case.extras:
+        y = case.y.mean() + 9 * case.y.std() * (-1) ** np.arange(len(case.targets))
+        found["z"] = session.observe(case.targets, y, score=True).z
+    found = {field: np.asarray(values).tolist() for field, values in found.items()}
+    return found | {"warnings": sorted(warning.code for warning in prediction.warnings)}
+
+
+def record_rules(reference):
+    """Add the cases that are not recorded yet, one to a line, to ten digits."""
+    path = FROZEN / f"{reference}.rules.json"
+    recorded = json.loads(path.read_text()) if path.exists() else {}
+    lines = []
+    for name in RULE_CASES[reference]:
+        text = json.dumps(recorded.get(name) or rule_answers(reference, name))
+        rounded = json.loads(text, parse_float=lambda digits: float(f"{float(digits):.10g}"))
+        lines.append(f'"{name}": {json.dumps(rounded)}')
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
 if __name__ == "__main__":
-    FROZEN.mkdir(exist_ok=True)
     for reference in sys.argv[1:]:
-        with (FROZEN / f"{reference}.json").open("x") as file:
-            json.dump(answers(reference), file)
+        if not (path := FROZEN / f"{reference}.json").exists():
+            path.write_text(json.dumps(answers(reference)))
+        if reference in RULE_CASES:
+            record_rules(reference)
