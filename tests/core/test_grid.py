@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from cnpserve import ConflictError
 from cnpserve.core.context import Context
-from cnpserve.core.families.kriging.grid import Grid
+from cnpserve.core.families.frozen.kriging.grid import Grid
 from cnpserve.core.summary import Summary
 
 coordinates = st.floats(-1e6, 1e6) | st.floats(-1, 1) | st.integers(-20, 20)

@@ -8,10 +8,10 @@ from scipy import stats
 
 from cnpserve.core import exact
 from cnpserve.core.distributions import ByQuantiles, Exponentiated, Limited, Normal
-from cnpserve.core.families.kriging.features.base import Cells
-from cnpserve.core.families.kriging.features.seasons import Fit, cholesky_and_inverse_root
-from cnpserve.core.families.kriging.features.series import SeriesFeatures
-from cnpserve.core.families.kriging.features.texture import block_evidence
+from cnpserve.core.families.cells import Cells
+from cnpserve.core.families.frozen.kriging.features.seasons import Fit, cholesky_and_inverse_root
+from cnpserve.core.families.frozen.kriging.features.series import SeriesFeatures
+from cnpserve.core.families.frozen.kriging.features.texture import block_evidence
 
 
 def test_the_bordered_cholesky_factor_holds_the_determinant_and_the_inverse():

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from cnpserve.core.families.kriging.features import scattered, seasons, series
+from cnpserve.core.families.frozen.kriging.features import scattered, seasons, series
 from cnpserve.core.families.surface.measurements import _remembered_fit
 from release.freeze import FROZEN, answers, rule_answers
 from release.rule_cases import RULE_CASES

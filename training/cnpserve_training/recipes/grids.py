@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from cnpserve.core.arrays import Floats
-from cnpserve.core.families.kriging.features.base import Cells, FeatureMaker
-from cnpserve.core.families.kriging.features.scattered import ScatteredFeatures
-from cnpserve.core.families.kriging.features.series import SeriesFeatures
+from cnpserve.core.families.cells import Cells
+from cnpserve.core.families.frozen.kriging.features.base import FeatureMaker
+from cnpserve.core.families.frozen.kriging.features.scattered import ScatteredFeatures
+from cnpserve.core.families.frozen.kriging.features.series import SeriesFeatures
 from cnpserve_training.networks.base import negative_log_likelihood
 from cnpserve_training.networks.kriging import KrigingNetwork
 from cnpserve_training.recipes.base import Recipe

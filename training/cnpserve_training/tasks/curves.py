@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cnpserve.core.arrays import Floats
-from cnpserve.core.families.kriging.features.base import REACH
+from cnpserve.core.families.frozen.kriging.features.base import REACH
 from cnpserve_training.tasks.synthetic import Task, log_uniform, observed, standardised
 
 TARGETS = 24

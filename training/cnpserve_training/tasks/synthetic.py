@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cnpserve.core.arrays import Floats
-from cnpserve.core.families.kriging.features.base import Cells
+from cnpserve.core.families.cells import Cells
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """Model families. Each is the code between a model's graphs, under the name in its manifest."""
 
 from cnpserve.core.families.base import Family
-from cnpserve.core.families.kriging.family import KrigedScatter
-from cnpserve.core.families.kriging.series import KrigedSeries
+from cnpserve.core.families.frozen.kriging.family import KrigedScatter
+from cnpserve.core.families.frozen.kriging.series import KrigedSeries
 from cnpserve.core.families.labels import Labels
 from cnpserve.core.families.pixels import LatentPixels, Pixels
 from cnpserve.core.families.pooled import Pooled

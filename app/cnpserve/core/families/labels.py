@@ -11,7 +11,7 @@ from cnpserve.core.cancelling import checkpoint
 from cnpserve.core.context import Context
 from cnpserve.core.distributions import Categorical
 from cnpserve.core.families.base import WRITING, Metadata
-from cnpserve.core.families.cells import FixedCells
+from cnpserve.core.families.fixed import FixedCells
 from cnpserve.core.families.posterior import Posterior
 from cnpserve.core.manifest import Manifest
 from cnpserve.core.summary import Summary

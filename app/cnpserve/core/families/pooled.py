@@ -5,7 +5,7 @@ import numpy as np
 from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.context import Context
 from cnpserve.core.families.base import REGRESSION, VALUES, Family, Metadata
-from cnpserve.core.families.cells import FixedCells
+from cnpserve.core.families.fixed import FixedCells
 from cnpserve.core.families.posterior import Posterior
 from cnpserve.core.families.trained_range import RangedPosterior, TrainedRange
 from cnpserve.core.manifest import Manifest

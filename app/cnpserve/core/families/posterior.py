@@ -1,8 +1,8 @@
 """A summary made ready to answer. One is built for each revision, and may be cached."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,14 +12,16 @@ from cnpserve.core.cancelling import checkpoint
 from cnpserve.core.context import Context
 from cnpserve.core.distributions import Distribution, Normal
 from cnpserve.core.manifest import Manifest
+from cnpserve.core.model import Model
+from cnpserve.core.options import DataOptions
 from cnpserve.core.replies import Notice, notice
 from cnpserve.core.summary import Summary
+from cnpserve.core.transforms import Transforms
 from cnpserve.core.values import lattice
 
-if TYPE_CHECKING:
-    from cnpserve.core.families.base import Family
-
 FEW_POINTS = 10
+FAR = 0.25
+"""A target this many extents from all data, and several typical spacings, is an extrapolation."""
 NARROWEST = 1e-120
 """Places closer than this are one place, which keeps distances in extents finite."""
 _CANDIDATES = 1600
@@ -63,8 +65,22 @@ def in_chunks(predict: Callable[[Floats], Gaussians], x: Floats, size: int) -> G
     return Gaussians(np.concatenate(mean), np.concatenate(sd), np.concatenate(far))
 
 
+class Origin(Protocol):
+    """What a posterior needs of the family that made it."""
+
+    model: Model
+    manifest: Manifest
+    options: DataOptions
+    transforms: Transforms
+    axes: int
+
+    def encode(self, context: Context) -> Summary: ...
+    def merge(self, parts: Iterable[Summary]) -> Summary: ...
+    def condition(self, summary: Summary) -> "Posterior": ...
+
+
 class Posterior(ABC):
-    def __init__(self, family: "Family", summary: Summary) -> None:
+    def __init__(self, family: Origin, summary: Summary) -> None:
         self.family, self.model, self.summary = family, family.model, summary
         self.warnings = beyond_training(family.manifest, summary.count)
         """Those that hold for any target."""

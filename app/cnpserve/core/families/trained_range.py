@@ -1,17 +1,13 @@
 """Keep a network with units of its own from being asked about an x unlike any that it has seen."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cnpserve.core.arrays import Floats
-from cnpserve.core.families.posterior import Gaussians, Posterior, Predicted, in_chunks
+from cnpserve.core.families.posterior import Gaussians, Origin, Posterior, Predicted, in_chunks
 from cnpserve.core.manifest import Manifest
 from cnpserve.core.summary import Summary
-
-if TYPE_CHECKING:
-    from cnpserve.core.families.base import Family
 
 _MARGIN = 0.03
 """How far past the trained range, as a share of it, a target may lie and still count as inside."""
@@ -46,7 +42,7 @@ class RangedPosterior(Posterior):
 
     targets_at_once = 4096
 
-    def __init__(self, family: "Family", summary: Summary) -> None:
+    def __init__(self, family: Origin, summary: Summary) -> None:
         super().__init__(family, summary)
         self.trained = TrainedRange(family.manifest)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints, Mask
-from cnpserve.core.families.kriging.features.base import Cells
+from cnpserve.core.families.cells import Cells
 
 
 def part(cells: Cells, rows: slice | Ints | Mask) -> Cells:

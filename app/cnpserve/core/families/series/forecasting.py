@@ -8,7 +8,7 @@ import numpy as np
 
 from cnpserve.core.arrays import Floats
 from cnpserve.core.cancelling import checkpoint
-from cnpserve.core.families.kriging.features.base import Cells
+from cnpserve.core.families.cells import Cells
 from cnpserve.core.families.series import clock
 from cnpserve.core.families.series.cells import part, pooled
 from cnpserve.core.families.series.drift import running_total, steady_trend

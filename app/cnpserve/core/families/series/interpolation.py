@@ -2,21 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints, Mask
-from cnpserve.core.families.kriging.features.base import Cells
-from cnpserve.core.families.posterior import Gaussians, Posterior, Predicted, in_chunks
+from cnpserve.core.families.cells import Cells
+from cnpserve.core.families.posterior import Gaussians, Origin, Posterior, Predicted, in_chunks
 from cnpserve.core.families.series import outliers
 from cnpserve.core.families.series.cells import joined, part, pooled, repeat_variance, thinned
 from cnpserve.core.families.series.layout import OLD_CELLS
 from cnpserve.core.families.series.smoothing import Smoother
 from cnpserve.core.summary import Summary
-
-if TYPE_CHECKING:
-    from cnpserve.core.families.base import Family
 
 MOST_CELLS = 2048
 """The most that the interpolating graph was trained on."""
@@ -46,7 +42,7 @@ class Interpolation(Posterior):
 
     def __init__(
         self,
-        family: "Family",
+        family: Origin,
         summary: Summary,
         cells: Cells,
         merged: int,

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Mask
-from cnpserve.core.families.kriging.features.base import Cells
+from cnpserve.core.families.cells import Cells
 from cnpserve.core.families.posterior import NARROWEST
 from cnpserve.core.families.series import clock
 from cnpserve.core.families.series.cells import part

@@ -1,15 +1,13 @@
 """A version 2 curve made ready to answer: which cells count, who answers where, and warnings."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cnpserve.core import sampling
 from cnpserve.core.arrays import Floats, Ints, Mask
-from cnpserve.core.families.kriging.features.base import Cells
-from cnpserve.core.families.kriging.posterior import FAR
-from cnpserve.core.families.posterior import Posterior, Predicted
+from cnpserve.core.families.cells import Cells
+from cnpserve.core.families.posterior import FAR, Origin, Posterior, Predicted
 from cnpserve.core.families.series import clock, outliers, strays
 from cnpserve.core.families.series.cells import part
 from cnpserve.core.families.series.forecasting import STEPS
@@ -30,9 +28,6 @@ from cnpserve.core.families.series.table import cells_of
 from cnpserve.core.replies import Notice, notice
 from cnpserve.core.summary import Summary
 from cnpserve.core.times import DAY, WEEK
-
-if TYPE_CHECKING:
-    from cnpserve.core.families.series.family import AgeingSeries
 
 FEWEST_WHOLE = 48
 """From this many whole cells on, a forecast takes its step from them alone."""
@@ -56,11 +51,11 @@ def _targets_warning(code: str, which: Mask, text: str) -> Notice:
 
 
 class SeriesPosterior(Posterior):
-    def __init__(self, family: "AgeingSeries", summary: Summary) -> None:
+    def __init__(self, family: Origin, summary: Summary) -> None:
         super().__init__(family, summary)
         self.zone, self.known_periods = family.options.timezone, family.options.periods or []
         self.whole_from = Layout.of(summary.frame).whole_from
-        self.rows, cells = self._usable_rows(family, cells_of(summary, with_scatter=False))
+        self.rows, cells = self._usable_rows(cells_of(summary, with_scatter=False))
         """The summary's cells that are neither strays nor outliers."""
         self.x, self.y = cells.x[:, 0], cells.mean
         self.merged = int(self.x.searchsorted(self.whole_from))
@@ -84,8 +79,8 @@ class SeriesPosterior(Posterior):
         self.outlook = Outlook(self.model.decoder, family.options, newest, whole, every)
         self.cycles = [*self.known_periods, *([DAY, WEEK] if self.outlook.timed else [])]
 
-    def _usable_rows(self, family: "AgeingSeries", cells: Cells) -> tuple[slice | Ints, Cells]:
-        kept, first = family.usable(self.summary)
+    def _usable_rows(self, cells: Cells) -> tuple[slice | Ints, Cells]:
+        kept, first = strays.usable(cells.x[:, 0], self.family.options.window, self.whole_from)
         if kept.start > first or kept.stop < len(cells.count):
             rows = np.r_[first : kept.start, kept.stop : len(cells.count)]
             place = clock.written(cells.x[rows[0], 0], cells.x[kept.start, 0], self.zone)
@@ -94,7 +89,7 @@ class SeriesPosterior(Posterior):
         merged = int(cells.x[:, 0].searchsorted(self.whole_from))
         if (far := outliers.far_cells(cells.mean, merged)) is None:
             return kept, cells
-        y, latest = family.transforms.backward_values(cells.mean[far]), cells.x[far, 0][-1]
+        y, latest = self.family.transforms.backward_values(cells.mean[far]), cells.x[far, 0][-1]
         self.warnings.append(outliers.outliers(y, clock.written(latest, latest, self.zone)))
         return kept.start + (~far).nonzero()[0], part(cells, ~far)
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from cnpserve.core.arrays import Floats
-from cnpserve.core.families.kriging.features.base import Cells
-from cnpserve.core.families.kriging.features.seasons import Fit, Season, trend_columns
-from cnpserve.core.families.kriging.features.series import SeriesFeatures
-from cnpserve.core.families.kriging.posterior import FAR, kriged
-from cnpserve.core.families.kriging.trivial import Trivial
-from cnpserve.core.families.posterior import Gaussians
+from cnpserve.core.families.cells import Cells
+from cnpserve.core.families.frozen.kriging.features.seasons import Fit, Season, trend_columns
+from cnpserve.core.families.frozen.kriging.features.series import SeriesFeatures
+from cnpserve.core.families.frozen.kriging.posterior import kriged
+from cnpserve.core.families.frozen.kriging.trivial import Trivial
+from cnpserve.core.families.posterior import FAR, Gaussians
 from cnpserve.core.model import Graph
 
 EXACT = 1e-6

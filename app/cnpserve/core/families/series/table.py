@@ -11,7 +11,7 @@ import numpy as np
 
 from cnpserve.core import exact
 from cnpserve.core.arrays import Floats, Ints, Mask
-from cnpserve.core.families.kriging.features.base import Cells
+from cnpserve.core.families.cells import Cells
 from cnpserve.core.families.series.layout import Layout
 from cnpserve.core.model import Graph
 from cnpserve.core.summary import Summary

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cnpserve.core.families.base import Family
-from cnpserve.core.families.kriging import grid
+from cnpserve.core.families.frozen.kriging import grid
 from cnpserve.core.families.series.layout import Layout
 from cnpserve.core.families.series.table import Table
 from cnpserve.core.summary import Summary

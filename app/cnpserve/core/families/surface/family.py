@@ -67,7 +67,7 @@ class SurfaceFamily(Family):
         return upgrading.upgraded(summary, self.capacity)
 
     def condition(self, summary: Summary) -> Posterior:
-        return SurfacePosterior(self, summary)
+        return SurfacePosterior(self, summary, self.is_map)
 
     def extent(self, summary: Summary) -> Floats:
         return cells.extent(summary)

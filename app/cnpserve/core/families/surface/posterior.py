@@ -1,7 +1,7 @@
 """The posterior of `surface` and `field`."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.cancelling import checkpoint
 from cnpserve.core.context import Context
 from cnpserve.core.distributions import Normal
-from cnpserve.core.families.posterior import NARROWEST, Posterior, Predicted
+from cnpserve.core.families.posterior import FAR, NARROWEST, Origin, Posterior, Predicted
 from cnpserve.core.families.surface import measurements, searching
 from cnpserve.core.families.surface.backend import NUMPY
 from cnpserve.core.families.surface.cells import Cells
@@ -21,11 +21,6 @@ from cnpserve.core.sphere import WIDEST_DEGREES, Projection, wrapped
 from cnpserve.core.suggesting import Goal
 from cnpserve.core.summary import Summary
 
-if TYPE_CHECKING:
-    from cnpserve.core.families.surface.family import SurfaceFamily
-
-FAR = 0.25
-"""A target this many extents from all data, and several typical spacings, is an extrapolation."""
 REACH = 3.0
 """Beyond this many extents the mean stays as it is, and only the spread grows."""
 CROWDED = 8
@@ -52,10 +47,10 @@ class Moments(NamedTuple):
 
 
 class SurfacePosterior(Posterior):
-    def __init__(self, family: "SurfaceFamily", summary: Summary) -> None:
+    def __init__(self, family: Origin, summary: Summary, is_map: bool) -> None:
         super().__init__(family, summary)
         cells = measurements.spread_out_first(Cells.of(summary))
-        self.is_map, self.same_units = family.is_map, False
+        self.is_map, self.same_units = is_map, False
         self.projection: Projection | None = None
         self._project_around(cells)
         usable, warnings = screened(cells, self._flat(cells.centroid))

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from cnpserve.core.arrays import Floats
-from cnpserve.core.families.kriging import grid
+from cnpserve.core.families.frozen.kriging import grid
 from cnpserve.core.families.surface import cells
 from cnpserve.core.families.surface.partition import Partition, cell_of, keys_of, places_of
 from cnpserve.core.summary import Summary

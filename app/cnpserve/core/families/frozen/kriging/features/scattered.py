@@ -5,15 +5,15 @@ import math
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints
-from cnpserve.core.families.kriging.features.base import (
+from cnpserve.core.families.cells import Cells
+from cnpserve.core.families.frozen.kriging.features.base import (
     MOST_COUNT,
     REACH,
-    Cells,
     Features,
     repeat_features,
     shape_features,
 )
-from cnpserve.core.families.kriging.features.texture import Texture, metric
+from cnpserve.core.families.frozen.kriging.features.texture import Texture, metric
 
 SINGLES = 16
 """This many cells, near the target and on all sides of it, stand alone."""

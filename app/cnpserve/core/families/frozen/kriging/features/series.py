@@ -5,17 +5,17 @@ import math
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints
-from cnpserve.core.families.kriging.features.base import (
+from cnpserve.core.families.cells import Cells
+from cnpserve.core.families.frozen.kriging.features.base import (
     MOST_COUNT,
     REACH,
-    Cells,
     Features,
     correlation,
     log_level,
     repeat_features,
     shape_features,
 )
-from cnpserve.core.families.kriging.features.seasons import GROUPS, NODES, Decomposition
+from cnpserve.core.families.frozen.kriging.features.seasons import GROUPS, NODES, Decomposition
 
 # A target's neighbours are runs of cells on either side: single ones nearby, then longer runs.
 _RUN_ENDS = np.array([-69, -21, -9, -5, -3, -2, -1, 0, 1, 2, 3, 5, 9, 21, 69])

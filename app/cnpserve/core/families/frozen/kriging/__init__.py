@@ -1,6 +1,5 @@
 """Version 1 of `curve`, `field` and `gp-grid`. Pinned sessions rely on its exact results.
 
 The encoder has no weights: it gives y and its square, which a sparse grid adds up. The decoder is
-part statistics (`features`) and part network. tests/release/test_frozen.py holds all of it to its
-recorded answers, so new features belong in a new family.
+part statistics (`features`) and part network.
 """

@@ -23,8 +23,8 @@ import numpy as np
 from cnpserve.core import exact
 from cnpserve.core.arrays import Floats, Ints
 from cnpserve.core.context import Context
-from cnpserve.core.families.kriging import window as windows
-from cnpserve.core.families.kriging.features.base import Cells
+from cnpserve.core.families.cells import Cells
+from cnpserve.core.families.frozen.kriging import window as windows
 from cnpserve.core.summary import Summary, sorted_runs
 
 OFFSETS, Y, Y_SQUARED = slice(1, -4), -4, -3

@@ -14,11 +14,12 @@ from cnpserve.core.families.base import (
     never_sent,
     outside_window,
 )
-from cnpserve.core.families.kriging import grid
-from cnpserve.core.families.kriging import window as windows
-from cnpserve.core.families.kriging.family import Kriged
-from cnpserve.core.families.kriging.features.base import Cells, FeatureMaker
-from cnpserve.core.families.kriging.features.series import SeriesFeatures
+from cnpserve.core.families.cells import Cells
+from cnpserve.core.families.frozen.kriging import grid
+from cnpserve.core.families.frozen.kriging import window as windows
+from cnpserve.core.families.frozen.kriging.family import Kriged
+from cnpserve.core.families.frozen.kriging.features.base import FeatureMaker
+from cnpserve.core.families.frozen.kriging.features.series import SeriesFeatures
 from cnpserve.core.families.posterior import Posterior
 from cnpserve.core.manifest import Manifest
 from cnpserve.core.replies import Notice, notice
@@ -123,8 +124,7 @@ class KrigedSeries(Kriged):
         """With a window, it lists its x, and none of its own points age out."""
         if not self.options.window:
             return super().retraction(context)
-        whole = KrigedSeries(self.model, self.options.model_copy(update={"window": None}))
-        taken, x = whole.retraction(context), np.sort(context.x[:, 0])
+        taken, x = self.unwindowed().retraction(context), np.sort(context.x[:, 0])
         frame = windows.frame_of(x) | {"taken": x[: windows.REMEMBERED].tolist()}
         return replace(taken, frame=taken.frame | frame)
 

@@ -14,10 +14,11 @@ from cnpserve.core.families.base import (
     Metadata,
     never_sent,
 )
-from cnpserve.core.families.kriging import grid
-from cnpserve.core.families.kriging.features.base import Cells, FeatureMaker
-from cnpserve.core.families.kriging.features.scattered import ScatteredFeatures
-from cnpserve.core.families.kriging.posterior import KrigedPosterior
+from cnpserve.core.families.cells import Cells
+from cnpserve.core.families.frozen.kriging import grid
+from cnpserve.core.families.frozen.kriging.features.base import FeatureMaker
+from cnpserve.core.families.frozen.kriging.features.scattered import ScatteredFeatures
+from cnpserve.core.families.frozen.kriging.posterior import KrigedPosterior
 from cnpserve.core.families.posterior import Posterior
 from cnpserve.core.manifest import Manifest
 from cnpserve.core.model import Model
@@ -86,8 +87,14 @@ class Kriged(Family):
             return Cells(np.zeros((0, self.axes)), *np.zeros((3, 0)))
         return grid.cells_of(summary)
 
+    def unwindowed(self) -> "Kriged":
+        if not self.options.window:
+            return self
+        return type(self)(self.model, self.options.model_copy(update={"window": None}))
+
     def condition(self, summary: Summary) -> Posterior:
-        return KrigedPosterior(self, summary, self.cells(summary))
+        cells, cure = self.cells(summary), self.cure_for_coarseness
+        return KrigedPosterior(self, summary, cells, self.feature_maker, cure, self.unwindowed())
 
 
 class KrigedScatter(Kriged):

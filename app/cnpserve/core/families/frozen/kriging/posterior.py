@@ -1,28 +1,24 @@
 """Version 1's answers: features of the cells, a network that kriges, and floors on the spread."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cnpserve.core.arrays import Floats
-from cnpserve.core.families.kriging.features.base import REACH, Cells, FeatureMaker
-from cnpserve.core.families.kriging.features.scattered import ScatteredFeatures
-from cnpserve.core.families.kriging.grid import widths
-from cnpserve.core.families.kriging.trivial import Trivial
-from cnpserve.core.families.posterior import Gaussians, Posterior, Predicted, in_chunks
+from cnpserve.core.families.cells import Cells
+from cnpserve.core.families.frozen.kriging.features.base import REACH, FeatureMaker
+from cnpserve.core.families.frozen.kriging.features.scattered import ScatteredFeatures
+from cnpserve.core.families.frozen.kriging.grid import widths
+from cnpserve.core.families.frozen.kriging.trivial import Trivial
+from cnpserve.core.families.posterior import FAR, Gaussians, Origin, Posterior, Predicted, in_chunks
 from cnpserve.core.families.trained_range import TrainedRange
 from cnpserve.core.model import Graph
 from cnpserve.core.replies import notice
 from cnpserve.core.sphere import Projection, wide_extent, wrapped
 from cnpserve.core.summary import Summary
 
-if TYPE_CHECKING:
-    from cnpserve.core.families.kriging.family import Kriged
-
-FAR = 0.25
-"""A target this many extents from all data, and several typical spacings, is an extrapolation."""
 CROWDED = 8
 """Points to a cell, on average, at which a coarsened grid is reported as such."""
 _TARGETS_AT_ONCE = 256
@@ -61,9 +57,18 @@ def kriged(decoder: Graph, maker: FeatureMaker, x: Floats, repeats: bool) -> Gau
 
 
 class KrigedPosterior(Posterior):
-    def __init__(self, family: "Kriged", summary: Summary, cells: Cells) -> None:
+    def __init__(
+        self,
+        family: Origin,
+        summary: Summary,
+        cells: Cells,
+        features: Callable[[Cells], FeatureMaker],
+        cure: str,
+        unwindowed: Origin,
+    ) -> None:
+        """`cure` is what keeps more detail, and `unwindowed` the family without any window."""
         super().__init__(family, summary)
-        self.places = cells.x
+        self.places, self.unwindowed = cells.x, unwindowed
         self.projection = Projection(cells.x) if family.transforms.lonlat else None
         if self.projection:
             cells = replace(cells, x=self.projection(cells.x))
@@ -73,13 +78,13 @@ class KrigedPosterior(Posterior):
             size = " by ".join(f"{width:.3g}" for width in widths(summary))
             message = (
                 f"About {cells.count.mean():,.0f} points share each cell of {size}, and any "
-                f"finer detail counts as noise. {family.cure_for_coarseness} would keep more of it."
+                f"finer detail counts as noise. {cure} would keep more of it."
             )
             self.warnings.append(notice("coarse_resolution", message))
         self.repeats = bool(cells.scatter.any())
         self.trained = TrainedRange(family.manifest) if family.manifest.inputs.range else None
         self.maker: FeatureMaker | Trivial
-        self.maker = (None if self.trained else Trivial.of(cells)) or family.feature_maker(cells)
+        self.maker = (None if self.trained else Trivial.of(cells)) or features(cells)
 
     def predict(self, x: Floats) -> Predicted:
         if self.trained:
@@ -92,8 +97,7 @@ class KrigedPosterior(Posterior):
     def given(self, x: Floats, y: Floats) -> Posterior:
         if self.family.options.window:
             # Draws far ahead must not push the real data out of the window.
-            options = self.family.options.model_copy(update={"window": None})
-            return type(self.family)(self.model, options).condition(self.summary).given(x, y)
+            return self.unwindowed.condition(self.summary).given(x, y)
         return super().given(self.trained.inside(x) if self.trained else x, y)
 
     def _predict(self, x: Floats) -> Gaussians:

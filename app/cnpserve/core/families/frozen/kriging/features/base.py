@@ -1,38 +1,17 @@
-"""The cells that features are made from, the form of the result, and a few shared statistics."""
+"""The form of the features, and a few shared statistics."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from cnpserve.core.arrays import Floats
+from cnpserve.core.families.cells import Cells
 
 REACH = 2.0
 """How many extents beyond the data the decoders are trained to answer."""
 MOST_COUNT = 60.0
 """Counts are capped before a network sees them, so that it goes on smoothing between full cells."""
-
-
-@dataclass(frozen=True)
-class Cells:
-    """The occupied cells of a grid, sorted by position."""
-
-    x: Floats
-    """[cells, axes]: the centroid of each cell's points."""
-    count: Floats
-    """[cells]"""
-    mean: Floats
-    """[cells]"""
-    scatter: Floats
-    """[cells]: the sum of squared deviations from the cell's mean."""
-
-    @cached_property
-    def moments(self) -> tuple[float, float]:
-        """The mean and standard deviation of y, with every cell weighing the same."""
-        centre = float(self.mean.mean())
-        return centre, math.sqrt(np.mean((self.mean - centre) ** 2 + self.scatter / self.count))
 
 
 class Features(NamedTuple):
