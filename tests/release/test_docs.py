@@ -95,14 +95,30 @@ def test_the_own_model_guide(follow, tmp_path):
         assert 5 < json.loads(follow(use, service.url))["mean"][-1] < 30
 
 
-def test_every_link_between_pages_leads_somewhere():
-    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
+@pytest.mark.parametrize("page", ["curve", "paper"])
+def test_the_python_of_a_reference_page_runs(follow, page):
+    steps = [block for block in blocks(f"docs/{page}.md") if block[0] == "python"]
+    assert steps
+    follow(steps)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_to_a_heading_there():
     links = [
-        p.parent / link
-        for p in pages
-        for link in re.findall(r"\]\((?!http|#)([^)#]+)", p.read_text("utf-8"))
+        (page.name, page.parent / (file or page.name), anchor)
+        for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8"))
     ]
-    assert len(links) > 20 and [link for link in links if not link.exists()] == []
+    broken = [
+        f"{page}: {target.name}#{anchor}"
+        for page, target, anchor in links
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert len(links) > 20 and broken == []
 
 
 def test_the_experiment_guide(follow):
