@@ -4,6 +4,8 @@ import gzip
 import json
 import re
 import socket
+import subprocess
+import sys
 import time
 from contextlib import ExitStack, suppress
 from http.client import HTTPResponse
@@ -12,8 +14,8 @@ import httpx
 import pytest
 
 from benchmarks.load import cpu_seconds
-from benchmarks.processes import Service, wait_until
-from support import add, assert_problem, new_session
+from benchmarks.processes import Service, Web, free_port, wait_until
+from support import add, assert_problem, needs, new_session
 
 JSON = {"Content-Type": "application/json"}
 GZIP = JSON | {"Content-Encoding": "gzip"}
@@ -81,6 +83,58 @@ def test_the_reference_page_loads_only_from_the_service(service):
     assert all(len(service.http.get(page.url.join(file)).content) > 100_000 for file in files)
 
 
+@pytest.mark.parametrize("framing", ["length", "chunks"])
+@pytest.mark.parametrize("body_follows", ["at once", "later"])
+@pytest.mark.parametrize("connection", ["Upgrade, HTTP2-Settings", "upgrade, close"])
+def test_an_offer_to_upgrade_is_declined_and_the_body_is_read(
+    service, framing, body_follows, connection
+):
+    head = f"POST {new_session(service.http)}/context HTTP/1.1\r\nHost: x\r\nUpgrade: h2c\r\n"
+    head += f"Connection: {connection}\r\nContent-Type: application/json\r\n"
+    if framing == "length":
+        head, body = f"{head}Content-Length: {len(POINTS)}\r\n\r\n", POINTS
+    else:
+        head += "Transfer-Encoding: chunked\r\n\r\n"
+        body = b"%x\r\n%b\r\n0\r\n\r\n" % (len(POINTS), POINTS)
+    with connect(service) as link:
+        for count in [2] if "close" in connection else [2, 4]:
+            if body_follows == "later":
+                link.sendall(head.encode())
+                time.sleep(0.02)
+                link.sendall(body)
+            else:
+                link.sendall(head.encode() + body)
+            assert reply_on(link).json()["count"] == count
+
+
+def test_curl_may_ask_for_http2(service):
+    put = [needs("curl"), "-sS", "--http2", "--noproxy", "*", "-X", "PUT"]
+    put += [f"{service.url}/v1/sessions/h2c", "-H", "Content-Type: application/json"]
+    reply = subprocess.check_output([*put, "-d", '{"model": "field"}'])
+    assert json.loads(reply)["model"] == "field"
+
+
+def test_a_body_that_another_server_drops_does_not_pass_for_an_empty_one(tmp_path):
+    port, store = free_port(), f"sqlite:///{tmp_path}/sessions.db"
+    uvicorn = [sys.executable, "-m", "uvicorn", "--factory", "cnpserve.api.app:create_app"]
+    offer = JSON | {"Connection": "Upgrade", "Upgrade": "h2c"}
+    with Web([*uvicorn, "--port", port], tmp_path, port, "/healthz", CNP_STORE=store) as plain:
+        for body in (b'{"model": "field"}', iter([b'{"model": "field"}'])):
+            with httpx.Client(base_url=plain.url, trust_env=False) as http:
+                reply = http.put("/v1/sessions/a", content=body, headers=offer)
+            # A later uvicorn may deliver it.
+            assert reply.json().get("model") == "field" or reply.status_code == 400
+        assert plain.http.put("/v1/sessions/b", content=iter([])).status_code == 201
+
+
+def test_a_body_is_not_ignored_by_a_route_that_takes_none(service):
+    http = service.http
+    add(http, session := new_session(http), [1, 2, 3], [1, 2, 3])
+    reply = http.request("DELETE", f"{session}/context", json={"start": 1, "end": 2})
+    assert_problem(reply, 422, "unknown_field", "takes no body", "query")
+    assert http.request("GET", session, json={}).json()["count"] == 3
+
+
 def test_a_gzip_body_is_read(service):
     session, x = new_session(service.http), list(range(50_000))
     body = gzip.compress(json.dumps({"x": x, "y": x}).encode(), 1)
@@ -88,9 +142,19 @@ def test_a_gzip_body_is_read(service):
     assert reply.json()["count"] == 50_000
 
 
+@pytest.mark.parametrize("sent_at_once", [7, 10**6])
+def test_a_gzip_body_of_several_members_is_read_whole(service, sent_at_once):
+    parts = [POINTS[:9], b"", b" " * 2**19, POINTS[9:]]
+    body, path = b"".join(map(gzip.compress, parts)), f"{new_session(service.http)}/context"
+    chunks = (body[start : start + sent_at_once] for start in range(0, len(body), sent_at_once))
+    assert service.http.post(path, content=chunks, headers=GZIP).json()["count"] == 2
+    endless = service.http.post(path, content=gzip.compress(b"") * 10_001, headers=GZIP)
+    assert_problem(endless, 413, "too_large", "members")
+
+
 @pytest.mark.parametrize(
     "body",
-    [POINTS, gzip.compress(POINTS, mtime=0)[:-3], gzip.compress(POINTS, mtime=0) * 2],
+    [POINTS, gzip.compress(POINTS, mtime=0)[:-3], gzip.compress(POINTS, mtime=0) + b"more"],
     ids=str,
 )
 def test_a_broken_gzip_body_is_called_that(service, body):

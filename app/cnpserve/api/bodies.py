@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
-from starlette.types import Receive
+from starlette.types import Message, Receive, Scope
 
-from cnpserve.errors import InvalidError, UnavailableError, error_for
+from cnpserve.errors import InvalidError, TooLargeError, UnavailableError, error_for
 from cnpserve.sessions.scheduler import AbandonedError
 
 Result = TypeVar("Result")
@@ -22,6 +22,8 @@ _LONG_STEP_SECONDS = 0.02
 _LEAST_PROGRESS_BYTES = 4096
 """An upload has stalled if less than this arrives in `stall_seconds`."""
 _INFLATED_AT_ONCE = 2**18
+_MOST_GZIP_MEMBERS = 10_000
+"""An empty one costs time, and would never meet the limit on inflated bytes."""
 _GZIP_FORMAT = zlib.MAX_WBITS + 16
 
 
@@ -75,6 +77,35 @@ class Pacer:
                     self._rested_at = started + 2 * seconds
 
 
+def as_announced(scope: Scope, receive: Receive) -> Receive:
+    """`receive`, but it refuses a body that the server dropped, which would pass for an empty one.
+
+    uvicorn's own protocol drops the body of a request that has an Upgrade header.
+    """
+    first = True
+
+    async def checked() -> Message:
+        nonlocal first
+        message, was_first, first = await receive(), first, False
+        ended = message["type"] == "http.request" and not message.get("more_body")
+        if was_first and ended and not message.get("body"):
+            headers = dict(scope["headers"])
+            # Chunks may rightly add up to nothing.
+            if announces_body(headers) and headers.keys() & {b"content-length", b"upgrade"}:
+                detail = (
+                    "The request announces a body that did not arrive, so nothing was done. Send "
+                    "it without an Upgrade header."
+                )
+                raise error_for(400, detail, "malformed_request")
+        return message
+
+    return checked
+
+
+def announces_body(headers: dict[bytes, bytes]) -> bool:
+    return b"transfer-encoding" in headers or bool(headers.get(b"content-length", b"").strip(b"0"))
+
+
 async def arrived(receive: Receive) -> bytes:
     """A body that the server holds whole, so that it cannot stall."""
     if (message := await receive())["type"] == "http.disconnect":
@@ -107,20 +138,26 @@ async def arriving(receive: Receive, stall_seconds: float) -> AsyncIterator[byte
 
 
 async def inflated(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """A gzip stream's content, in pieces, so that a limit is met before much has been inflated."""
-    inflater = zlib.decompressobj(_GZIP_FORMAT)
+    """A gzip stream's content, in pieces, so that a limit is met before much has been inflated.
+
+    A stream may have several members, as `cat a.gz b.gz` and bgzip write it.
+    """
+    inflater, members = zlib.decompressobj(_GZIP_FORMAT), 1
     try:
         async for chunk in chunks:
-            yield inflater.decompress(chunk, _INFLATED_AT_ONCE)
-            while inflater.unconsumed_tail and not inflater.eof:
-                await asyncio.sleep(0)
-                yield inflater.decompress(inflater.unconsumed_tail, _INFLATED_AT_ONCE)
-            if inflater.unused_data:
-                raise zlib.error("more follows its end")
+            while chunk:
+                if inflater.eof:
+                    inflater, members = zlib.decompressobj(_GZIP_FORMAT), members + 1
+                if members > _MOST_GZIP_MEMBERS:
+                    raise TooLargeError(
+                        f"The body has over {_MOST_GZIP_MEMBERS:,} gzip members. Compress it whole."
+                    )
+                yield inflater.decompress(chunk, _INFLATED_AT_ONCE)
+                if chunk := inflater.unused_data if inflater.eof else inflater.unconsumed_tail:
+                    await asyncio.sleep(0)
         if not inflater.eof:
             raise zlib.error("it is cut short")
     except zlib.error as error:
         raise InvalidError(
-            f"The body is not one gzip stream, as Content-Encoding says it is: {error}.",
-            "invalid_encoding",
+            f"The body is not gzip, as Content-Encoding says it is: {error}.", "invalid_encoding"
         ) from None

@@ -3,6 +3,7 @@
 import asyncio
 from http import HTTPStatus
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from cnpserve.api.bodies import ARRIVED
@@ -18,12 +19,17 @@ _LINGER_SECONDS = 2
 
 
 class GuardedProtocol(HttpToolsProtocol):
-    """uvicorn's protocol, but it drops huge headers, and clients that stop sending or reading."""
+    """uvicorn's protocol, but it drops huge headers, and clients that stop sending or reading.
+
+    It also declines an offer to change protocol, such as Java's `Upgrade: h2c`. The parser takes
+    all that follows such a head for the new protocol's, so the head is parsed again without it.
+    """
 
     _header_bytes = 0
     """What has arrived since the parser last handed anything over. Trailers count too."""
     _awaits_headers = False
     _refused = False
+    _offers_upgrade = False
     _headers_timer: asyncio.TimerHandle | None = None
     _reply_timer: asyncio.TimerHandle | None = None
 
@@ -48,7 +54,7 @@ class GuardedProtocol(HttpToolsProtocol):
             room = MOST_HEADER_BYTES - self._header_bytes
             piece, data = data[:room], data[room:]
             self._header_bytes += len(piece)
-            super().data_received(piece)
+            self._parse(piece)
             if self._header_bytes >= MOST_HEADER_BYTES:
                 detail = (
                     f"The URL and the headers have over {MOST_HEADER_BYTES:,} bytes. Send data in "
@@ -57,6 +63,28 @@ class GuardedProtocol(HttpToolsProtocol):
                 self._refuse(error_for(431, detail, "too_large"))
         if self._awaits_headers and not self._headers_timer:
             self._headers_timer = self.loop.call_later(self._stall_seconds(), self._headers_stalled)
+
+    def _parse(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
+        while data:
+            try:
+                self.parser.feed_data(data)
+                return
+            except httptools.HttpParserError:
+                self.logger.warning(message := "Invalid HTTP request received.")
+                self.send_400_response(message)
+                return
+            except httptools.HttpParserUpgrade as upgrade:
+                if not self._offers_upgrade:
+                    return  # It is a CONNECT, which no route takes.
+                data = self._head_without_offer() + data[upgrade.args[0] :]
+                self.parser = httptools.HttpRequestParser(self)
+
+    def _head_without_offer(self) -> bytes:
+        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+        lines = [b"%b %b HTTP/%b" % (method, self.url, version)]
+        lines += [b"%b: %b" % header for header in self.headers if header[0] != b"upgrade"]
+        return b"\r\n".join(lines) + b"\r\n\r\n"
 
     def on_message_begin(self) -> None:
         self._awaits_headers = True
@@ -67,15 +95,18 @@ class GuardedProtocol(HttpToolsProtocol):
         if self._headers_timer:
             self._headers_timer.cancel()
             self._headers_timer = None
-        super().on_headers_complete()
+        self._offers_upgrade = self.parser.should_upgrade() and b"upgrade" in dict(self.headers)
+        if not self._offers_upgrade:
+            super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
         self._header_bytes = 0
         super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self.scope["state"][ARRIVED] = True
-        super().on_message_complete()
+        if not self._offers_upgrade:
+            self.scope["state"][ARRIVED] = True
+            super().on_message_complete()
 
     def _headers_stalled(self) -> None:
         detail = "The headers stopped arriving. Send the request again."

@@ -8,15 +8,18 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.types import Receive, Scope, Send
 
+from cnpserve.api.bodies import announces_body, as_announced
 from cnpserve.api.calls import LONGEST_KEY, Call
 from cnpserve.api.schemas import Problem, Query
 from cnpserve.core.options import ID_PATTERN
 from cnpserve.core.requests import Targeted
+from cnpserve.errors import InvalidError
 from cnpserve.sessions.scheduler import CALLER, Caller
 from cnpserve.stores.base import REMEMBERED_WRITES
 
 Handler = Callable[[Call], Awaitable[Response]]
 
+_EMPTY_BODY_BYTES = 2**16
 _PATH_PARAMETERS = {
     "id": {"schema": {"type": "string", "pattern": ID_PATTERN}, "example": "example"},
     "name": {"schema": {"type": "string"}, "example": "curve"},
@@ -37,8 +40,17 @@ class _PlainRoute(APIRoute):
         self.app = self._answer
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
-        reply = await self.endpoint(Request(scope, receive))
+        reply = await self.endpoint(Request(scope, as_announced(scope, receive)))
         await reply(scope, receive, send)
+
+
+async def _require_nothing_in_body(call: Call, line: str) -> None:
+    """Were it ignored, a stretch that is named in the body would clear a whole session."""
+    if b"".join((await call.content(_EMPTY_BODY_BYTES)).split()) not in (b"", b"{}", b"null"):
+        raise InvalidError(
+            f"{line} takes no body, so nothing was done. Put its arguments in the URL's query.",
+            "unknown_field",
+        )
 
 
 def _inlined(schema: type[BaseModel]) -> dict[str, Any]:
@@ -112,6 +124,8 @@ def route(
                 call.query(Query)
             token = call.sessions.work.begin(Caller(call.owner, call.until_gone))
             try:
+                if method in ("GET", "DELETE") and announces_body(dict(request.scope["headers"])):
+                    await _require_nothing_in_body(call, line)
                 return await handler(call)
             finally:
                 call.held.close()
