@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from platformdirs import user_data_path
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from cnpserve.errors import TooLargeError
@@ -26,6 +26,7 @@ class Settings(BaseSettings):
     port: int = Field(8000, ge=0, le=65535)
     workers: PositiveInt = 1
     store: SecretStr = Field(default_factory=_default_store)
+    wait_replicas: NonNegativeInt = 0
     models: Path | None = None
     api_keys: SecretStr = SecretStr("")
     cors_origins: str = ""

@@ -11,6 +11,8 @@ import socketserver
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from redis.crc import key_slot
+
 from benchmarks.processes import Redis, free_port, wait_until
 from cnpserve import Client, Session
 from cnpserve.stores import open_store
@@ -118,3 +120,8 @@ def redis_cluster(folder, *arguments):
             lambda: all(b"state:ok" in n.client.execute_command("CLUSTER", "INFO") for n in nodes)
         )
         yield nodes
+
+
+def holder(nodes, key):
+    """The node of a `redis_cluster` that was given this key's slot."""
+    return nodes[key_slot(key.encode()) * 3 // 16384]

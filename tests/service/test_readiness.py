@@ -8,12 +8,14 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from redis.asyncio import SSLConnection
 
 from benchmarks.processes import Redis, Service, free_port, wait_until
 from cnpserve.errors import CnpError, InvalidError, UnavailableError
 from cnpserve.stores import open_store, sqlite_file
 from cnpserve.stores.base import NOWHERE, Address
 from cnpserve.stores.redis import session_key
+from cnpserve.stores.redis_url import client_for
 from service.faults import AT, DOCUMENTED_ACL, HEAD, opened, write
 from support import add, assert_problem, cnp, needs, points_for
 
@@ -91,6 +93,16 @@ def test_a_store_that_is_down_is_logged_but_not_refused(caplog):
             caplog.clear()
             store.check()
             assert code_of(store.ping) == "store_unavailable" and "Redis failed" in caplog.text
+
+
+def test_valkey_is_another_name_for_redis(redis):
+    with opened(redis.url.replace("redis", "valkey")) as store:
+        store.create(AT, HEAD, b"base", None)
+    assert redis.client.exists(session_key(AT))
+    for scheme, path in [("valkeys", ""), ("valkeys+sentinel", "/main")]:
+        connection = client_for(f"{scheme}://127.0.0.1:1{path}").pool.make_connection()
+        assert isinstance(connection, SSLConnection)
+    assert_refused(redis.url.replace("redis", "valkey+cluster"), "not a cluster")
 
 
 def test_a_unix_socket():

@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from cnpserve.api import fleet, pages, routes, tables
 from cnpserve.api.calls import Service
 from cnpserve.api.paths import Paths, unrouted
-from cnpserve.api.replies import json_reply, problem_reply
+from cnpserve.api.replies import encoded, json_reply, problem_reply
 from cnpserve.api.schemas import Health
 from cnpserve.api.telemetry import Metrics, Telemetry
 from cnpserve.core.catalog import Catalog
@@ -21,6 +21,7 @@ from cnpserve.errors import CnpError
 from cnpserve.sessions.service import Sessions
 from cnpserve.settings import Settings
 from cnpserve.stores import open_store
+from cnpserve.stores.base import ImpairedError
 
 _DESCRIPTION = """Stream (x, y) points into a session, and ask for a distribution anywhere.
 
@@ -43,12 +44,13 @@ def _operations(metrics: Metrics) -> APIRouter:
 
     @router.get("/readyz", response_model=Health, operation_id="ready", responses={503: {}})
     async def ready(request: Request, allow_full: str = "false") -> Response:
-        """The store takes writes. With `allow_full=true`, a full one will do."""
+        """The store takes writes. With `allow_full=true`, one that serves some calls will do."""
         try:
             await request.state.service.sessions.store.ping()
-        except CnpError as error:
-            if not (allow_full == "true" and error.code == "store_full"):
+        except ImpairedError as error:
+            if allow_full != "true":
                 raise
+            return json_reply(encoded({"status": "ok", "detail": error.detail}))
         return json_reply(_OK)
 
     @router.get("/metrics", response_class=Response, operation_id="metrics")
@@ -67,7 +69,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
         catalog.find("curve").preload()
-        store = open_store(given.store.get_secret_value())
+        store = open_store(given.store.get_secret_value(), given.wait_replicas)
         yield {"service": Service(given, Sessions(catalog, store, given))}
         await store.close()
 

@@ -68,7 +68,7 @@ def exposure_warning(settings: Settings) -> str | None:
 
 
 async def _check_store(settings: Settings) -> None:
-    store = open_store(settings.store.get_secret_value())
+    store = open_store(settings.store.get_secret_value(), settings.wait_replicas)
     try:
         await store.check()
     finally:

@@ -17,8 +17,8 @@ def serve(
     store: Annotated[
         str | None,
         Option(
-            help="sqlite:///PATH, redis://, rediss://, redis+cluster://, redis+sentinel:// or "
-            "unix://. Default: SQLite."
+            help="sqlite:///PATH, redis://, rediss://, redis+cluster://, redis+sentinel://, "
+            "unix:// or valkey://. Default: SQLite."
         ),
     ] = None,
     models: Annotated[Path | None, Option(help="A folder of your own models.")] = None,

@@ -161,9 +161,13 @@ class Store(Protocol):
         """
 
     async def ping(self) -> None:
-        """Raise UnavailableError unless a write can succeed."""
+        """Raise UnavailableError unless a write can succeed: ImpairedError, if some calls can."""
 
     async def close(self) -> None: ...
+
+
+class ImpairedError(UnavailableError):
+    """The store fails this call, but can serve others, so a load balancer should keep sending."""
 
 
 def store_down() -> UnavailableError:
@@ -173,8 +177,15 @@ def store_down() -> UnavailableError:
     )
 
 
-def store_full() -> UnavailableError:
-    return UnavailableError(
+def unconfirmed() -> ImpairedError:
+    return ImpairedError(
+        "Too few of the store's replicas confirm writes (CNP_WAIT_REPLICAS). Try again; give a "
+        "write the same Idempotency-Key, since the primary may have it."
+    )
+
+
+def store_full() -> ImpairedError:
+    return ImpairedError(
         "The store is full, and nothing was written. Delete sessions or give it more room.",
         "store_full",
     )

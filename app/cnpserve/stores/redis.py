@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import math
 import struct
+from collections.abc import Awaitable
 from typing import Any
 
 from redis.exceptions import NoScriptError
@@ -16,9 +17,12 @@ from cnpserve.core.summary import unreadable
 from cnpserve.errors import ConflictError, InvalidError, UnavailableError
 from cnpserve.stores import base
 from cnpserve.stores import redis_scripts as scripts
-from cnpserve.stores.base import Address, Entry, Head, Log, Position, Receipt, Write
+from cnpserve.stores.base import Address, Entry, Head, ImpairedError, Log, Position, Receipt, Write
+from cnpserve.stores.redis_cluster import ClusterLink
 from cnpserve.stores.redis_errors import SetUpError
 from cnpserve.stores.redis_link import open_link
+
+_Argument = bytes | str | int
 
 _WRITE_NUMBERS = struct.Struct("<ddd")
 """Points, and for how many seconds and further writes a batch's receipt is kept."""
@@ -102,8 +106,8 @@ def _append_arguments(write: Write) -> list[bytes]:
 
 
 class RedisStore:
-    def __init__(self, url: str) -> None:
-        self._link = open_link(url)
+    def __init__(self, url: str, wait_replicas: int = 0) -> None:
+        self._link = open_link(url, wait_replicas)
         self._searches: dict[str, asyncio.Task[None]] = {}
 
     async def check(self) -> None:
@@ -118,22 +122,37 @@ class RedisStore:
         async def probe(key: str) -> None:
             # An ACL can forbid either of the two.
             await self._link.send(("EVAL", scripts.PROBE.source, 1, key))
-            await self._run(scripts.PROBE, key)
+            await self._write(scripts.PROBE, key)
 
         keys = await self._link.probe_keys()
         outcomes = await asyncio.gather(*map(probe, keys), return_exceptions=True)
-        # A full node is the mildest trouble, and must not hide another.
-        if errors := [outcome for outcome in outcomes if outcome]:
-            raise min(errors, key=lambda error: getattr(error, "code", "") == "store_full")
+        errors = [outcome for outcome in outcomes if outcome]
+        failed = [error for error in errors if not isinstance(error, ImpairedError)]
+        for error in failed:
+            if isinstance(error, SetUpError) or not isinstance(error, UnavailableError):
+                raise error
+        if isinstance(self._link, ClusterLink) and 0 < len(failed) < len(keys):
+            raise ImpairedError(
+                f"{len(failed)} of the cluster's {len(keys)} primaries cannot be used. Sessions "
+                "on the others are served."
+            )
+        if errors:
+            raise (failed or errors)[0]
 
     async def close(self) -> None:
         await self._link.close()
 
-    async def _run(self, script: scripts.Script, key: str, *arguments: bytes | str | int) -> Any:
+    async def _run(
+        self, script: scripts.Script, key: str, *arguments: _Argument, confirmed: bool = False
+    ) -> Any:
         try:
-            return await self._link.send(("EVALSHA", script.sha, 1, key, *arguments))
+            return await self._link.send(("EVALSHA", script.sha, 1, key, *arguments), confirmed)
         except NoScriptError:
-            return await self._link.send(("EVAL", script.source, 1, key, *arguments))
+            return await self._link.send(("EVAL", script.source, 1, key, *arguments), confirmed)
+
+    def _write(self, script: scripts.Script, key: str, *arguments: _Argument) -> Awaitable[Any]:
+        """Run a script whose effect a caller is told of. Tidying that is lost is done again."""
+        return self._run(script, key, *arguments, confirmed=True)
 
     async def create(
         self, at: Address, head: Head, summary: bytes, ttl: float | None, quota: int | None = None
@@ -142,10 +161,11 @@ class RedisStore:
         # lost to a pruning in between.
         listing = ("ZADD", _index_key(at.owner), 0, at.id)
         if quota is None:
-            await self._link.send(listing)
+            await self._link.send(listing, confirmed=True)
         else:
             await self._admit(at, quota)
-        found = await self._run(scripts.CREATE, session_key(at), *head, summary, _milliseconds(ttl))
+        arguments = (*head, summary, _milliseconds(ttl))
+        found = await self._write(scripts.CREATE, session_key(at), *arguments)
         with contextlib.suppress(UnavailableError):
             await self._link.send(listing)
             if quota is not None:
@@ -157,7 +177,7 @@ class RedisStore:
         """List the session in its owner's index, if that leaves at most `quota` there."""
         index = _index_key(at.owner)
         await self._link.send(("SET", _claim_key(at), 1, "PX", _CLAIM_MILLISECONDS))
-        if await self._run(scripts.ADMIT, index, at.id, quota):
+        if await self._write(scripts.ADMIT, index, at.id, quota):
             return
         # Expired sessions may still be listed. Refusals that come together share one search.
         if at.owner not in self._searches:
@@ -165,7 +185,7 @@ class RedisStore:
             search.add_done_callback(lambda _: self._searches.pop(at.owner))
             self._searches[at.owner] = search
         await asyncio.shield(self._searches[at.owner])
-        if not await self._run(scripts.ADMIT, index, at.id, quota):
+        if not await self._write(scripts.ADMIT, index, at.id, quota):
             await self._link.send(("DEL", _claim_key(at)))
             raise base.quota_exceeded(quota)
 
@@ -180,7 +200,7 @@ class RedisStore:
         return Log(head, Position(head.revision, found[6]), bool(found[7]), found[8:])
 
     async def append(self, at: Address, write: Write) -> Receipt:
-        reply = await self._run(scripts.APPEND, session_key(at), *_append_arguments(write))
+        reply = await self._write(scripts.APPEND, session_key(at), *_append_arguments(write))
         if isinstance(reply, list):
             fingerprint, points, revision = reply
             return Receipt("repeat", points, revision, fingerprint)
@@ -197,14 +217,14 @@ class RedisStore:
         self, at: Address, seen: Head, config: bytes, ttl: float | None, new_token: bytes
     ) -> Head | None:
         arguments = (seen.config, seen.incarnation, config, _milliseconds(ttl), new_token)
-        found = await self._run(scripts.RECONFIGURE, session_key(at), *arguments)
+        found = await self._write(scripts.RECONFIGURE, session_key(at), *arguments)
         return _head(found) if found else None
 
     async def set_status(self, at: Address, seen: Head, status: bytes) -> None:
         await self._run(scripts.SET_STATUS, session_key(at), seen.token, seen.revision, status)
 
     async def delete(self, at: Address, incarnation: bytes | None) -> None:
-        await self._run(scripts.DELETE, session_key(at), incarnation or b"")
+        await self._write(scripts.DELETE, session_key(at), incarnation or b"")
         with contextlib.suppress(UnavailableError):
             await self._prune(at.owner, [at.id])
 

@@ -4,7 +4,7 @@ from redis import exceptions
 
 from cnpserve.core.summary import unreadable
 from cnpserve.errors import UnavailableError
-from cnpserve.stores.base import store_down, store_full
+from cnpserve.stores.base import store_down, store_full, unconfirmed
 from cnpserve.stores.outages import OutageLog
 from cnpserve.stores.redis_scripts import DAMAGED
 
@@ -25,8 +25,23 @@ class SetUpError(UnavailableError):
         self.cause = cause
 
 
+class TooFewReplicasError(exceptions.RedisError):
+    """WAIT ran out of time."""
+
+
+def _text(error: Exception) -> str:
+    # Redis repeats the arguments of a command that it does not know, a password included.
+    return str(error).partition(", with args")[0]
+
+
+def cause_of(error: Exception) -> str:
+    return f"{type(error).__name__}: {_text(error) or 'no answer in time'}"
+
+
 def is_demoted(reply: object) -> bool:
-    """Whether the reply is one that only a replica gives."""
+    """Whether the reply is one that only a replica gives, or a primary as it becomes one."""
+    if isinstance(reply, exceptions.ResponseError) and str(reply).startswith("UNBLOCKED"):
+        return True
     return isinstance(reply, exceptions.ReadOnlyError | exceptions.MasterDownError)
 
 
@@ -54,14 +69,15 @@ class Failures:
         """The error to raise in its place. A missing script is left for the caller to send."""
         if isinstance(error, exceptions.NoScriptError):
             return error
-        # Redis repeats the arguments of a command that it does not know, a password included.
-        text = str(error).partition(", with args")[0]
+        text = _text(error)
         if text.startswith((DAMAGED, "WRONGTYPE")):
             return unreadable()
         if cause := _set_up_fault(error, text, self._clustered):
             self._log.note(cause)
             return SetUpError(cause)
-        self._log.note(f"{type(error).__name__}: {text or 'no answer in time'}")
+        self._log.note(cause_of(error))
+        if isinstance(error, TooFewReplicasError):
+            return unconfirmed()
         if isinstance(error, exceptions.OutOfMemoryError) or "maxmemory" in text:
             return store_full()
         refused = isinstance(error, exceptions.ResponseError | exceptions.AuthenticationError)

@@ -1,41 +1,27 @@
-"""Carry commands to one Redis, to the primary that Sentinels name, or to a cluster.
-
-Commands are resent after a lost reply, so each must be safe to run twice.
-"""
+"""Carry commands to one Redis, or to the primary that Sentinels name."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Awaitable
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
-import hiredis
 from redis import exceptions
-from redis.asyncio import ConnectionPool, RedisCluster
-from redis.asyncio.cluster import ClusterNode
-from redis.asyncio.connection import AbstractConnection
-from redis.asyncio.sentinel import SentinelConnectionPool
+from redis.asyncio import Connection, RedisCluster
 
-from cnpserve.stores.coalescing import Coalescer
-from cnpserve.stores.redis_errors import FAILURES, REDIRECTIONS, Failures, is_demoted
-from cnpserve.stores.redis_url import client_for
+from cnpserve.stores.redis_cluster import ClusterLink
+from cnpserve.stores.redis_errors import FAILURES, Failures, is_demoted
+from cnpserve.stores.redis_lane import DEADLINE_SECONDS, PROBE_KEYS, Command, Lane
+from cnpserve.stores.redis_url import Primary, client_for
 
-Command = tuple[Any, ...]
-
-DEADLINE_SECONDS = 2.5
-_RESENDS = 3
 _ROLE_CHECK_SECONDS = 1
-_SLOTS_CHECK_SECONDS = 0.25
-"""The least time between two requests for a cluster's map of slots."""
-_SLOTS_WAIT_SECONDS = 1
-_REDIRECTED_AT_ONCE = 32
-_PROBE_KEYS = [f"cnp:probe:{number}" for number in range(4096)]
-"""Keys that hold nothing. The first four fall in different quarters of a cluster's slots."""
 
 
 class Link(Protocol):
-    def send(self, command: Command) -> Awaitable[Any]:
-        """The reply to a command on one key. Raises a CnpError or NoScriptError."""
+    def send(self, command: Command, confirmed: bool = False) -> Awaitable[Any]:
+        """The reply to a command on one key. Raises a CnpError or NoScriptError.
+
+        A `confirmed` command waits for as many replicas as the link was opened with.
+        """
 
     async def probe_keys(self) -> list[str]:
         """Unused keys: if all of them can be written, any can."""
@@ -43,53 +29,27 @@ class Link(Protocol):
     async def close(self) -> None: ...
 
 
-async def _exchange(connection: AbstractConnection, commands: list[Command]) -> list[Any]:
-    """A reply or a ResponseError for each command. The caller sets the deadline."""
-    packed, resends = b"".join(map(hiredis.pack_command, commands)), _RESENDS
-    while True:
-        try:
-            if not connection.is_connected:
-                # This is where a connection through Sentinel asks for the primary.
-                await connection.connect()
-            await connection.send_packed_command(packed, check_health=False)
-            replies: list[Any] = []
-            for _ in commands:
-                try:
-                    replies.append(await connection.read_response())
-                except exceptions.ResponseError as error:
-                    replies.append(error)
-            return replies
-        except BaseException as error:
-            # Replies that are still on their way must not be taken for the next batch's.
-            await connection.disconnect(nowait=True)
-            if not isinstance(error, exceptions.ConnectionError) or not resends:
-                raise
-            resends -= 1
-
-
-class PrimaryLink:
-    """Batches go one at a time, so one connection serves, without the cost of a pool."""
-
-    def __init__(self, pool: ConnectionPool) -> None:
-        self._pool, self._connection = pool, pool.make_connection()
-        self._failures, self._role_checked = Failures(clustered=False), time.monotonic()
-        self._commands: Coalescer[Command] = Coalescer(self._pipelined)
-
-    def send(self, command: Command) -> Awaitable[Any]:
-        return self._commands.submit(command)
+class _PrimaryLane(Lane):
+    def __init__(self, primary: Primary, replicas: int, failures: Failures) -> None:
+        super().__init__(primary.pool.make_connection(), replicas)
+        self._sentinels, self._failures = primary.sentinels, failures
+        self._role_checked = time.monotonic()
 
     async def _pipelined(self, commands: list[Command]) -> list[Any]:
         sent = commands
         if time.monotonic() - self._role_checked > _ROLE_CHECK_SECONDS:
             # A demoted node goes on answering reads, from data that may be old. It refuses this.
-            sent, self._role_checked = [*commands, ("DEL", _PROBE_KEYS[0])], time.monotonic()
+            sent, self._role_checked = [*commands, ("DEL", PROBE_KEYS[0])], time.monotonic()
         try:
             async with asyncio.timeout(DEADLINE_SECONDS):
-                replies = await _exchange(self._connection, sent)
+                replies = await self._at_primary(sent)
                 if any(map(is_demoted, replies)):
-                    # After a failover, a new connection leads to the new primary.
-                    await self._connection.disconnect(nowait=True)
-                    replies = await _exchange(self._connection, commands)
+                    # After a failover behind one address, a new connection leads to the primary.
+                    await self.close()
+                    replies = await self._at_primary(sent if self._sentinels else commands)
+                if self._sentinels and any(map(is_demoted, replies)):
+                    self._role_checked = 0
+                    raise exceptions.ConnectionError("the Sentinels still name a demoted primary")
         except FAILURES as error:
             raise self._failures.explain(error) from None
         return [
@@ -97,120 +57,43 @@ class PrimaryLink:
             for reply in replies[: len(commands)]
         ]
 
+    async def _at_primary(self, commands: list[Command]) -> list[Any]:
+        if not self._sentinels:
+            return await self._exchange(commands)
+        connection = cast(Connection, self.connection)
+        while True:
+            primary = await self._sentinels.primary()
+            if primary != (connection.host, connection.port):
+                await self.close()
+                connection.host, connection.port = primary
+            replies = await self._exchange(commands)
+            # What was in flight as a failover began may not have been copied, so it goes again.
+            if self._sentinels.still_name(primary):
+                return replies
+
+
+class PrimaryLink:
+    def __init__(self, primary: Primary, replicas: int) -> None:
+        self._sentinels, failures = primary.sentinels, Failures(clustered=False)
+        self._plain = _PrimaryLane(primary, 0, failures)
+        self._confirmed = _PrimaryLane(primary, replicas, failures) if replicas else self._plain
+
+    def send(self, command: Command, confirmed: bool = False) -> Awaitable[Any]:
+        return (self._confirmed if confirmed else self._plain).send(command)
+
     async def probe_keys(self) -> list[str]:
         # More than one, since a cluster node that was named as a lone server holds some keys.
-        return _PROBE_KEYS[:4]
+        return PROBE_KEYS[:4]
 
     async def close(self) -> None:
-        await self._connection.disconnect(nowait=True)
-        if isinstance(self._pool, SentinelConnectionPool):
-            await self._pool.sentinel_manager.aclose()
+        await self._plain.close()
+        await self._confirmed.close()
+        if self._sentinels:
+            await self._sentinels.close()
 
 
-class _NodeLink:
-    """One cluster node's connection. A node that hangs holds up only its own commands."""
-
-    def __init__(self, node: ClusterNode) -> None:
-        options: dict[str, Any] = node.connection_kwargs | {"socket_timeout": None}
-        self.connection = node.connection_class(**options)
-        self.commands: Coalescer[Command] = Coalescer(self._pipelined)
-        self.answers = True
-
-    async def _pipelined(self, commands: list[Command]) -> list[Any]:
-        try:
-            async with asyncio.timeout(DEADLINE_SECONDS):
-                replies = await _exchange(self.connection, commands)
-        except FAILURES:
-            self.answers = False
-            raise
-        self.answers = True
-        return replies
-
-
-class ClusterLink:
-    """redis-py keeps the map of slots, and follows a key that has moved or is moving."""
-
-    def __init__(self, cluster: RedisCluster) -> None:
-        self._cluster, self._failures = cluster, Failures(clustered=True)
-        self._nodes: dict[str, _NodeLink] = {}
-        self._redirected = asyncio.Semaphore(_REDIRECTED_AT_ONCE)
-        self._mapping: asyncio.Task[Exception | None] | None = None
-        self._mapped, self._mapped_at = False, 0.0
-
-    async def _map_slots(self, failed_node: str | None) -> Exception | None:
-        try:
-            if self._mapped:
-                await self._cluster.nodes_manager.initialize(last_failed_node_name=failed_node)
-            else:
-                await self._cluster.initialize()
-                self._mapped = True
-        except FAILURES as error:
-            return error
-        finally:
-            self._mapped_at = time.monotonic()
-        return None
-
-    def _slots_mapped(self, failed_node: str | None = None) -> Awaitable[Exception | None]:
-        """Ask where the slots are. Callers share one request, which outlives their deadlines."""
-        if not self._mapping or (
-            self._mapping.done() and time.monotonic() - self._mapped_at > _SLOTS_CHECK_SECONDS
-        ):
-            self._mapping = asyncio.create_task(self._map_slots(failed_node))
-        return asyncio.shield(self._mapping)
-
-    async def _first_map(self) -> None:
-        async with asyncio.timeout(DEADLINE_SECONDS):
-            if error := await self._slots_mapped():
-                raise error
-
-    def _node_for(self, key: str) -> tuple[str, _NodeLink]:
-        node = self._cluster.get_node_from_key(key)
-        assert node
-        if node.name not in self._nodes:
-            self._nodes[node.name] = _NodeLink(node)
-        return node.name, self._nodes[node.name]
-
-    async def send(self, command: Command) -> Any:
-        key = command[3] if command[0] in ("EVAL", "EVALSHA") else command[1]
-        try:
-            if not self._mapped:
-                await self._first_map()
-            name, node = self._node_for(key)
-            if not node.answers:
-                # A replica may have taken its place.
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._slots_mapped(name), _SLOTS_WAIT_SECONDS)
-                name, node = self._node_for(key)
-            try:
-                return await node.commands.submit(command)
-            except (*REDIRECTIONS, exceptions.ReadOnlyError):
-                async with asyncio.timeout(DEADLINE_SECONDS), self._redirected:
-                    return await self._cluster.execute_command(*command)
-        except FAILURES as error:
-            raise self._failures.explain(error) from None
-
-    async def probe_keys(self) -> list[str]:
-        """One on each primary."""
-        try:
-            if not self._mapped:
-                await self._first_map()
-            keys, primaries = dict[str, str](), len(self._cluster.get_primaries())
-            for key in _PROBE_KEYS:
-                keys.setdefault(self._node_for(key)[0], key)
-                if len(keys) == primaries:
-                    break
-        except FAILURES as error:
-            raise self._failures.explain(error) from None
-        return list(keys.values())
-
-    async def close(self) -> None:
-        if self._mapping:
-            self._mapping.cancel()
-        for node in self._nodes.values():
-            await node.connection.disconnect(nowait=True)
-        await self._cluster.aclose()
-
-
-def open_link(url: str) -> Link:
+def open_link(url: str, replicas: int) -> Link:
     client = client_for(url)
-    return ClusterLink(client) if isinstance(client, RedisCluster) else PrimaryLink(client)
+    if isinstance(client, RedisCluster):
+        return ClusterLink(client, replicas)
+    return PrimaryLink(client, replicas)

@@ -226,6 +226,13 @@ redis.call('ZADD', key, 0, id)
 return 1
 """)
 
+MARK = _script("""
+-- Gives the replicas something to confirm. Deleting first lets a full Redis take it.
+redis.call('DEL', key)
+redis.call('SET', key, 1)
+redis.call('DEL', key)
+""")
+
 PROBE = _script("""
 -- Runs every command that the store needs, on a key that it leaves empty, and names the first
 -- that is refused.

@@ -2,18 +2,18 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from redis.asyncio import ConnectionPool, RedisCluster, SSLConnection
+from redis.asyncio import ConnectionPool, Redis, RedisCluster, SSLConnection
 from redis.asyncio.cluster import ClusterNode
 from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
-from redis.asyncio.sentinel import Sentinel, SentinelConnectionPool
 from redis.backoff import NoBackoff
 from redis.exceptions import RedisClusterException, RedisError
 
 from cnpserve.errors import InvalidError
+from cnpserve.stores.redis_sentinels import Sentinels
 
 _PROMPT_SECONDS = 1
 """For connecting, and for asking a Sentinel or a cluster node where the data is."""
@@ -24,6 +24,12 @@ _FORMS = {
     "cluster": "redis+cluster://[[USER]:PASSWORD@]HOST:PORT[,HOST:PORT]",
     "sentinel": "redis+sentinel://[[USER]:PASSWORD@]HOST:PORT[,HOST:PORT]/NAME[/DB]",
 }
+
+
+class Primary(NamedTuple):
+    pool: ConnectionPool
+    """Makes connections. With Sentinels, they have no address yet."""
+    sentinels: Sentinels | None = None
 
 
 def _options(url: str) -> dict[str, Any]:
@@ -50,34 +56,42 @@ def _several_hosts(url: str, port: int) -> tuple[list[tuple[str, int]], dict[str
     return [(each.hostname or "localhost", each.port or port) for each in addresses], options
 
 
-def _pool(url: str) -> ConnectionPool:
-    options = _options(url)
-    if url.startswith("unix") and "path" not in options:
-        raise ValueError("no path")
+def _pool(options: dict[str, Any]) -> ConnectionPool:
     pool = ConnectionPool(**options)
     # A connection checks its arguments when it is made, which the pool leaves until first use.
     pool.make_connection()
     return pool
 
 
-def _sentinel_pool(url: str) -> ConnectionPool:
+def _server(url: str) -> Primary:
+    options = _options(url)
+    if url.startswith("unix") and "path" not in options:
+        raise ValueError("no path")
+    return Primary(_pool(options))
+
+
+def _behind_sentinels(url: str) -> Primary:
     hosts, options = _several_hosts(url, 26379)
     name, _, database = urlsplit(url).path.strip("/").partition("/")
     if not name:
         raise ValueError("no name of a primary")
     if database:
         options["db"] = int(database)
-    for_sentinels = {key: value for key, value in options.items() if key.startswith("ssl")} | {
+    for_sentinels = {key: value for key, value in options.items() if key.startswith("ssl")}
+    for_sentinels |= {
         "username": options.pop("sentinel_username", None),
         "password": options.pop("sentinel_password", None),
         "socket_timeout": _PROMPT_SECONDS,
         "socket_connect_timeout": _PROMPT_SECONDS,
+        "socket_keepalive": True,
         "protocol": 2,
+        "decode_responses": True,
+        "retry": Retry(NoBackoff(), 0),
     }
-    sentinels = Sentinel(hosts, sentinel_kwargs=for_sentinels)
-    pool = SentinelConnectionPool(unquote(name), sentinels, **options)
-    pool.make_connection()
-    return pool
+    clients = [Redis(host=host, port=port, **for_sentinels) for host, port in hosts]
+    if options.pop("ssl", False):
+        options["connection_class"] = SSLConnection
+    return Primary(_pool(options), Sentinels(clients, unquote(name)))
 
 
 def _cluster(url: str) -> RedisCluster:
@@ -86,19 +100,21 @@ def _cluster(url: str) -> RedisCluster:
         raise ValueError("a cluster has only database 0")
     # Without a timeout, redis-py would wait for ever for a hung node's list of slots.
     options["socket_timeout"] = options["socket_timeout"] or _PROMPT_SECONDS
+    # Otherwise a worker could not use a cluster that has lost a primary's slots.
+    options["require_full_coverage"] = False
     nodes = [ClusterNode(*host) for host in hosts]
     return RedisCluster(startup_nodes=nodes, retry=Retry(NoBackoff(), 1), **options)
 
 
-def client_for(url: str) -> ConnectionPool | RedisCluster:
+def client_for(url: str) -> Primary | RedisCluster:
     """Nothing is sent yet. No error repeats the URL, which may hold a password."""
     scheme, _, rest = url.partition("://")
     transport, _, kind = scheme.partition("+")
-    plain = f"{transport}://{rest}"
+    plain = f"{transport.replace('valkey', 'redis')}://{rest}"
     try:
         if kind == "cluster":
             return _cluster(plain)
-        return _sentinel_pool(plain) if kind == "sentinel" else _pool(plain)
+        return _behind_sentinels(plain) if kind == "sentinel" else _server(plain)
     except InvalidError:
         raise
     except (ValueError, TypeError, AttributeError, RedisError, RedisClusterException) as error:
