@@ -9,7 +9,7 @@ a failover announces each step, and commands are held from the first until the p
 import asyncio
 import contextlib
 import logging
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from redis import exceptions
 from redis.asyncio import Redis
