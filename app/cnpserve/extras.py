@@ -7,6 +7,7 @@ from cnpserve.errors import CnpError
 _MODULES = {
     "excel": ["openpyxl"],
     "geo": ["shapely", "rasterio", "pyproj"],
+    "parquet": ["pyarrow"],
     "plot": ["matplotlib"],
     "sklearn": ["sklearn"],
     "train": ["torch", "onnx", "safetensors"],

@@ -9,6 +9,7 @@ import pyogrio
 import pyproj
 import pytest
 import rasterio
+import rasterio.warp
 import shapely
 from PIL import Image
 
@@ -112,3 +113,27 @@ def test_a_map_that_cannot_be_made_says_why(run, boundary, flags, words):
     Path("site.geojson").write_text(boundary)
     with pytest.raises(CnpError, match=words):
         run("predict", UTM, f"--x east north --inside site.geojson {flags}")
+
+
+def test_a_system_whose_axes_point_south_and_west_lands_in_the_right_place(run):
+    table, flags = pandas.read_csv(ROOT / "tests/tools/files/krovak.csv"), "--y z --crs EPSG:5513"
+    prague = shapely.box(14.43, 50.1, 14.47, 50.13)
+    run("predict", table, f"--x e n {flags} --grid 4 --output o.geojson")
+    _, _, geometry, fields = pyogrio.raw.read("o.geojson")
+    points = shapely.from_wkb(geometry)
+    assert shapely.contains(prague, points).all()
+
+    run("predict", table, f"--x e n {flags} --grid 4 --output o.tif")
+    with rasterio.open("o.tif") as raster:
+        places = rasterio.warp.transform(
+            "EPSG:4326", raster.crs, *shapely.get_coordinates(points).T
+        )
+        np.testing.assert_allclose(
+            np.ravel(list(raster.sample(np.transpose(places), 1))), fields[2]
+        )
+
+    write_boundary(prague)
+    assert (
+        "leaves out" not in run("predict", table, f"--x e n {flags} --inside site.geojson").stderr
+    )
+    assert "outside the area" in run("predict", table, f"--x n e {flags} --grid 1").stderr

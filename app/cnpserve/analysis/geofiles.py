@@ -8,7 +8,7 @@ import orjson
 import pyproj
 import rasterio
 
-from cnpserve.analysis.geography import LONLAT, crs_named, transformed
+from cnpserve.analysis.geography import LONLAT, crs_named, north_first, transformed
 from cnpserve.analysis.targets import Grid
 from cnpserve.core.arrays import Floats
 from cnpserve.core.sphere import wrapped
@@ -22,6 +22,8 @@ def write_geotiff(path: Path, grid: Grid, bands: dict[str, Floats], crs: pyproj.
         raise InvalidError("A GeoTIFF needs a grid with two or more targets along each axis.")
     width, height = np.ptp(east) / (len(east) - 1), np.ptp(north) / (len(north) - 1)
     placing = rasterio.Affine(width, 0, east[0] - width / 2, 0, -height, north[-1] + height / 2)
+    if crs and north_first(crs):
+        placing = rasterio.Affine(*placing[3:6], *placing[:3])
     with rasterio.open(
         path,
         "w",

@@ -21,28 +21,54 @@ _POINTS_ALONG_A_SIDE = 100
 
 def crs_named(name: str) -> pyproj.CRS:
     try:
-        return pyproj.CRS.from_user_input(name)
+        crs = pyproj.CRS.from_user_input(name)
     except pyproj.exceptions.CRSError:
         raise InvalidError(f"{name} is not a known CRS. Give a code, as in EPSG:32633.") from None
+    if len(crs.axis_info) < 2:
+        raise InvalidError(f"{name} is a system of heights. Give that of the two --x.")
+    return crs
+
+
+def north_first(crs: pyproj.CRS) -> bool:
+    """Whether PROJ and GDAL keep this system's north-south axis first, as with Krovak's.
+
+    They put east first only where the axes point north and east.
+    """
+    first, second = [axis.direction for axis in crs.axis_info][:2]
+    across = first in ("north", "south") and second in ("east", "west")
+    return across and (first, second) != ("north", "east")
 
 
 def transformed(x: Floats, source: pyproj.CRS, target: pyproj.CRS) -> Floats:
     """x is [places, (east, north)], whatever the order of axes that either system declares."""
-    transformer = pyproj.Transformer.from_crs(source, target, always_xy=True)
+    try:
+        transformer = pyproj.Transformer.from_crs(source, target, always_xy=True)
+    except pyproj.exceptions.ProjError:
+        raise InvalidError(f"{source.name} cannot be converted to {target.name}.") from None
+    x = x[:, ::-1] if north_first(source) else x
     found = np.stack(transformer.transform(x[:, 0].tolist(), x[:, 1].tolist()), 1)
     if not np.isfinite(found).all():
         raise InvalidError(f"Some places cannot lie in {source.name}. Check --crs and the two --x.")
-    return found
+    return found[:, ::-1] if north_first(target) else found
 
 
 def misplacement(sites: Floats, crs: pyproj.CRS) -> str | None:
     """A warning if the sites lie where the system is not used, as they do when axes are swapped."""
     if not (area := crs.area_of_use):
         return None
-    longitude, latitude = transformed(np.median(sites, 0)[None], crs, crs_named(LONLAT))[0]
-    width = (area.east - area.west) % 360 or 360
-    within = (longitude - area.west + _BEYOND_AREA) % 360 <= width + 2 * _BEYOND_AREA
-    if within and area.south - _BEYOND_AREA <= latitude <= area.north + _BEYOND_AREA:
+    middle, width = np.median(sites, 0)[None], (area.east - area.west) % 360 or 360
+
+    def lies_within(site: Floats, margin: float) -> bool:
+        longitude, latitude = transformed(site, crs, crs_named(LONLAT))[0]
+        within = (longitude - area.west + margin) % 360 <= width + 2 * margin
+        return bool(within and area.south - margin <= latitude <= area.north + margin)
+
+    longitude, latitude = transformed(middle, crs, crs_named(LONLAT))[0]
+    try:
+        fits_swapped = lies_within(middle[:, ::-1], 0)
+    except InvalidError:
+        fits_swapped = False
+    if lies_within(middle, 0 if fits_swapped else _BEYOND_AREA):
         return None
     return (
         f"In {crs.name} the data lies at longitude {longitude:.1f}, latitude {latitude:.1f}, "
@@ -85,6 +111,8 @@ class Boundary:
         degrees = max(-west, east) <= 360 and max(-south, north) <= 90
         # GeoJSON should be in degrees, but is often in the data's own system without saying so.
         source = crs_named(declared or LONLAT) if crs and (declared or degrees) else None
+        if source and north_first(source):
+            shape = shapely.transform(shape, lambda x: x[:, ::-1])
         if crs and source and not source.equals(crs, ignore_axis_order=True):
             # A straight side in one system is a curve in another.
             shape = shapely.segmentize(shape, (east - west + north - south) / _POINTS_ALONG_A_SIDE)

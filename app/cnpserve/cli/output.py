@@ -19,6 +19,13 @@ PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps", ".ps", ".webp", ".t
 _TAB_SEPARATED = (".tsv", ".tab")
 TABLES = (".csv", *_TAB_SEPARATED, ".txt", ".dat", ".out")
 GEOJSON, GEOTIFF = (".geojson",), (".tif", ".tiff")
+_BINARY = (
+    *(".xls", ".xlsx", ".xlsm", ".xlsb", ".ods", ".numbers", ".doc", ".docx"),
+    *(".parquet", ".pq", ".feather", ".arrow", ".orc", ".avro", ".pkl", ".pickle", ".npy", ".npz"),
+    *(".h5", ".hdf5", ".nc", ".mat", ".rds", ".dta", ".sav", ".db", ".sqlite", ".shp", ".gpkg"),
+    *(".gz", ".bz2", ".xz", ".zst", ".zip", ".kmz", ".gif", ".png", ".jpg", ".jpeg", ".webp"),
+    *(".pdf", *GEOTIFF),
+)
 _is_formula = re.compile(r"[=+\-@\t\r]").match
 _is_number = re.compile(r"[-+]?\d*\.?\d+(?:e[-+]?\d+)?").fullmatch
 
@@ -59,12 +66,16 @@ class Remarks:
 
 
 def require_writable(source: str | Path, path: Path | None, suffixes: Sequence[str]) -> None:
-    """Refuse, before any work is done, a file that is the one being read or of another kind."""
+    """Refuse, before any work is done, a file that is the one being read or of another kind.
+
+    A table is written as CSV under any name but that of a binary format.
+    """
     if path is None:
         return
     if path.resolve() == Path(source).resolve():
         raise InvalidError(f"{path} is the file being read. Write to another.")
-    if path.suffix and path.suffix.lower() not in suffixes:
+    suffix = path.suffix.lower()
+    if suffix and suffix not in suffixes and (suffix in _BINARY or ".csv" not in suffixes):
         raise InvalidError(
             f"{path} cannot be written, as {path.suffix} is not among {', '.join(suffixes)}."
         )
@@ -81,6 +92,8 @@ def _as_text(cell: object) -> object:
 
 def write_csv(path: Path | None, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """To standard output if there is no path. None is written as an empty cell."""
+    if path and path.suffix and path.suffix.lower() not in TABLES:
+        say(f"wrote {path} as CSV, in spite of its name")
     delimiter = "\t" if path and path.suffix.lower() in _TAB_SEPARATED else ","
     with path.open("w", encoding="utf-8", newline="") if path else nullcontext(sys.stdout) as file:
         writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")

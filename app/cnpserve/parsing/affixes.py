@@ -3,8 +3,6 @@
 import re
 from collections import Counter
 
-import numpy as np
-
 from cnpserve.errors import InvalidError
 from cnpserve.parsing.cells import LONGEST_VALUE, is_blank, is_value
 from cnpserve.parsing.columns import Column, mapped
@@ -13,11 +11,20 @@ from cnpserve.parsing.sheets import Row
 
 _AFFIXED = re.compile(
     r"(?P<sign>[<>]? ?[-+]?)(?P<currency>[$€£¥])? ?(?P<number>[-+]?\.?\d(?:[\d.,' ]*\d)?) ?"
-    r"(?P<suffix>(?:[^\W\d_]|[%°‰$€£¥*(])\S{0,11})?"
+    r"(?P<suffix>(?:[^\W\d_]|[%°‰$€£¥*#†‡(\[])\S{0,11})?"
 )
-_ESTIMATED = {"E", "e", "J", "P", "p", "R", "r", "*", "**", "est", "est.", "(e)", "(p)", "(r)"}
-"""Qualifiers of a value that is estimated, provisional or revised, but is a value."""
+_FOOTNOTE = re.compile(
+    r"(?<=\d)(?: ?(?:[*#†‡]{1,3}|[EeJPpRr]|est\.?|\([a-z]\)|\[[a-z]\])| (?=.)b?d?e?f?p?r?u?)$"
+)
+"""Marks a value that is estimated, provisional or revised, but is a value. The letters after a
+space are the flags of official statistics, in their alphabetical order."""
 _NOT_DETECTED = {"U", "UJ"}
+
+
+def without_footnote(cell: str) -> str:
+    if len(cell) > LONGEST_VALUE or not (found := _FOOTNOTE.search(cell)):
+        return cell
+    return cell[: found.start()] if is_value(cell[: found.start()]) else cell
 
 
 def split(cell: str) -> tuple[str, str]:
@@ -28,6 +35,10 @@ def split(cell: str) -> tuple[str, str]:
     if is_value(cell):
         return cell, ""
     return found["sign"].replace(" ", "") + found["number"], affix
+
+
+def without_footnotes(rows: list[Row]) -> list[Row]:
+    return [row._replace(cells=list(map(without_footnote, row.cells))) for row in rows]
 
 
 def without_units(rows: list[Row]) -> list[Row]:
@@ -53,18 +64,16 @@ def stripped(column: Column, missing: tuple[str, ...]) -> tuple[Column, list[Dou
     if not (marked := affixes != "").any():
         return column, []
     doubts = []
-    qualified = mapped(affixes.tolist(), (_ESTIMATED | _NOT_DETECTED).__contains__)
-    if (units := marked & ~qualified).any():
-        numbers = column.map(
-            lambda cell: is_value(cell) and not is_blank(cell) and cell not in missing
-        )
+    numbers = column.map(lambda cell: is_value(cell) and not is_blank(cell) and cell not in missing)
+    estimated = marked & column.map(lambda cell: without_footnote(cell) != cell)
+    if (units := marked & ~estimated & ~mapped(affixes.tolist(), _NOT_DETECTED.__contains__)).any():
         others = (marked | numbers) & (affixes != affixes[units][0])
         if others.any():
             raise InvalidError(
                 f"{column.first(units)}, but {column.first(others).replace('Line', 'line', 1)}. "
                 "Write all of its values in one unit."
             )
-    elif (estimated := np.asarray(mapped(affixes.tolist(), _ESTIMATED.__contains__))).any():
+    elif estimated.any():
         taken = counted(estimated.sum(), "such value")
         message = f"{column.first(estimated)}. Took {taken} without the mark."
         doubts.append(Doubt("qualified_values", message))

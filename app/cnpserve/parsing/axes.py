@@ -1,23 +1,27 @@
 """Read one axis of x, as numbers or as times."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, tzinfo
+from itertools import accumulate, chain
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints, Mask
-from cnpserve.core.times import DAY
+from cnpserve.core.times import DAY, EPOCH
 from cnpserve.errors import InvalidError
 from cnpserve.parsing import numbered, times, zones
+from cnpserve.parsing.affixes import without_footnote
 from cnpserve.parsing.cells import LONGEST_VALUE, is_blank, is_value
 from cnpserve.parsing.choosing import Parts, holds_dates
 from cnpserve.parsing.clock import WRITABLE, YEAR, Clock
 from cnpserve.parsing.columns import Column, as_texts, mapped
 from cnpserve.parsing.dialect import Dialect
 from cnpserve.parsing.numbers import numbers_of
+from cnpserve.parsing.sheets import Sheet
 from cnpserve.parsing.table import Table
 
 _SUMS_UP = re.compile(r"total|sum|mean|average|year|gesamt", re.IGNORECASE)
@@ -32,6 +36,24 @@ class Axis(NamedTuple):
     notes: list[str]
 
 
+def _filled_down(column: Column, last: Column) -> Column:
+    """A date or a year may be written only in its first row, above a run of empty cells.
+
+    `last` is the last part of x. A row without it is a footer, and stays as it is.
+    """
+    if 2 * (sample := column.sample()).count("") < len(sample):
+        return column
+    written: Iterator[str] = chain.from_iterable(column.blocks())
+    cells = accumulate(written, lambda above, cell: cell or above)
+    return column.rewritten(
+        [
+            cell if end and is_value(end) else own
+            for own, end, cell in zip(block, ends, cells, strict=False)
+        ]
+        for block, ends in zip(column.blocks(), last.blocks(), strict=True)
+    )
+
+
 def joined(parts: list[Column]) -> Column:
     """A date and a time of day, or a year, a month and so on, as one column."""
     if len(parts) == 1:
@@ -42,6 +64,7 @@ def joined(parts: list[Column]) -> Column:
         raise InvalidError(
             f"--x {name} joins more than a year, month, day, hour, minute and second."
         )
+    parts = [*(_filled_down(part, parts[-1]) for part in parts[:-1]), parts[-1]]
     numbers = parts[: len(parts) - with_clock]
     marks = _marks(numbers)
 
@@ -83,12 +106,20 @@ def words_among(column: Column, unread: Mask, dialect: Dialect) -> Mask:
     return found
 
 
+def _with_a_y(column: Column, rows: Mask, dialect: Dialect) -> Mask:
+    """Those of these rows that would lose a point if they were skipped."""
+    if not column.y:
+        return rows
+    return np.asarray(np.any([words_among(y, rows, dialect) for y in column.y], 0))
+
+
 def _require_read(column: Column, values: Floats, wanted: str, dialect: Dialect) -> None:
     """Words are titles and footers. What looks like a value and is none would be a lost point."""
     unread = words_among(column, np.isnan(values), dialect)
     count, wrong = unread.sum(), unread.copy()
     if count and count <= max(_MOST_TITLES, len(column) / 2) and count < len(column):
         wrong[unread] = _lost_points(column.picked(unread), column.sample())
+        wrong = _with_a_y(column, wrong, dialect)
     if wrong.any():
         span = re.fullmatch(r"[\d.]+ ?(?:-|\u2013|to) ?[\d.]+", column.picked(wrong)[0][:100])
         cause = (
@@ -128,6 +159,9 @@ def _lost_points(unread: list[str], sample: list[str]) -> Mask:
 
 def number_axis(column: Column, separator: str | None, dialect: Dialect) -> Floats:
     values, below, above = numbers_of(column, separator, dialect)
+    if words_among(column, np.isnan(values), dialect).any():
+        column = column.rewritten(mapped(b, without_footnote).tolist() for b in column.blocks())
+        values, below, above = numbers_of(column, separator, dialect)
     values[below | above] = np.nan
     _require_read(column, values, "number", dialect)
     return values
@@ -141,8 +175,13 @@ def _instants(
     stated, bare = known & ~np.isnan(read.offset), known & np.isnan(read.offset)
     instants = np.where(bare, read.wall, read.wall - read.offset)
     if dialect.zone:
-        rows = np.flatnonzero(bare)
-        instants[rows] = zones.localised(read.wall[rows], dialect.zone, column, rows, series[rows])
+        instants[bare] = zones.localised(read.wall[bare], dialect.zone, series[bare])
+        if (skipped := _with_a_y(column, bare & np.isnan(instants), dialect)).any():
+            raise InvalidError(
+                f"{column.first(skipped)}, a time that clocks in {dialect.zone} skip. If the file "
+                "keeps one offset all year, give --timezone a fixed zone such as Etc/GMT-1, which "
+                "is UTC+01:00."
+            )
         return instants, dialect.zone
     if not stated.any():
         return instants, None
@@ -176,9 +215,13 @@ def _numbered_form(column: Column, dialect: Dialect) -> numbered.Form | None:
     return form if form and form.fits(list(filter(is_value, column.sample()))) else None
 
 
-def axis_of(column: Column, separator: str | None, dialect: Dialect, series: Ints) -> Axis:
+def axis_of(column: Column, sheet: Sheet, dialect: Dialect, series: Ints) -> Axis:
     """An axis that may be a time. `series` is the same for the rows of one sensor."""
     sample, no_offsets = column.sample(), np.full(len(column), np.nan)
+    separator = sheet.separator
+    if not dialect.date_format and (elapsed := times.elapsed(column)) is not None:
+        _require_read(column, elapsed, "time like the others", dialect)
+        return Axis(elapsed, Clock(unit=1), [f"read {column.name!r} as seconds that have elapsed"])
     if not dialect.date_format and numbered.holds_fiscal_years(sample):
         years = column.map(numbered.first_year)
         _require_read(column, years, "year like the others", dialect)
@@ -186,7 +229,8 @@ def axis_of(column: Column, separator: str | None, dialect: Dialect, series: Int
         note = f"read {column.name!r} as years such as {example}; --date-format says otherwise"
         return Axis(years, Clock(unit=YEAR, fiscal=example), [note])
     if dialect.date_format == "excel":
-        wall = numbered.spreadsheet_seconds(number_axis(column, separator, dialect))
+        zero = (sheet.day_zero.replace(tzinfo=UTC) - EPOCH).total_seconds()
+        wall = (zero + number_axis(column, separator, dialect) * DAY).round(2)
         return _time_axis(times.Times(wall, no_offsets), column, dialect, series)
     if form := _numbered_form(column, dialect):
         read = times.Times(numbered.seconds_in(form, column), no_offsets)
@@ -218,7 +262,7 @@ def axes_of(
         names.append(column.name)
         plainly = holds_dates(table, parts[0]) and not table.sample(parts[0])[0].isdecimal()
         if len(x) == 1 or len(parts) > 1 or plainly:
-            axes.append(axis_of(column, separator, dialect, groups))
+            axes.append(axis_of(column, table.sheet, dialect, groups))
         else:
             axes.append(Axis(number_axis(column, separator, dialect), Clock(), []))
     return names, axes

@@ -1,6 +1,7 @@
 """What one cell of text looks like: a value, a span, or a way to write that there is none."""
 
 import re
+import unicodedata
 
 from cnpserve.parsing.months import in_english
 
@@ -11,6 +12,7 @@ _TYPESET = str.maketrans("\u2212\uff0d\uff0e\uff0f\uff1a\u00a0\u202f\u2009", "--
     0xFF10 + digit: ord("0") + digit for digit in range(10)
 }
 """A true minus sign, full-width digits and marks, and the spaces that do not break."""
+_UNSEEN = re.compile("[\ufeff\u00ad\u200b\u200e\u200f\u2060]")
 
 MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
@@ -31,8 +33,8 @@ _PARTS_OF_A_TIME = [
     r"^fy(?=\s?\d\d)|^q[1-4](?=.\d{4})",
     r"(?:(?<=\d{4})|(?<=\d{4}[-\s]))[qwm](?=\d)",
     r"(?:(?<=:\d\d\s)|(?<=[ap]m\s))[a-z]{3,4}\b",  # CEST
-    r"(?:(?<=\d\d\s)|(?<=[a-z]\s))\([a-z /]+\)$",  # (Central European Time)
-    r"\[[a-z_/]+\]$",  # [Europe/Berlin]
+    r"(?:(?<=\d\d\s)|(?<=[a-z]\s))\([a-z /]{3,}\)$",  # (Central European Time)
+    r"\[[a-z_/]{3,}\]$",  # [Europe/Berlin]
 ]
 _TIME = rf"(?=.*\d)(?:{'|'.join(_PARTS_OF_A_TIME)})++"
 _is_value = re.compile(f"{_NUMBER}|{_IN_BRACKETS}|{_TIME}", re.IGNORECASE).fullmatch
@@ -42,8 +44,8 @@ _span = re.compile(
 ).fullmatch
 
 is_blank = re.compile(
-    r"[-\u2013\u2014*?. ]*|na|n/a|n\.a\.|nan|nat|null|none|missing|unknown|unavailable|<na>|\\n"
-    r"|#[a-z/0]+[!?]?",
+    r"[-\u2013\u2014*?. ]*|:(?: [a-z]{1,2})?|na|n/a|n\.a\.|nan|nat|null|none|missing|unknown"
+    r"|unavailable|<na>|\\n|#[a-z/0]+[!?]?",
     re.IGNORECASE,
 ).fullmatch
 """Whether a cell is one of the usual ways to write that there is no value."""
@@ -71,9 +73,16 @@ def tidied(cell: str) -> str:
     cell = cell.strip()
     if cell.isascii():
         return cell
-    plain = cell.translate(_TYPESET).strip("\ufeff\u200b\u200e\u200f")
+    plain = _UNSEEN.sub("", cell.translate(_TYPESET))
     return plain if is_value(plain) else cell
 
 
+def as_seen(text: str) -> str:
+    """The same for texts that look the same, whatever their spaces or their coding of accents."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _UNSEEN.sub("", text))
+    return " ".join(text.split())
+
+
 def folded(name: str) -> str:
-    return " ".join(name.casefold().split())
+    return as_seen(name).casefold()

@@ -1,5 +1,6 @@
 """Which of a table's columns are x, y and the rest."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,13 +9,14 @@ import numpy as np
 from cnpserve.errors import InvalidError
 from cnpserve.parsing.cells import is_blank
 from cnpserve.parsing.columns import float_or_nan
-from cnpserve.parsing.dialect import Selection
+from cnpserve.parsing.dialect import TABLE, Selection
 from cnpserve.parsing.numbered import holds_certain_dates
 from cnpserve.parsing.questions import QuestionError
 from cnpserve.parsing.table import Filters, Table
 from cnpserve.parsing.times import holds_clock, holds_times
 
 MOST_COLUMNS_READ = 1000
+_NAMES_AN_END = re.compile(r"\b(?:end|stop|until|to|bis)", re.IGNORECASE)
 Parts = list[int]
 """The columns that make up one axis of x: one, or the parts of a time."""
 
@@ -69,14 +71,17 @@ def _default_axes(table: Table, free: list[int], count: int, y_known: bool) -> l
     )
 
 
-def _with_clock(table: Table, parts: Parts, taken: list[int]) -> Parts:
-    """Dates that repeat take their times of day from the only column that has any."""
+def _with_clock(table: Table, parts: Parts, taken: list[int], by: list[int]) -> Parts:
+    """Dates that repeat take times of day from another column; of a span's two, from its start."""
     dates = [cell.removesuffix(" 00:00:00") for cell in table.sample(parts[0])]
     if len(parts) > 1 or not holds_dates(table, parts[0]) or any(":" in date for date in dates):
         return parts
     clocks = [c for c in table.valued if c not in parts + taken and holds_clock(table.sample(c))]
-    top = dates[:200]
-    return parts + clocks if len(clocks) == 1 and len(set(top)) < 0.8 * len(top) else parts
+    clocks.sort(key=lambda column: bool(_NAMES_AN_END.search(table.names[column])))
+    # Beside a day's opening and closing times, dates may repeat only because groups share them.
+    groups = map(table.sample, by if len(clocks) > 1 else [])
+    top = list(zip(dates, *groups, strict=True))[:200]
+    return parts + clocks[:1] if len(set(top)) < 0.8 * len(top) else parts
 
 
 def _is_row_number(table: Table, column: int) -> bool:
@@ -92,7 +97,8 @@ def _filters(table: Table, conditions: tuple[str, ...]) -> Filters:
         name, equals, value = condition.partition("=")
         if not equals:
             raise InvalidError(f"--where {condition} must be COLUMN=VALUE, as in site=north.")
-        found.setdefault(table.column(name.strip(), "--where"), []).append(value.strip())
+        if name != TABLE or table.find(TABLE) is not None:
+            found.setdefault(table.column(name.strip(), "--where"), []).append(value.strip())
     return found
 
 
@@ -119,7 +125,7 @@ def chosen(table: Table, selection: Selection) -> Chosen:
     else:
         x = _default_axes(table, free, selection.axes, bool(y))
     if len(x) == 1:
-        x = [_with_clock(table, x[0], y)]
+        x = [_with_clock(table, x[0], y, by)]
     if not y:
         y = [column for column in free if not any(column in parts for parts in x)]
         if len(y) != 1:

@@ -1,7 +1,7 @@
 """A column of text, held so that millions of cells take little more memory than their bytes."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas
 from numpy.typing import NDArray
 
 from cnpserve.core.arrays import Floats, Ints, Mask
-from cnpserve.parsing.cells import tidied
+from cnpserve.parsing.cells import as_seen, tidied
 
 Texts = NDArray[Any]
 """An array of NumPy's strings of any length, on which `np.strings` works quickly."""
@@ -87,6 +87,8 @@ class Column:
     """The file's line for each cell."""
     packs: list[str]
     """The results of `packed`."""
+    y: tuple["Column", ...] = ()
+    """For a column of x. A row that has none of these loses no point if its x cannot be read."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -99,15 +101,18 @@ class Column:
 
     def rewritten(self, blocks: Iterable[list[str]], name: str | None = None) -> "Column":
         """A column of the same rows with other cells."""
-        return Column(name or self.name, self.lines, list(map(packed, blocks)))
+        return replace(self, name=name or self.name, packs=list(map(packed, blocks)))
 
     def map(self, function: Callable[[str], Any]) -> NDArray[Any]:
         return np.concatenate([mapped(block, function) for block in self.blocks()])
 
     def labels(self) -> Labels:
+        """Cells that look the same are one label, spelled as the first of them is."""
         numbering = Numbering()
         codes = np.concatenate([numbering.codes(block) for block in self.blocks()])
-        return Labels(codes, numbering.names())
+        names = numbering.names()
+        alike = Numbering().codes(list(map(as_seen, names)))
+        return Labels(alike[codes], [names[i] for i in np.unique(alike, return_index=True)[1]])
 
     def picked(self, rows: Mask) -> list[str]:
         found: list[str] = []

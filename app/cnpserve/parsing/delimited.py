@@ -11,7 +11,16 @@ from cnpserve.errors import InvalidError, TooLargeError
 from cnpserve.parsing.cells import is_value, tidied
 from cnpserve.parsing.dialect import Dialect
 from cnpserve.parsing.questions import QuestionError, counted
-from cnpserve.parsing.sheets import SAMPLED_ROWS, Block, Row, Sheet, Source, head_of, spread_of
+from cnpserve.parsing.sheets import (
+    LAST_ROWS,
+    SAMPLED_ROWS,
+    Block,
+    Row,
+    Sheet,
+    Source,
+    head_of,
+    spread_of,
+)
 
 LONGEST_LINE = 2**20
 _MARKS = "\t;|,"
@@ -23,13 +32,16 @@ _SCORED_CHARACTERS = 1000
 _SAMPLED_TEXT = 300_000
 _COMMENTS_KEPT = 2000
 _COMMENT = re.compile(r"^[^\S\n]*#(?!N/A).*", re.MULTILINE)
+_QUOTED_LINE = re.compile(r'^"((?:[^"\n]|"")*+)"[,;]*$', re.MULTILINE)
+"""A spreadsheet that did not split a file saves each of its lines as one cell."""
 
 
 class _Text:
     """A file's lines, which are decoded again for each pass so that only its bytes are held."""
 
-    def __init__(self, source: Source, encoding: str) -> None:
-        self._source, self._encoding = source, encoding
+    def __init__(self, source: Source, encoding: str, unquote: bool = False) -> None:
+        self._source, self._encoding, self._unquote = source, encoding, unquote
+        self.tail: list[tuple[int, str]] = []
         self.comments: list[tuple[int, str]] = []
         self.comment_count = 0
 
@@ -43,7 +55,10 @@ class _Text:
                     raise TooLargeError(f"A line has over {LONGEST_LINE:,} characters.")
                 if chunk.count("\0") > len(chunk) / 4:
                     raise UnicodeError
-                yield (chunk + rest).replace("\ufeff", "").replace("\0", "")
+                chunk = (chunk + rest).replace("\ufeff", "").replace("\0", "")
+                if self._unquote:
+                    chunk = _QUOTED_LINE.sub(lambda line: line[1].replace('""', '"'), chunk)
+                yield chunk
         except UnicodeError:
             raise QuestionError(
                 f"{self._source.name} is not text in {self._encoding.upper()}. Name its encoding, "
@@ -57,7 +72,7 @@ class _Text:
         return chain.from_iterable(map(io.StringIO, chunks))
 
     def survey(self) -> list[tuple[int, str]]:
-        """Numbered lines from all along the file. The same pass gathers the comments."""
+        """Numbered lines from all along the file. The same pass gathers comments and tail."""
         sample: list[tuple[int, str]] = []
         stride, before = self._source.data.count(b"\n") // SAMPLED_ROWS + 1, 0
         for chunk in self._chunks():
@@ -70,6 +85,8 @@ class _Text:
                 self.comment_count += len(comments)
                 filled = [index for index in filled if lines[index] and index not in comments]
             sample += [(before + index + 1, lines[index]) for index in filled[::stride]]
+            last = [(before + index + 1, lines[index]) for index in filled[-LAST_ROWS:]]
+            self.tail = (self.tail + last)[-LAST_ROWS:]
             before += len(lines)
         characters = sum(len(line) for _, line in sample)
         return sample[:: max(len(sample) // (2 * SAMPLED_ROWS), characters // _SAMPLED_TEXT) + 1]
@@ -139,6 +156,10 @@ def _blocks(text: _Text, separator: str) -> Iterator[Block]:
 def delimited_sheet(source: Source, dialect: Dialect, fewest_columns: int) -> Sheet:
     text = _Text(source, dialect.encoding)
     sample = text.survey()
+    quoted = sum(bool(_QUOTED_LINE.fullmatch(line)) for _, line in sample)
+    if fewest_columns > 1 and quoted > len(sample) / 2:
+        text = _Text(source, dialect.encoding, unquote=True)
+        sample = text.survey()
     separator = dialect.delimiter or _separator_of([line for _, line in sample], fewest_columns)
     head = head_of(_blocks(text, separator))
     last = head[-1].line if head else 0
@@ -152,6 +173,7 @@ def delimited_sheet(source: Source, dialect: Dialect, fewest_columns: int) -> Sh
     return Sheet(
         sorted(head + comments[-SAMPLED_ROWS:]),
         spread_of([Row(number, _cells(line, separator)) for number, line in later]),
+        [Row(number, _cells(line, separator)) for number, line in text.tail],
         lambda: _blocks(text, separator),
         separator,
         [f"skipped {counted(text.comment_count, 'comment line')}"] if text.comment_count else [],

@@ -2,10 +2,14 @@
 
 import codecs
 from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
 from zoneinfo import ZoneInfo, available_timezones
 
 from cnpserve.errors import InvalidError
 
+TABLE = "table"
+"""Where no column has this name, `--where table=2` picks among tables that share a file."""
 _NOT_FOR_FILES = ("idna", "punycode", "undefined", "unicode-escape", "raw-unicode-escape")
 
 
@@ -37,6 +41,21 @@ class Dialect:
     @property
     def delimiter(self) -> str | None:
         return "\t" if self.separator in ("tab", "\\t") else self.separator
+
+    @property
+    def point(self) -> str | None:
+        """The decimal mark, if a flag gives it."""
+        return self.decimal or {",": ".", ".": ","}.get(self.thousands or "")
+
+    def text_of(self, value: object) -> str:
+        """A cell that has a type, as text that these flags read back to the same value."""
+        if isinstance(value, float | Decimal):
+            return str(value).replace(".", self.point or ".")
+        if isinstance(value, timedelta):
+            minutes, seconds = divmod(value.total_seconds(), 60)
+            clock = f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
+            return clock.removesuffix(".000000")
+        return "" if value is None else str(value)
 
     @property
     def zone(self) -> ZoneInfo | None:

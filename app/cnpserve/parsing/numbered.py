@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from cnpserve.core.arrays import Floats
-from cnpserve.core.times import DAY
 from cnpserve.parsing.cells import is_value
 from cnpserve.parsing.columns import Column
 from cnpserve.parsing.dates import parsed
@@ -18,7 +17,6 @@ from cnpserve.parsing.questions import QuestionError
 
 _YEAR, _MONTH, _DAY = r"(?:1[89]|20)\d\d", r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
 _WEEK = r"(?:0[1-9]|[1-4]\d|5[0-3])"
-_UNIX_EPOCH_IN_SPREADSHEETS = 25_569
 _UNEQUAL = 0.12
 """The share by which one month may be longer than another."""
 _MOST = 0.7
@@ -175,12 +173,6 @@ def holds_fiscal_years(cells: list[str]) -> bool:
     if len(values) < 2 or any(cell.isdecimal() for cell in values):
         return False
     return not any(np.isnan(first_year(cell)) for cell in values)
-
-
-def spreadsheet_seconds(days: Floats) -> Floats:
-    """Spreadsheets count days from 30 December 1899."""
-    found: Floats = ((days - _UNIX_EPOCH_IN_SPREADSHEETS) * DAY).round(2)
-    return found
 
 
 def holds_certain_dates(cells: list[str]) -> bool:

@@ -118,7 +118,9 @@ def _decimal_mark(column: Column, separator: str | None) -> str:
         return "."
     if not dots and (separator == ";" or not grouped):
         return ","
-    if all(map(_GROUPED[","].fullmatch, dots)) and any("," in cell for cell in dots):
+    # Where cells have types, 1.111 may be a number that was never text.
+    both_marks = (any if separator else all)("," in cell for cell in dots)
+    if all(map(_GROUPED[","].fullmatch, dots)) and dots and both_marks:
         return ","
     raise _ambiguous(column, ",", "comma")
 
@@ -131,8 +133,7 @@ def _starts_with(column: Column, signs: str) -> Mask:
 
 def numbers_of(column: Column, separator: str | None, dialect: Dialect) -> Numbers:
     """A cell that would be a number with other marks is refused."""
-    point = dialect.decimal or {",": ".", ".": ","}.get(dialect.thousands or "")
-    point = point or _decimal_mark(column, separator)
+    point = dialect.point or _decimal_mark(column, separator)
     values = np.concatenate([_values(pack, point) for pack in column.packs])
     if (malformed := np.isinf(values)).any():
         raise InvalidError(

@@ -30,7 +30,7 @@ def read_places(source: Source, like: Reading, dialect: Dialect) -> tuple[Floats
             ) from None
         parts = [[column] for column in table.valued]
         notes.append(f"took {table.listing()} of {source.name} as {listing(wanted)}")
-    columns = table.load([column for each in parts for column in each], {})
+    columns, _ = table.load([column for each in parts for column in each], {})
     lines = columns[parts[0][0]].lines
     names, axes = axes_of(table, parts, columns, dialect, np.zeros(len(lines), np.intp))
     x = np.stack([axis.values for axis in axes], 1)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import chain
 
 import numpy as np
 
@@ -10,14 +11,15 @@ from cnpserve.core.values import LARGEST
 from cnpserve.errors import InvalidError
 from cnpserve.parsing import doubts, remarks, splits
 from cnpserve.parsing.axes import axes_of
+from cnpserve.parsing.cells import folded
 from cnpserve.parsing.choosing import Chosen, chosen
 from cnpserve.parsing.clock import Clock
-from cnpserve.parsing.columns import Labels
+from cnpserve.parsing.columns import Column, Labels
 from cnpserve.parsing.dialect import Dialect, Selection
 from cnpserve.parsing.layout import table_of
 from cnpserve.parsing.outputs import noise_of, output_of
 from cnpserve.parsing.questions import Doubt, listing, skipped
-from cnpserve.parsing.sheets import Source, opened
+from cnpserve.parsing.sheets import Row, Source, opened
 from cnpserve.parsing.table import Table
 
 _MOST_DOUBTED_SERIES = 2000
@@ -143,13 +145,14 @@ def _of_rows(labels: dict[str, Labels], rows: Mask) -> dict[str, Labels]:
 
 
 def _rows(
-    table: Table, choice: Chosen, suspects: list[int], dialect: Dialect
+    table: Table, choice: Chosen, columns: dict[int, Column], suspects: list[int], dialect: Dialect
 ) -> tuple[Reading, dict[str, Labels]]:
     """The rows that have an x, and their labels in the `suspects` columns."""
-    columns = table.load(choice.columns() + suspects, choice.filters)
     lines, separator = columns[choice.y[0]].lines, table.sheet.separator
     by = {table.names[column]: columns.pop(column).labels() for column in choice.by}
     others = {table.names[column]: columns.pop(column).labels() for column in suspects}
+    for part in chain.from_iterable(choice.x):
+        columns[part] = replace(columns[part], y=tuple(columns[column] for column in choice.y))
     x_names, axes = axes_of(table, choice.x, columns, dialect, _group_codes(by, len(lines)))
     x = np.stack([axis.values for axis in axes], 1)
     has_x = _is_whole(x)
@@ -171,6 +174,8 @@ def _rows(
 
     y_names = [table.names[column] for column in choice.y]
     notes = table.sheet.notes + [note for axis in axes for note in axis.notes]
+    if table.stop < np.inf:
+        notes.append(f"skipped the totals, from line {table.stop} on")
     notes += skipped(lines[~has_x], "without an x")
     notes += skipped(lines[has_x & ~placed], f"without {listing(list(by))}")
     for name, values in zip(y_names, y.T, strict=True):
@@ -203,11 +208,24 @@ def _value_doubts(reading: Reading) -> list[Doubt]:
     return list({doubt.message: doubt for doubt in found}.values())[:_MOST_DOUBTS]
 
 
+def _is_renamed(table: Table, headers: list[Row], starts: list[int]) -> bool:
+    """Whether any of the tables that begin at these lines has other names than the first."""
+    alike = {
+        row.line
+        for row in headers
+        if all(folded(row.cells[column]) == folded(table.names[column]) for column in table.valued)
+    }
+    # A title may stand between the start and the names.
+    return any(alike.isdisjoint((start, start + 1)) for start in starts)
+
+
 def reading_of(table: Table, selection: Selection, dialect: Dialect) -> Reading:
     choice = chosen(table, selection)
     remarking = remarks.candidates(table, [*choice.columns(), *choice.filters])
     splitting = [] if selection.pool else splits.candidates(table, choice)
-    reading, others = _rows(table, choice, sorted({*remarking, *splitting}), dialect)
+    suspects = sorted({*remarking, *splitting})
+    columns, headers = table.load(choice.columns() + suspects, choice.filters)
+    reading, others = _rows(table, choice, columns, suspects, dialect)
 
     measured = ~np.isnan(reading.y[:, 0])
     groups = _group_codes(reading.by, len(measured))[measured]
@@ -221,7 +239,12 @@ def reading_of(table: Table, selection: Selection, dialect: Dialect) -> Reading:
         x, y = reading.x[measured], reading.y[measured, 0]
         numeric = {table.names[column] for column in table.valued}
         labels = labels_in([column for column in splitting if not remarks.is_flag(table, column)])
-        found += filter(None, [splits.several_series(x, y, groups, labels, numeric)])
+        doubt = splits.several_series(x, y, groups, labels, numeric)
+        if starts := table.starts(headers):
+            tables = np.searchsorted(starts, reading.lines[measured], "right") + 1
+            renamed = _is_renamed(table, headers, [starts[n - 2] for n in set(tables) - {1}])
+            doubt = splits.several_tables(x, y, groups, tables, renamed) or doubt
+        found += filter(None, [doubt])
     found += remarks.doubts_from(
         labels_in(remarking), groups, reading.lines[measured], selection.pool
     )

@@ -1,14 +1,16 @@
 """Tables that are not one row of names above rows of points."""
 
+import math
 import re
+from dataclasses import replace
 from itertools import zip_longest
 
-from cnpserve.errors import TooLargeError
+from cnpserve.errors import InvalidError, TooLargeError
 from cnpserve.parsing.cells import MONTH, folded, is_value
-from cnpserve.parsing.dialect import Selection
+from cnpserve.parsing.dialect import TABLE, Selection
 from cnpserve.parsing.months import ENGLISH, month_named
 from cnpserve.parsing.questions import QuestionError, listing
-from cnpserve.parsing.sheets import Block, Row, sheet_in_memory
+from cnpserve.parsing.sheets import Block, Row, Sheet, sheet_in_memory
 from cnpserve.parsing.table import Table
 
 _FEWEST_PERIODS = 4
@@ -34,6 +36,21 @@ def geoeas_header(rows: list[Row], separator: str | None) -> Row | None:
     if len(first) != count or not all(map(is_value, first)):
         return None
     return Row(names[-1].line, [(separator or " ").join(row.cells).strip() for row in names])
+
+
+def one_table(table: Table, selection: Selection) -> Sheet | None:
+    """Of tables that stand one below another, the one that `--where table=2` picks."""
+    picks = [text.partition("=")[2] for text in selection.where if text.startswith(f"{TABLE}=")]
+    if not picks or table.find(TABLE) is not None:
+        return None
+    blocks = list(table.sheet.blocks())
+    starts = [0, *table.starts([row for block in blocks for row in table.headers_in(block)])]
+    if len(picks) > 1 or picks[0] not in map(str, range(1, len(starts) + 1)):
+        raise InvalidError(f"--where {TABLE}= takes one number, from 1 to {len(starts)}.")
+    first, stop = [*starts, math.inf][int(picks[0]) - 1 :][:2]
+    rows = [row for block in blocks for row in block.filled() if first <= row.line < stop]
+    whole = Block([row.line for row in rows], [row.cells for row in rows])
+    return replace(sheet_in_memory(whole, table.sheet.separator, []), day_zero=table.sheet.day_zero)
 
 
 def _periods(cells: list[str]) -> dict[int, str]:

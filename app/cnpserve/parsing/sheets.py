@@ -1,8 +1,12 @@
 """From a file to rows of text. A large file is sampled for its layout, and then read in blocks."""
 
+import gzip
+import io
 import sys
+import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +18,9 @@ MOST_COLUMNS = 16_384
 SAMPLED_ROWS = 500
 SAMPLED_CELLS = 50_000
 """A sample ends at whichever of these two comes first."""
+LAST_ROWS = 12
+BYTES_OF_A_CELL = 8
+"""What a cell of a workbook or a Parquet file counts for, even an empty one."""
 
 
 @dataclass(frozen=True)
@@ -21,25 +28,33 @@ class Source:
     name: str
     data: bytes = field(repr=False)
     most_bytes: int = MOST_BYTES
-    """The limit that `data` was held to. What a workbook may unpack to follows from it."""
+    """The limit that `data` was held to."""
+
+    @property
+    def most_unpacked(self) -> int:
+        """The limit on what a workbook or a Parquet file holds."""
+        return 2 * self.most_bytes
+
+    def gunzipped(self) -> "Source":
+        try:
+            data = gzip.GzipFile(fileobj=io.BytesIO(self.data)).read(self.most_bytes + 1)
+        except (OSError, EOFError, zlib.error) as error:
+            raise InvalidError(f"{self.name} cannot be unpacked: {error}.") from None
+        if len(data) > self.most_bytes:
+            raise TooLargeError(f"{self.name} unpacks to over {self.most_bytes >> 20} MB.")
+        return replace(self, data=data)
 
 
 def opened(path: str) -> Source:
     """`path` may be a dash, for standard input."""
     try:
-        if path != "-" and Path(path).stat().st_size > MOST_BYTES:
-            raise _too_large(path)
         with sys.stdin.buffer if path == "-" else Path(path).open("rb") as file:
             data = file.read(MOST_BYTES + 1)
     except OSError as error:
         raise InvalidError(f"{path} cannot be read: {error.strerror}.") from None
     if len(data) > MOST_BYTES:
-        raise _too_large(path)
+        raise TooLargeError(f"{path} is over {MOST_BYTES >> 20} MB. Split it into parts.")
     return Source("Standard input" if path == "-" else path, data)
-
-
-def _too_large(path: str) -> TooLargeError:
-    return TooLargeError(f"{path} is over {MOST_BYTES >> 20} MB. Split it into parts.")
 
 
 class Row(NamedTuple):
@@ -68,11 +83,17 @@ class Sheet:
     """The first rows that are not blank, and the comments among them."""
     spread: list[Row]
     """A sample of the rows after those."""
+    tail: list[Row]
+    """The last few rows."""
     blocks: Callable[[], Iterator[Block]]
     """Reads all rows but the comments."""
     separator: str | None = None
-    """None in a workbook, whose cells cannot be split wrongly."""
+    """None where cells have types, and cannot be split wrongly."""
     notes: list[str] = field(default_factory=list)
+    names: list[str] | None = None
+    """The header, where the format keeps it apart from the rows."""
+    day_zero: datetime = datetime(1899, 12, 30)
+    """The date from which the spreadsheet counts days."""
 
 
 def head_of(blocks: Iterator[Block]) -> list[Row]:
@@ -92,14 +113,22 @@ def spread_of(rows: list[Row]) -> list[Row]:
     return rows[:: max(len(rows) // SAMPLED_ROWS, cells // SAMPLED_CELLS) + 1]
 
 
-def sheet_in_memory(whole: Block, separator: str | None, notes: list[str]) -> Sheet:
+def sheet_of(
+    rows: Callable[[slice], Block], count: int, separator: str | None, notes: list[str]
+) -> Sheet:
+    """`rows` gives any part of the `count` rows."""
+
     def blocks() -> Iterator[Block]:
-        for start in range(0, len(whole.rows), SAMPLED_ROWS):
-            part = slice(start, start + SAMPLED_ROWS)
-            yield Block(whole.lines[part], whole.rows[part])
+        return (rows(slice(start, start + SAMPLED_ROWS)) for start in range(0, count, SAMPLED_ROWS))
 
     head = head_of(blocks())
-    stride = len(whole.rows) // SAMPLED_ROWS + 1
-    sampled = Block(whole.lines[::stride], whole.rows[::stride]).filled()
-    later = [row for row in sampled if row.line > head[-1].line]
-    return Sheet(head, spread_of(later), blocks, separator, notes)
+    sampled = rows(slice(None, None, count // SAMPLED_ROWS + 1)).filled()
+    later = [row for row in sampled if head and row.line > head[-1].line]
+    tail = list(rows(slice(-LAST_ROWS, None)).filled())
+    return Sheet(head, spread_of(later), tail, blocks, separator, notes)
+
+
+def sheet_in_memory(whole: Block, separator: str | None, notes: list[str]) -> Sheet:
+    return sheet_of(
+        lambda part: Block(whole.lines[part], whole.rows[part]), len(whole.rows), separator, notes
+    )

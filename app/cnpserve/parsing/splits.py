@@ -14,6 +14,7 @@ from cnpserve.core.arrays import Floats, Ints
 from cnpserve.parsing.cells import is_blank
 from cnpserve.parsing.choosing import Chosen
 from cnpserve.parsing.columns import Labels
+from cnpserve.parsing.dialect import TABLE
 from cnpserve.parsing.questions import Doubt, QuestionError, listing
 from cnpserve.parsing.table import Table
 
@@ -142,6 +143,28 @@ def _unlabelled(y: Floats, places: Ints, groups: Ints) -> Doubt | None:
         "were taken as one. If they are not, add a column that names them, and give --by."
     )
     return Doubt("several_series", message, [{"pool": "true"}])
+
+
+def several_tables(x: Floats, y: Floats, groups: Ints, tables: Ints, renamed: bool) -> Doubt | None:
+    """Pages of one table follow on from each other. Refuse other tables if they are unlike.
+
+    `tables` [rows] numbers each row's table from 1, and `renamed` says that their headers differ.
+    """
+    numbers, series = np.unique(tables), combined(groups, tables)
+    order = np.lexsort([*x.T[::-1], groups])
+    changes = np.count_nonzero(np.diff(series[order]))
+    overlap = x.shape[1] == 1 and changes > max(2 * series.max(), _REPEATS * len(x))
+    unlike = len(numbers) > 1 and _smoother(x, y, series, groups)
+    if len(numbers) == 1 or not (unlike or overlap or renamed):
+        return None
+    message = (
+        f"The file has {len(numbers)} tables, one below another. Give --where {TABLE}={numbers[0]} "
+        f"or --where {TABLE}={numbers[1]} for one of them, or --pool to take them as one."
+    )
+    choices = [{"where": f"{TABLE}={number}"} for number in numbers[:100]] + [{"pool": "true"}]
+    if unlike:
+        raise QuestionError(message, choices, "several_series")
+    return Doubt("several_series", message, choices)
 
 
 def several_series(

@@ -1,5 +1,7 @@
 """A table whose header has been found: its columns by name, and their cells on demand."""
 
+import math
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -9,13 +11,14 @@ import numpy as np
 
 from cnpserve.core.cancelling import checkpoint
 from cnpserve.errors import InvalidError
-from cnpserve.parsing.cells import folded, is_value, tidied
+from cnpserve.parsing.cells import folded, is_blank, is_value, tidied
 from cnpserve.parsing.columns import BLOCK_ROWS, Column, float_or_nan, mapped, packed
 from cnpserve.parsing.questions import QuestionError, listing
 from cnpserve.parsing.sheets import Block, Row, Sheet
 
 Filters = dict[int, list[str]]
 """For some columns, the values of which a row must have one."""
+_starts_like_a_name = re.compile(r"[^\W\d]|[(\[]").match
 
 
 def _matches(cell: str, values: list[str]) -> bool:
@@ -40,6 +43,8 @@ class Table:
     """The columns that hold numbers or times."""
     strict: bool = False
     """Whether a value beyond the last name shows that its row was split wrongly."""
+    stop: float = math.inf
+    """The line at which totals begin, below the data."""
 
     def sample(self, column: int) -> list[str]:
         return [row.cells[column] if column < len(row.cells) else "" for row in self.rows]
@@ -69,15 +74,29 @@ class Table:
             f"There is no column {wanted!r} for {flag}. {choices}.", code="choose_columns"
         )
 
+    def headers_in(self, block: Block) -> Iterator[Row]:
+        """Rows with a word above every column of values, as where another table begins."""
+        last = max(self.valued, default=0)
+        for line, row in zip(block.lines, block.rows, strict=True):
+            if last < len(row) and line >= self.start and _starts_like_a_name(row[last]):
+                cells = list(map(tidied, row))
+                if not any(is_value(cells[c]) or is_blank(cells[c]) for c in self.valued):
+                    yield Row(line, cells)
+
+    def starts(self, headers: list[Row]) -> list[int]:
+        """The line at which each later table begins. A header may take several lines."""
+        taken = {self.start - 1, *(row.line for row in headers)}
+        return [row.line for row in headers if row.line - 1 not in taken]
+
     def _regular(self, block: Block) -> Block:
         """The block's rows of data, each with a cell for every name."""
         width = len(self.names)
         full = set(map(len, block.rows)) == {width} and all(map(any, block.rows))
-        if full and block.lines[0] >= self.start:
+        if full and self.start <= block.lines[0] and block.lines[-1] < self.stop:
             return block
         found = Block([], [])
         for line, row in zip(block.lines, block.rows, strict=True):
-            if line < self.start or not any(map(str.strip, row)):
+            if not self.start <= line < self.stop or not any(map(str.strip, row)):
                 continue
             beyond = self.strict and any(is_value(cell.strip()) for cell in row[width:] if cell)
             if beyond and any(is_value(cell.strip()) for cell in row[:width]):
@@ -89,13 +108,19 @@ class Table:
             found.rows.append(row)
         return found
 
-    def _blocks(self, columns: list[int]) -> Iterator[tuple[list[int], dict[int, list[str]]]]:
-        """The lines and the cells of these columns, for some thousands of rows at a time."""
+    def _blocks(
+        self, columns: list[int], headers: list[Row]
+    ) -> Iterator[tuple[list[int], dict[int, list[str]]]]:
+        """The lines and the cells of these columns, for some thousands of rows at a time.
+
+        Any `headers_in` them are added to `headers`.
+        """
         lines: list[int] = []
         cells: dict[int, list[str]] = {column: [] for column in columns}
         for block in map(self._regular, self.sheet.blocks()):
             checkpoint()
             lines += block.lines
+            headers += self.headers_in(block)
             shortest = min(map(len, block.rows), default=0)
             for column in columns:
                 if column < shortest:
@@ -108,11 +133,12 @@ class Table:
         if lines:
             yield lines, cells
 
-    def load(self, columns: Iterable[int], filters: Filters) -> dict[int, Column]:
-        """Read these columns in full, in the rows that pass the filters."""
+    def load(self, columns: Iterable[int], filters: Filters) -> tuple[dict[int, Column], list[Row]]:
+        """These columns in full, in the rows that pass the filters, and the later headers."""
+        headers: list[Row] = []
         packs: dict[int, list[str]] = {column: [] for column in columns}
         parts = []
-        for lines, cells in self._blocks(sorted({*packs, *filters})):
+        for lines, cells in self._blocks(sorted({*packs, *filters}), headers):
             kept = np.ones(len(lines), bool)
             for column, values in filters.items():
                 kept &= mapped(cells[column], partial(_matches, values=values))
@@ -130,4 +156,4 @@ class Table:
             ]
             raise InvalidError(f"No row passes --where. {'; '.join(offered)}.")
         every_line = np.concatenate(parts)
-        return {c: Column(self.names[c], every_line, found) for c, found in packs.items()}
+        return {c: Column(self.names[c], every_line, found) for c, found in packs.items()}, headers

@@ -28,6 +28,7 @@ _CLOCK = re.compile(
     r"(?: ?[ap]m)?(?:z|[-+]\d\d:\d\d)?",
     re.IGNORECASE,
 )
+_ELAPSED = re.compile(r"(\d{1,6}):([0-5]\d):([0-5]\d(?:\.\d+)?)")
 _TIMELIKE = re.compile(
     r"\d[-/:年]\d|\d\. ?\d+\. ?\d{2,4}(?:$|[ ,T.])|[^\W\d]{3}.*\d|\d.*[^\W\d]{3}"
     r"|\d[- ]?[QWMT]\d|^Q\d",
@@ -75,6 +76,22 @@ def holds_clock(cells: list[str]) -> bool:
     found = [cell for cell in cells if _CLOCK.fullmatch(cell)]
     dates = all(re.fullmatch(r"\d+\.(?:0[1-9]|1[0-2])\.\d+", cell) for cell in found)
     return 2 * len(found) > sum(map(bool, cells)) and not dates
+
+
+def _elapsed(cell: str) -> float:
+    found = _ELAPSED.fullmatch(cell)
+    return HOUR * int(found[1]) + 60 * int(found[2]) + float(found[3]) if found else np.nan
+
+
+def elapsed(column: Column) -> Floats | None:
+    """The seconds of a stopwatch: H:MM:SS that goes past a day, or only rises from zero."""
+    values = list(filter(is_value, column.sample()))
+    if not values or not all(map(_ELAPSED.fullmatch, values)):
+        return None
+    seconds = column.map(_elapsed)
+    known = seconds[~np.isnan(seconds)]
+    rises_from_zero = known[0] == 0 and (np.diff(known) >= 0).all()
+    return seconds if known.max() > DAY or rises_from_zero else None
 
 
 def _rearranged(cell: str) -> str:

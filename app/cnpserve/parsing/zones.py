@@ -11,7 +11,6 @@ import pandas
 from cnpserve.core.arrays import Floats, Ints
 from cnpserve.core.times import DAY
 from cnpserve.errors import InvalidError
-from cnpserve.parsing.columns import Column
 from cnpserve.parsing.dialect import Dialect
 
 SUFFIX = re.compile(
@@ -94,16 +93,11 @@ def instants_of(wall: Floats, zone: tzinfo | None) -> tuple[Floats, Floats]:
     )
 
 
-def localised(wall: Floats, zone: tzinfo, column: Column, rows: Ints, series: Ints) -> Floats:
-    """Unix times for these `rows` of the column. `series` tells apart rows of several sensors."""
+def localised(wall: Floats, zone: tzinfo, series: Ints) -> Floats:
+    """Unix times, or NaN for a time that the clocks skip. `series` tells apart several sensors."""
     first, last = instants_of(wall, zone)
     # A date alone means the start of its day, even where the clocks skip midnight.
-    if (skipped := (first > last) & (wall % DAY != 0)).any():
-        raise InvalidError(
-            f"{column.first(np.isin(np.arange(len(column)), rows[skipped]))}, a time that clocks "
-            f"in {zone} skip. If the file keeps one offset all year, give --timezone a fixed zone "
-            "such as Etc/GMT-1, which is UTC+01:00."
-        )
+    first[(first > last) & (wall % DAY != 0)] = np.nan
     # In the hour that comes twice, a series is in the second once its clock has stepped back.
     direction = -1 if np.sign(np.diff(wall)).sum() < 0 else 1
     latest: dict[tuple[int, float], float] = {}
