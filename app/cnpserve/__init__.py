@@ -17,6 +17,7 @@ from cnpserve.errors import (
     UnavailableError,
 )
 from cnpserve.extras import require_extra
+from cnpserve.forecasting import forecast
 from cnpserve.local import Session
 from cnpserve.results import (
     Notice,
@@ -53,6 +54,7 @@ __all__ = [
     "UnauthorizedError",
     "UnavailableError",
     "Written",
+    "forecast",
 ]
 
 

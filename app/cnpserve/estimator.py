@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from cnpserve.core.arrays import Floats, Ints
 from cnpserve.core.options import MOST_INPUTS
 from cnpserve.local import Session
+from cnpserve.plain import plain
 
 
 def _most_related(x: Floats, y: Floats) -> Ints:
@@ -32,7 +33,7 @@ class CNPRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     After fitting, `session_` is the `Session`, for quantiles, samples and suggestions, and
     `inputs_` lists the columns that it was given. Of more than eight, those are the eight most
-    related to y in the first batch.
+    related to y. Later rows may change which, so `partial_fit` then keeps the rows.
     """
 
     def __init__(
@@ -62,12 +63,29 @@ class CNPRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """Add rows. The result is that of `fit` on all the rows so far, in any order."""
         first = not self.__sklearn_is_fitted__()
         x, y = validate_data(self, X, y, reset=first, dtype=np.float64, y_numeric=True)
-        if first:
-            self.inputs_ = self._chosen_inputs(x, y)
-        session = self._new_session() if first else self.session_
-        noise = self.noise if noise is None else noise
-        session.observe(x[:, self.inputs_], y.astype(np.float64), noise=noise, allow_leap=True)
+        batch = (x.copy(), y.astype(np.float64), plain(self.noise if noise is None else noise))
+        # Rows are kept only where features are left out. A model that 0.2.0 pickled has none.
+        earlier = [] if first else getattr(self, "_batches", [])
+        kept = [*earlier, batch] if x.shape[1] > MOST_INPUTS and (first or earlier) else []
+        if kept:
+            every_x, every_y = (np.concatenate([each[part] for each in kept]) for part in (0, 1))
+            inputs = _most_related(every_x, every_y)
+        else:
+            inputs = np.arange(x.shape[1]) if first else self.inputs_
+        afresh = first or not np.array_equal(inputs, self.inputs_)
+        session = self._new_session() if afresh else self.session_
+        for rows, values, sd in [*earlier, batch] if afresh else [batch]:
+            session.observe(rows[:, inputs], values, noise=sd, allow_leap=True)
+        if kept and afresh:
+            warnings.warn(
+                f"X has {x.shape[1]} features, and the model takes {MOST_INPUTS}. It uses only "
+                f"columns {inputs.tolist()}, the most related to y. To choose others, put a "
+                "selector or PCA before it in a pipeline.",
+                stacklevel=2,
+            )
         self.session_: Session = session
+        self.inputs_: Ints = inputs
+        self._batches = kept
         return self
 
     def predict(
@@ -92,15 +110,3 @@ class CNPRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             y_min=self.y_min,
             y_max=self.y_max,
         )
-
-    def _chosen_inputs(self, x: Floats, y: Floats) -> Ints:
-        if x.shape[1] <= MOST_INPUTS:
-            return np.arange(x.shape[1])
-        chosen = _most_related(x, y)
-        warnings.warn(
-            f"X has {x.shape[1]} features, and the model takes {MOST_INPUTS}. It uses only columns "
-            f"{chosen.tolist()}, the most related to y. To choose others, put a selector or PCA "
-            "before it in a pipeline.",
-            stacklevel=3,
-        )
-        return chosen

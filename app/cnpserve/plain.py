@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cnpserve.errors import InvalidError
+from cnpserve.frames import with_times
 
 _PLAIN = {int, float, str, bool, type(None)}
 
@@ -26,6 +27,9 @@ def plain(values: Any) -> Any:
     if hasattr(values, "start_time"):
         # A pandas Period, or an index of them.
         return plain(values.start_time)
+    if hasattr(type(values), "as_py"):
+        # One value of an Arrow column.
+        return plain(values.as_py())
     if isinstance(values, Decimal):
         return float(values)
     if isinstance(values, bytes | Path):
@@ -36,6 +40,8 @@ def plain(values: Any) -> Any:
         return list(values) if set(map(type, values)) <= _PLAIN else list(map(plain, values))
     if not hasattr(values, "__array__"):
         return values
+    if (rows := with_times(values)) is not None:
+        return plain(rows)
     if np.ma.is_masked(values):
         return values.tolist()
     array = np.asarray(values)

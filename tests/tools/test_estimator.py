@@ -50,6 +50,16 @@ def test_it_says_when_it_drops_features_or_extrapolates():
         model.predict(wide[:1] + 5)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_partial_fits_choose_the_features_that_one_fit_does():
+    wide = np.hstack([np.random.default_rng(1).random((90, 20)), X])
+    whole, parts = CNPRegressor().fit(wide, Y), CNPRegressor().fit(wide[:5], Y[:5])
+    assert parts.inputs_.tolist() != whole.inputs_.tolist()
+    parts.partial_fit(wide[5:89], Y[5:89]).partial_fit(wide[89:], Y[89:])
+    assert parts.inputs_.tolist() == whole.inputs_.tolist()
+    np.testing.assert_allclose(parts.predict(wide[:5]), whole.predict(wide[:5]), rtol=1e-6)
+
+
 def test_the_rest_of_the_package_does_not_import_scikit_learn():
     code = "import sys, cnpserve.api.app; print('sklearn' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

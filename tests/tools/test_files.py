@@ -104,6 +104,7 @@ def test_rows_of_totals_are_no_points_but_a_series_called_total_is():
     assert len(reading.x) == 25 and "line 27" in reading.notes[0]
     rows = "name,x,y\n" + "".join(f"s{n},{n},{n % 7}\n" for n in range(3000))
     assert len(read(rows + "Mean,1500,3\nSD,866,2\n\nSource: us").x) == 3000
+    assert len(read(rows + "Total,1,3\nTotal,2,2\n", pool=True).x) == 3002
     long = "region,x,y\n" + "".join(f"{r},{n},{n}\n" for n in range(3) for r in ("N", "Total"))
     assert [len(points.x) for points in read(long, by=["region"]).series()] == [3, 3]
 

@@ -57,12 +57,16 @@ class Remarks:
     def warn(self, code: str, message: str, labels: dict[str, str]) -> None:
         self.add(code, f"warning: {code}: {message}", labels)
 
-    def say(self) -> None:
+    def lines(self) -> Iterator[str]:
         for text, series in self._found.values():
             first, *others = series
             more = f" and {len(others) - 3:,} more" if len(others) > 3 else ""
             likewise = f"; likewise {'; '.join(others[:3])}{more}" if others else ""
-            say(f"{text} ({first}{likewise})" if first else text)
+            yield f"{text} ({first}{likewise})" if first else text
+
+    def say(self) -> None:
+        for line in self.lines():
+            say(line)
 
 
 def require_writable(source: str | Path, path: Path | None, suffixes: Sequence[str]) -> None:

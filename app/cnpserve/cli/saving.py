@@ -20,6 +20,21 @@ def _cells(values: Floats) -> list[float | None]:
     return [None if value != value else value for value in values.tolist()]
 
 
+def answer_columns(
+    reading: Reading, results: list[Result], question: Question
+) -> dict[str, Floats]:
+    """The columns [targets] of all groups, by the names that they are written under."""
+    names = reading.y_names
+    suffixes = [f"_{name}" for name in names] if len(names) > 1 else [""]
+    if len(set(names)) < len(names):
+        suffixes = [f"{suffix}_{number}" for number, suffix in enumerate(suffixes, 1)]
+    return {
+        key + suffix: np.concatenate([result.columns[key][:, output] for result in results])
+        for key in question.names()
+        for output, suffix in enumerate(suffixes)
+    }
+
+
 class Saver:
     """Made before the work is done, so that it can refuse what it could not write."""
 
@@ -43,19 +58,8 @@ class Saver:
                 f"warning: a GIS cannot place {path} without its CRS. Give --crs, as in EPSG:32633."
             )
 
-    def _answers(self, results: list[Result], question: Question) -> dict[str, Floats]:
-        names = self._reading.y_names
-        suffixes = [f"_{name}" for name in names] if len(names) > 1 else [""]
-        if len(set(names)) < len(names):
-            suffixes = [f"{suffix}_{number}" for number, suffix in enumerate(suffixes, 1)]
-        return {
-            key + suffix: np.concatenate([result.columns[key][:, output] for result in results])
-            for key in question.names()
-            for output, suffix in enumerate(suffixes)
-        }
-
     def save(self, results: list[Result], question: Question) -> None:
-        reading, answers = self._reading, self._answers(results, question)
+        reading, answers = self._reading, answer_columns(self._reading, results, question)
         x = np.concatenate([result.targets.x for result in results])
         header = [*reading.by, *reading.x_names, *answers]
         labels: list[list[Any]] = [

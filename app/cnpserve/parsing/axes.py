@@ -1,7 +1,6 @@
 """Read one axis of x, as numbers or as times."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, tzinfo
 from itertools import accumulate, chain
@@ -36,6 +35,10 @@ class Axis(NamedTuple):
     notes: list[str]
 
 
+def _or_above(above: str, cell: str) -> str:
+    return cell or above
+
+
 def _filled_down(column: Column, last: Column) -> Column:
     """A date or a year may be written only in its first row, above a run of empty cells.
 
@@ -43,8 +46,8 @@ def _filled_down(column: Column, last: Column) -> Column:
     """
     if 2 * (sample := column.sample()).count("") < len(sample):
         return column
-    written: Iterator[str] = chain.from_iterable(column.blocks())
-    cells = accumulate(written, lambda above, cell: cell or above)
+    written = chain.from_iterable(column.blocks())
+    cells = accumulate(written, _or_above)
     return column.rewritten(
         [
             cell if end and is_value(end) else own

@@ -137,7 +137,7 @@ def _totals(tail: list[Row], data: list[Row], valued: list[int]) -> list[Row]:
     for row in reversed(tail):
         label = next(filter(None, row.cells), "")
         if _sums_up(label) and not any(
-            label in each.cells for each in data if each.line != row.line
+            label in each.cells for each in data + tail if each.line != row.line
         ):
             found.insert(0, row)
         elif sum(is_value(cell) for c, cell in enumerate(row.cells) if c in valued) > 1:

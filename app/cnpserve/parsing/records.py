@@ -13,10 +13,15 @@ from cnpserve.parsing.dialect import Dialect
 from cnpserve.parsing.sheets import BYTES_OF_A_CELL, Block, Sheet, Source, sheet_of
 
 
+def with_index(frame: pandas.DataFrame) -> pandas.DataFrame:
+    """An index that has a name, or holds times, becomes a column."""
+    timed = isinstance(frame.index, pandas.DatetimeIndex | pandas.PeriodIndex)
+    is_new = not set(frame.index.names) & set(frame.columns)
+    return frame.reset_index(drop=not (is_new and (timed or any(frame.index.names))))
+
+
 def frame_sheet(frame: pandas.DataFrame, dialect: Dialect) -> Sheet:
     """The names are line 0, so that a message's line is the number of a record."""
-    if any(name is not None for name in frame.index.names) or frame.index.dtype.kind == "M":
-        frame = frame.reset_index(allow_duplicates=True)
     lines = range(1, len(frame) + 1)
 
     def rows(part: slice) -> Block:
@@ -72,4 +77,4 @@ def records_sheet(source: Source, dialect: Dialect, kind: str) -> Sheet:
             f"{source.name} is not a table in {kind} ({str(error)[:100]}). Save it again, with a "
             "record for each point."
         ) from error
-    return frame_sheet(frame, dialect)
+    return frame_sheet(with_index(frame), dialect)
