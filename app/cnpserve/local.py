@@ -123,11 +123,14 @@ class Session:
         above: float | None = None,
         ahead: Length | None = None,
         step: Length | None = None,
+        open_only: bool = False,
         latent: bool = False,
     ) -> Prediction:
         """The distribution of a new observation at each x, or at each step up to `ahead`."""
         given = plain_options(interval=interval, quantiles=quantiles, above=above)
-        asked = validated(requests.PredictionRequest, given | _targets(x, ahead, step, latent))
+        asked = validated(
+            requests.PredictionRequest, given | _targets(x, ahead, step, open_only, latent)
+        )
         reply = asked.answer(self._asked(asked.x))
         levels = asked.quantiles or []
         return built(Prediction, reply, x=asked.x, levels=levels, timezone=self._options.timezone)
@@ -140,10 +143,11 @@ class Session:
         seed: int | None = None,
         ahead: Length | None = None,
         step: Length | None = None,
+        open_only: bool = False,
         latent: bool = False,
     ) -> Samples:
         """Joint draws at all of x."""
-        given = plain_options(count=count, seed=seed) | _targets(x, ahead, step, latent)
+        given = plain_options(count=count, seed=seed) | _targets(x, ahead, step, open_only, latent)
         asked = validated(requests.SamplesRequest, given)
         reply = asked.answer(self._asked(asked.x))
         return built(Samples, reply, x=asked.x, timezone=self._options.timezone)
@@ -230,6 +234,8 @@ class Session:
         return session
 
 
-def _targets(x: Any, ahead: Length | None, step: Length | None, latent: bool) -> dict[str, Any]:
+def _targets(
+    x: Any, ahead: Length | None, step: Length | None, open_only: bool, latent: bool
+) -> dict[str, Any]:
     listed = {} if x is None else {"x": plain_list(x)}
-    return listed | plain_options(ahead=ahead, step=step, latent=latent)
+    return listed | plain_options(ahead=ahead, step=step, open_only=open_only, latent=latent)

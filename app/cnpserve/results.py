@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from datetime import tzinfo
+from datetime import UTC, tzinfo
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cnpserve.core.timeline.clock import offsets_at
 from cnpserve.core.times import iso_times, moments, zone_named
 from cnpserve.core.values import numbers
 
@@ -60,7 +61,11 @@ def _parsed(texts: Any, zone: tzinfo) -> Any:
         return texts.astype(float)
     except ValueError:
         seconds = numbers(texts.tolist(), "x", 1, times=True, zone=zone)[:, 0]
-        return pandas.DatetimeIndex(moments(seconds, zone))
+    instants = pandas.DatetimeIndex(moments(seconds, UTC))
+    shown = instants.tz_convert(str(zone))
+    # pandas reads the system's zone tables. Where those are out of date, UTC is at least right.
+    offsets = (shown.tz_localize(None) - instants.tz_localize(None)).total_seconds()
+    return shown if (offsets == offsets_at(seconds, zone)).all() else instants
 
 
 def _as_times(x: list[Any], timezone: str | None) -> list[Any]:

@@ -1,22 +1,24 @@
 """Where to predict for a file: at given places, on a grid, in its gaps, or ahead of its end."""
 
 import re
+from datetime import UTC
 from typing import NamedTuple
 
 import numpy as np
 
-from cnpserve.analysis.calendars import calendar_of
-from cnpserve.analysis.rhythm import Rhythm, require_few
-from cnpserve.analysis.steps import Steps
 from cnpserve.core import values
 from cnpserve.core.arrays import Floats, Mask
 from cnpserve.core.sphere import Projection, wrapped
+from cnpserve.core.timeline import horizon
+from cnpserve.core.timeline.steps import Steps
+from cnpserve.core.timeline.strays import without_strays
 from cnpserve.core.times import moment_of, seconds_of, zone_named
-from cnpserve.errors import InvalidError
+from cnpserve.errors import InvalidError, TooLargeError
 from cnpserve.parsing.clock import Clock
 from cnpserve.parsing.columns import float_or_nan
 from cnpserve.parsing.numbered import first_year
 
+MOST_TARGETS = 1_000_000
 _USUAL_COUNTS = {1: 200, 2: 50}
 _USUAL_TOTAL = 4096
 """Targets along each axis of a grid; with more axes, targets in all."""
@@ -34,6 +36,14 @@ class Targets(NamedTuple):
     """[targets, axes]"""
     notes: tuple[str, ...] = ()
     grid: Grid | None = None
+
+
+def require_few(count: float) -> None:
+    if count > MOST_TARGETS:
+        raise TooLargeError(
+            f"That makes {count:,.0f} targets, and the limit is {MOST_TARGETS:,}. Ask for fewer, "
+            "or give a longer --step."
+        )
 
 
 def coordinate(text: str, clock: Clock, flag: str) -> float:
@@ -125,18 +135,43 @@ def grid(box: Floats, count: int | None) -> Targets:
     return Targets(x, grid=Grid(axes, np.ones(len(x), bool)))
 
 
-def _rhythm_of(known: Floats, clock: Clock, step: float | None) -> Rhythm:
-    """`known` are the distinct x of the file's rows, rising. `step` is the user's own."""
+def _rhythm_of(known: Floats, clock: Clock, step: float | None) -> horizon.Rhythm:
     if step is None and len(known) < 2:
         raise InvalidError("One x does not tell how far apart the targets lie. Give --step.")
-    calendar = calendar_of(known, clock, step) if clock.has_calendar else None
-    if calendar and step is None:
-        calendar.keep_to_season()
-    return calendar or Steps(known, clock, step)
+    return horizon.rhythm_of(known, step, clock.zone or UTC, clock.unit)
+
+
+def _notes(rhythm: horizon.Rhythm, clock: Clock) -> list[str]:
+    """What was taken for granted of a file's own steps."""
+    if rhythm.closed:
+        return [f"the file never has rows {rhythm.closed}; kept to that, which --step does not"]
+    if not isinstance(rhythm, Steps):
+        return []
+    steps = list(dict.fromkeys(map(clock.spoken, dict.fromkeys(rhythm.steps.tolist()))))
+    if len(steps) > 1:
+        return [
+            f"the file has {'two' if len(steps) == 2 else 'several'} steps, "
+            f"{' and '.join(steps[:4])}; took the step around each gap, and "
+            f"{clock.spoken(rhythm.step)} at the end; --step gives one for all"
+        ]
+    return [] if rhythm.even else [f"the rows are uneven; took a step of {steps[0]}; see --step"]
+
+
+def _gaps(rhythm: horizon.Rhythm, open_only: bool) -> Floats:
+    if isinstance(rhythm, Steps):
+        require_few(rhythm.missed().sum())
+    absent = rhythm.absent()
+    return absent[rhythm.open_at(absent)] if open_only else absent
 
 
 def gaps_and_future(
-    x: Floats, measured: Mask, clock: Clock, fill: bool, ahead: str | None, step: str | None
+    x: Floats,
+    measured: Mask,
+    clock: Clock,
+    fill: bool,
+    ahead: str | None,
+    step: str | None,
+    window: str | None = None,
 ) -> Targets:
     """x is [rows, axes], and `measured` [rows, outputs] says which of its y each row has."""
     unmeasured = x[~measured.all(1)]
@@ -144,8 +179,21 @@ def gaps_and_future(
         if ahead or step:
             raise InvalidError("--ahead and --step need a series, with one --x.")
         return Targets(unmeasured)
-    rhythm = _rhythm_of(np.unique(x), clock, clock.length(step, "--step") if step else None)
-    parts = [unmeasured[:, 0], rhythm.absent()] if fill else []
+    length, parts, notes = clock.length(step, "--step") if step else None, [], []
+    if fill:
+        rhythm = _rhythm_of(np.unique(x), clock, length)
+        parts += [unmeasured[:, 0], _gaps(rhythm, open_only=not step)]
+        notes += [] if step else _notes(rhythm, clock)
     if ahead:
-        parts.append(rhythm.ahead(x[measured.any(1)].max(), clock.length(ahead, "--ahead")))
-    return Targets(np.unique(np.concatenate(parts))[:, None], tuple(rhythm.notes))
+        # These are the x that a session of the file's points would go by.
+        known = np.unique(x[measured.any(1)])
+        known = known[without_strays(known)][-horizon.LATEST :]
+        if window:
+            known = known[known >= known[-1] - clock.length(window, "--window")]
+        rhythm = _rhythm_of(known, clock, length)
+        require_few(
+            count := horizon.steps_within(rhythm, clock.length(ahead, "--ahead"), length) // 1
+        )
+        parts.append(horizon.following(rhythm, max(int(count), 1), open_only=not step))
+        notes += [] if step else _notes(rhythm, clock)
+    return Targets(np.unique(np.concatenate(parts))[:, None], tuple(dict.fromkeys(notes)))

@@ -6,7 +6,14 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from cnpserve.core.manifest import Card
 from cnpserve.core.options import DataOptions, SessionOptions, Strict
-from cnpserve.core.requests import MOST_QUANTILES, Above, Interval, Latent, PredictionRequest
+from cnpserve.core.requests import (
+    MOST_QUANTILES,
+    Above,
+    Interval,
+    Latent,
+    OpenOnly,
+    PredictionRequest,
+)
 from cnpserve.core.status import Condition
 from cnpserve.sessions.changes import Points
 
@@ -29,6 +36,7 @@ class PredictionQuery(Query):
     grid: list[str] = Field([], description="START,STOP,COUNT, once for each axis.")
     ahead: str | None = Field(None, description="This far past a curve's last x, as in `24h`.")
     step: str | None = Field(None, description="The step of `ahead`. Default: the usual one.")
+    open_only: OpenOnly = False
     interval: Interval = None
     quantiles: list[float] = Field(
         [], max_length=MOST_QUANTILES, description="Once for each level, rising."

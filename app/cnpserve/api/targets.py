@@ -21,14 +21,14 @@ def as_request(query: PredictionQuery, engine: Engine) -> PredictionRequest:
         raise InvalidError(
             "Say where to predict, with one of x=1&x=2, grid=START,STOP,COUNT and ahead=24h."
         )
-    if query.step is not None and query.ahead is None:
-        raise InvalidError("step goes with ahead. Leave it out when you give x or grid.")
     fields = {name: getattr(query, name) for name in query.model_fields_set - {"grid"}}
     if query.x and engine.manifest.inputs.kind == "drawings":
         raise InvalidError("Drawings do not fit in a query. Send them with POST.", "unsupported")
     if query.x and engine.family.axes > 1:
         fields["x"] = [text.split(",") for text in query.x]
-    return validated(PredictionRequest, fields)
+    request = validated(PredictionRequest, fields)
+    request.require_ahead_for_its_options()
+    return request
 
 
 class Grid:

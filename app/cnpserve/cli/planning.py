@@ -27,7 +27,7 @@ class Planner:
         self, places: Places, modelling: Modelling, reading: Reading, dialect: Dialect
     ) -> None:
         self._places, self._reading = places, reading
-        self.lonlat = bool(modelling.coordinates)
+        self.lonlat, self._window = bool(modelling.coordinates), modelling.window
         if (places.inside or places.crs) and len(reading.x_names) != 2:
             raise InvalidError("--inside and --crs need a map, with two --x.")
         if self.lonlat:
@@ -101,7 +101,13 @@ class Planner:
         x, measured = reading.x[group.rows], ~np.isnan(reading.y[group.rows])
         return self._inside(
             targets.gaps_and_future(
-                x, measured, reading.clocks[0], places.fill_gaps, places.ahead, places.step
+                x,
+                measured,
+                reading.clocks[0],
+                places.fill_gaps,
+                places.ahead,
+                places.step,
+                self._window,
             )
         )
 

@@ -12,9 +12,8 @@ from cnpserve.analysis.answering import (
     Question,
     RemoteAnswers,
 )
-from cnpserve.analysis.rhythm import require_few
 from cnpserve.analysis.stretches import detailed_answers
-from cnpserve.analysis.targets import Targets
+from cnpserve.analysis.targets import Targets, require_few
 from cnpserve.cli.loading import Loading
 from cnpserve.cli.options import Modelling
 from cnpserve.cli.output import Remarks, named, say, tracked

@@ -161,10 +161,13 @@ class AsyncRemoteSession:
         above: float | None = None,
         ahead: Length | None = None,
         step: Length | None = None,
+        open_only: bool = False,
         latent: bool = False,
     ) -> Prediction:
         asked = {"interval": interval, "quantiles": quantiles, "above": above, "latent": latent}
-        return await self._run(self._plans.predict(x, ahead=ahead, step=step, **asked))
+        return await self._run(
+            self._plans.predict(x, ahead=ahead, step=step, open_only=open_only, **asked)
+        )
 
     async def predict_grid(
         self,
@@ -185,10 +188,11 @@ class AsyncRemoteSession:
         seed: int | None = None,
         ahead: Length | None = None,
         step: Length | None = None,
+        open_only: bool = False,
         latent: bool = False,
     ) -> Samples:
         asked = {"count": count, "seed": seed, "ahead": ahead, "step": step, "latent": latent}
-        return await self._run(self._plans.sample(x, **asked))
+        return await self._run(self._plans.sample(x, open_only=open_only, **asked))
 
     async def suggest(
         self, count: int = 1, *, candidates: Any = None, goal: Goal = "explore", bounds: Any = None

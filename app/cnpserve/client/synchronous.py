@@ -169,10 +169,13 @@ class RemoteSession:
         above: float | None = None,
         ahead: Length | None = None,
         step: Length | None = None,
+        open_only: bool = False,
         latent: bool = False,
     ) -> Prediction:
         asked = {"interval": interval, "quantiles": quantiles, "above": above, "latent": latent}
-        return self._run(self._plans.predict(x, ahead=ahead, step=step, **asked))
+        return self._run(
+            self._plans.predict(x, ahead=ahead, step=step, open_only=open_only, **asked)
+        )
 
     def predict_grid(
         self,
@@ -194,10 +197,11 @@ class RemoteSession:
         seed: int | None = None,
         ahead: Length | None = None,
         step: Length | None = None,
+        open_only: bool = False,
         latent: bool = False,
     ) -> Samples:
         asked = {"count": count, "seed": seed, "ahead": ahead, "step": step, "latent": latent}
-        return self._run(self._plans.sample(x, **asked))
+        return self._run(self._plans.sample(x, open_only=open_only, **asked))
 
     def suggest(
         self, count: int = 1, *, candidates: Any = None, goal: Goal = "explore", bounds: Any = None

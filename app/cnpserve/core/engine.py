@@ -13,7 +13,7 @@ from cnpserve.core.families import family_of
 from cnpserve.core.model import Model
 from cnpserve.core.options import MOST_INPUTS, DataOptions
 from cnpserve.core.summary import Summary
-from cnpserve.core.times import iso_times, zone_named
+from cnpserve.core.times import iso_times
 from cnpserve.errors import InvalidError
 
 _LARGEST_IN_OWN_UNITS = 1e15
@@ -33,7 +33,7 @@ class Engine:
         self.options = options.model_copy(update=defaults) if defaults else options
         self.family = kind(model, self.options)
         self.earlier = earlier and family_of(earlier.manifest)(earlier, self.options)
-        self.transforms, self.zone = self.family.transforms, zone_named(self.options.timezone)
+        self.transforms, self.zone = self.family.transforms, self.family.zone
 
     def require(self, capability: str) -> None:
         if capability not in self.capabilities:

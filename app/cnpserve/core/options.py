@@ -1,7 +1,5 @@
 """The options that fix what a session's points mean."""
 
-import zoneinfo
-from functools import cache
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
@@ -14,6 +12,7 @@ from pydantic import (
     model_validator,
 )
 
+from cnpserve.core.times import zone_names
 from cnpserve.core.values import LARGEST, is_time, length
 from cnpserve.errors import InvalidError
 
@@ -35,15 +34,10 @@ def _seconds_if_duration(value: Any) -> Any:
     return length(value, "it") if is_time(value) else value
 
 
-@cache
-def _zone_names() -> dict[str, str]:
-    return {name.lower(): name for name in zoneinfo.available_timezones() - {"localtime"}}
-
-
 def _known_zone(name: str) -> str:
-    if name.lower() not in _zone_names():
+    if name.lower() not in zone_names():
         raise ValueError(f"{name[:60]!r} is not an IANA time zone, such as Europe/Paris or UTC")
-    return _zone_names()[name.lower()]
+    return zone_names()[name.lower()]
 
 
 _Positive = Annotated[float, Field(ge=1e-100, le=LARGEST)]

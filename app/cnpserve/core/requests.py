@@ -49,24 +49,32 @@ Ahead = Annotated[
 Step = Annotated[
     float | str | None, Field(description="The step of `ahead`. Default: the curve's usual one.")
 ]
+OpenOnly = Annotated[
+    bool, Field(description="With `ahead`: skip the hours and days that the data never covers.")
+]
 
 
 class Targeted(Strict):
     x: Any = Field(None, description="Where to answer, in the same form as a context's x.")
     ahead: Ahead = None
     step: Step = None
+    open_only: OpenOnly = False
     latent: Latent = False
+
+    def require_ahead_for_its_options(self) -> None:
+        if self.ahead is None and (self.step is not None or self.open_only):
+            name = "open_only" if self.step is None else "step"
+            raise InvalidError(f"{name} goes with ahead. Give that, or leave {name} out.")
 
     def targets(self, state: State) -> Floats:
         """[targets, ...]"""
         if (self.x is None) == (self.ahead is None):
             raise InvalidError("Say where to answer, with either x or ahead.")
+        self.require_ahead_for_its_options()
         if self.ahead is None:
-            if self.step is not None:
-                raise InvalidError("step goes with ahead. Leave it out when you give x.")
             return state.engine.targets(self.x)
         step = None if self.step is None else values.length(self.step, "step")
-        return state.ahead(values.length(self.ahead, "ahead"), step)
+        return state.ahead(values.length(self.ahead, "ahead"), step, self.open_only)
 
     def _made_targets(self, engine: Engine, x: Floats) -> Floats | list[str]:
         """The targets of `ahead`: as times if it was a duration."""

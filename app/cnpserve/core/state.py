@@ -10,7 +10,6 @@ from cnpserve.core.context import Context
 from cnpserve.core.engine import Engine
 from cnpserve.core.families.base import CurveCells
 from cnpserve.core.families.posterior import Posterior, Predicted, beyond_training
-from cnpserve.core.horizon import targets_ahead
 from cnpserve.core.replies import (
     Notice,
     PredictionReply,
@@ -24,10 +23,9 @@ from cnpserve.core.status import Assessment, Baseline
 from cnpserve.core.status.reporting import StatusReply, assess_summary, status_reply
 from cnpserve.core.suggesting import Goal
 from cnpserve.core.summary import EMPTY, Summary
+from cnpserve.core.timeline.clock import looks_like_a_date
+from cnpserve.core.timeline.horizon import targets_ahead
 from cnpserve.errors import ConflictError
-
-_DATES = (1e8, 1e11)
-"""The sizes of x at which it is likely to be Unix seconds."""
 
 
 def empty_session() -> ConflictError:
@@ -175,13 +173,13 @@ class State:
         slack = np.where(cells.low == cells.high, 1e-15 * np.abs(cells.x), 0)
         return cells, (cells.high + slack >= low) & (cells.low - slack <= high)
 
-    def ahead(self, length: float, step: float | None) -> Floats:
+    def ahead(self, length: float, step: float | None, open_only: bool = False) -> Floats:
         """[targets, 1]: the places up to `length` after a curve's last x."""
         self.engine.require("ahead")
         if not len(self.summary.keys):
             raise empty_session()
         latest = self.family.latest(self.summary)
-        return targets_ahead(latest, length, step, self.engine.zone)[:, None]
+        return targets_ahead(latest, length, step, self.engine.zone, open_only)[:, None]
 
     def representation(self) -> Floats:
         self.engine.require("representation")
@@ -215,7 +213,7 @@ class State:
         if x.shape[1] > 1 or not 1500 <= first <= 2500 or np.ptp(x) > 1000:
             return []
         extent = self.description()["extent"]
-        if not extent or not _DATES[0] < max(map(abs, extent[0])) < _DATES[1]:
+        if not extent or not looks_like_a_date(max(map(abs, extent[0]))):
             return []
         message = (
             f"x = {first:g} is taken as a number, which among times means seconds after 1970. "

@@ -2,26 +2,65 @@
 
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cache
+from importlib import resources
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from cnpserve.core.arrays import Floats
 from cnpserve.errors import InvalidError
 
 HOUR, DAY, WEEK = 3600.0, 86400.0, 604800.0
+YEAR = 365.25 * DAY
+MONTH = YEAR / 12
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_UNITS = {"ms": 1e-3, "s": 1.0, "min": 60.0, "h": HOUR, "d": DAY, "w": WEEK}
-_DURATION = re.compile(r"(\d+\.?\d*|\.\d+) ?(ms|s|min|h|d|w)", re.ASCII | re.IGNORECASE)
+UNITS = {
+    "ms": 1e-3,
+    "s sec secs second seconds": 1.0,
+    "min mins minute minutes": 60.0,
+    "h hr hrs hour hours": HOUR,
+    "d day days": DAY,
+    "w week weeks": WEEK,
+    "mo month months": MONTH,
+    "y yr yrs year years": YEAR,
+}
+"""The seconds in each unit of a duration, by its names, of which the first is the usual one."""
+_SECONDS_IN = {name: seconds for names, seconds in UNITS.items() for name in names.split()}
+_DURATION = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?) ?([a-z]+)", re.ASCII)
 _DATE_AND_REST = re.compile(r"(\d{4}-?\d\d-?\d\d|\d{4}-?W\d\d(?:-?\d)?)(.*)", re.DOTALL)
 
 
+class _Zone(ZoneInfo):
+    """A zone that was read from a file, which ZoneInfo itself refuses to pickle."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return zone_named, (self.key,)
+
+
+@cache
+def zone_names() -> dict[str, str]:
+    """Every IANA name, by its spelling in lower case."""
+    names = resources.files("tzdata").joinpath("zones").read_text("ascii").split()
+    return {name.lower(): name for name in sorted(names)}
+
+
+@cache
 def zone_named(name: str | None) -> tzinfo:
-    return ZoneInfo(name) if name else UTC
+    """One of `zone_names`, from the tzdata package alone. No name stands for UTC.
+
+    ZoneInfo(name) would prefer the system's tables, in which two replicas may differ. pandas
+    looks a zone up again by its name, so convert with `timeline.clock`, and never hand it this.
+    """
+    if not name:
+        return UTC
+    with resources.files("tzdata.zoneinfo").joinpath(zone_names()[name.lower()]).open("rb") as file:
+        return _Zone.from_file(file, name)
 
 
 def duration(text: str) -> float | None:
-    """The seconds in a duration such as `15min` or `24h`."""
-    found = _DURATION.fullmatch(text.strip()[:60])
-    return float(found[1]) * _UNITS[found[2].lower()] if found else None
+    """The seconds in a duration such as `15min`, `24h` or `6 months`."""
+    found = _DURATION.fullmatch(text.strip()[:60].lower())
+    return float(found[1]) * _SECONDS_IN[found[2]] if found and found[2] in _SECONDS_IN else None
 
 
 def moment_of(text: str) -> datetime | None:

@@ -70,7 +70,7 @@ def length(value: Any, place: str) -> float:
     if is_time(value) and (value := duration(text := value)) is None:
         raise InvalidError(
             f"{place} is {_shown(text)}, but must be a number or a duration such as 90s, 15min, "
-            "24h, 30d or 2w."
+            "24h, 30d, 2w, 6mo or 1y."
         )
     if not (found := number(value, place)) >= 1 / LARGEST:
         raise InvalidError(f"{place} is {found:g}, but must be above zero.")

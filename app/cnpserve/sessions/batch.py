@@ -62,8 +62,7 @@ class Operation(PredictionRequest):
             raise InvalidError("now goes with status. Set that to true, or leave now out.")
         if self.x is not None and self.ahead is not None:
             raise InvalidError("Say where to answer, with either x or ahead.")
-        if self.ahead is None and self.step is not None:
-            raise InvalidError("step goes with ahead. Give that, or leave step out.")
+        self.require_ahead_for_its_options()
         if not self.predicts and (asked := self._extras()):
             raise InvalidError(f"{asked[0]} goes with x or ahead. Give one, or leave it out.")
 

@@ -16,6 +16,7 @@ from cnpserve.core.model import Model
 from cnpserve.core.options import DataOptions
 from cnpserve.core.replies import Notice, notice
 from cnpserve.core.summary import EMPTY, Summary
+from cnpserve.core.times import zone_named
 from cnpserve.core.transforms import Transforms
 from cnpserve.errors import ConflictError
 
@@ -25,12 +26,14 @@ Metadata = dict[str, Any]
 SAME_Y = 1e-6
 """A retracted y may differ by this share from the one that was sent, as it does in float32."""
 
+_MERGED = 64
+
 WRITING = ["context", "retractions", "predictions", "tags"]
 REGRESSION = [*WRITING, "grid", "interval", "score", "samples", "suggestions", "quantiles", "above"]
 """The capabilities of every regression model."""
 VALUES = [*REGRESSION, "bounds", "y_min", "y_max"]
 """And those of one whose y is not a pixel's value."""
-TIMELINE = ["ahead", "stretches", "status", "watch"]
+TIMELINE = ["ahead", "open_only", "stretches", "status", "watch"]
 """What a family with one axis gains by giving `curve_cells` and `without`."""
 
 
@@ -73,7 +76,10 @@ class Family(ABC):
     def __init__(self, model: Model, options: DataOptions) -> None:
         self.model, self.manifest, self.options = model, model.manifest, options
         self.axes = options.inputs or self.manifest.inputs.size
-        self.transforms = Transforms(self.manifest, options)
+        self.transforms, self.zone = (
+            Transforms(self.manifest, options),
+            zone_named(options.timezone),
+        )
 
     @classmethod
     @abstractmethod
@@ -189,5 +195,13 @@ class Family(ABC):
         return self.curve_cells(summary)
 
     def latest(self, summary: Summary) -> Floats:
-        """The last few dozen distinct x that answers rest on, rising."""
-        return np.unique(self.usable_cells(summary).x[-64:])
+        """The distinct x that answers rest on, rising, since the last merged cell."""
+        x, _, counts, low, high = self.usable_cells(summary)
+        whole = x[(low < high).nonzero()[0].max(initial=-1) + 1 :]
+        if len(whole) > 1 or len(x) < 3:
+            return whole if len(whole) > 1 else x
+        # The points of merged cells are taken to be evenly spaced.
+        x, counts = x[-_MERGED:], counts[-_MERGED:]
+        step = float(np.median(2 * np.diff(x) / (counts[1:] + counts[:-1])))
+        found: Floats = x[-1] + step * ((counts[-1] - 1) / 2 + np.arange(-7, 1))
+        return found

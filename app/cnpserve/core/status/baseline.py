@@ -13,10 +13,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from cnpserve.core.arrays import Floats
-from cnpserve.core.status.cycles import Calendar, Profile, find_cycles, on_clock
+from cnpserve.core.status.cycles import Calendar, Profile, find_cycles
 from cnpserve.core.status.filters import quantile, tamed
 from cnpserve.core.status.measures import HOLD, LAGS, SPANS, Level, Noise
 from cnpserve.core.status.pauses import patience
+from cnpserve.core.timeline.clock import local
+from cnpserve.core.timeline.spacing import Spacing, median_gap
 
 HISTORY = 2816
 """Readings that a baseline is learned from. With up to 256 later ones, `curve` holds them whole."""
@@ -82,9 +84,8 @@ class Range(NamedTuple):
 
 def history_end(x: Floats) -> int:
     """How many of the readings x [n] lie before the latest round value of x."""
-    latest = x[-_RENEWAL:]
     steps = min(_RENEWAL, len(x) // 16)
-    interval = 2.0 ** math.ceil(math.log2(steps * quantile(latest[1:] - latest[:-1], 0.5)))
+    interval = 2.0 ** math.ceil(math.log2(steps * median_gap(x[-_RENEWAL:])))
     end = int(x.searchsorted(x[-1] - x[-1] % interval))
     return min(max(end, len(x) - 4 * steps), len(x) - 1)
 
@@ -135,7 +136,7 @@ class Baseline:
 
     def extended(self, later: Floats) -> tuple[Floats, Floats]:
         """`course` and `by_phase`, followed by their values at the readings after the history."""
-        clock = on_clock(later, self.fingerprint[-1].zone)
+        clock = local(later, self.fingerprint[-1].zone)
         course = self.slope * (later - self.origin)
         for profile in self.profiles:
             course += profile.at(clock)
@@ -196,7 +197,7 @@ def _move_limits(moves: Floats, least: float) -> Floats:
 def _learned(x: Floats, y: Floats, fingerprint: tuple[int, Calendar]) -> Baseline:
     y = _within_reason(y)
     gaps = np.diff(x, prepend=2 * x[0] - x[1])
-    step, changes = quantile(gaps, 0.5), np.abs(np.diff(y))
+    step, changes = Spacing.of(x, HISTORY).step, np.abs(np.diff(y))
     gaps /= step
     resolution = float(changes.min(where=changes > 0, initial=np.inf)) if changes.any() else 0.0
     # Rounding in the arithmetic must not pass for a change.

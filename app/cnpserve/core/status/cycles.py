@@ -6,13 +6,14 @@ that lasts for under half of them leaves no echo.
 """
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, tzinfo
 from typing import NamedTuple
 
 import numpy as np
 
 from cnpserve.core.arrays import Floats
 from cnpserve.core.status.filters import moving_mean, quantile, winsorised
+from cnpserve.core.timeline.clock import local
 from cnpserve.core.times import DAY, WEEK
 
 FEWEST_CYCLES = 3
@@ -28,7 +29,6 @@ _LONG_FAULT = 24
 _PUNCTUALITY = 600.0
 """Seconds by which a daily or weekly event may be early or late."""
 _ALIKE = 0.25
-_YEAR_9999 = 2.5e11
 
 
 class Calendar(NamedTuple):
@@ -36,17 +36,6 @@ class Calendar(NamedTuple):
 
     zone: tzinfo = UTC
     periods: tuple[float, ...] = ()
-
-
-def on_clock(x: Floats, zone: tzinfo) -> Floats:
-    """Rising x [n] as seconds on the zone's own clock, where a day always has 24 hours."""
-    if zone is UTC or not 0 <= x[0] <= x[-1] < _YEAR_9999:
-        return x
-    first, last = (datetime.fromtimestamp(end, zone).utcoffset() for end in (x[0], x[-1]))
-    # No zone changes its clock and changes it back within a fortnight.
-    if len(x) == 1 or (first == last and x[-1] - x[0] < 2 * WEEK):
-        return x + (first.total_seconds() if first else 0)
-    return np.concatenate([on_clock(half, zone) for half in np.array_split(x, 2)])
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,7 +172,7 @@ def _mended(x: Floats, y: Floats) -> Floats:
 
 def find_cycles(x: Floats, y: Floats, step: float, calendar: Calendar) -> Cycles:
     """Take each cycle out of the readings x, y [n] in turn, shortest first."""
-    x = on_clock(x, calendar.zone)
+    x = local(x, calendar.zone)
     y = _mended(x, y)
     periods, own = {DAY, WEEK, *calendar.periods}, own_period(x, y, step)
     # Whole days are left to the day and the week.

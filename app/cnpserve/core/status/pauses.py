@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints, Mask
-from cnpserve.core.status.filters import quantile
+from cnpserve.core.timeline.spacing import median_gap
 from cnpserve.core.times import DAY, WEEK
 
 _RUNS_WITHIN = 2800
@@ -112,7 +112,7 @@ def patience(x: Floats) -> float | None:
     """
     if len(gaps := np.diff(x)) < _FEWEST_GAPS:
         return None
-    least = _MISSED_STEPS * quantile(gaps, 0.5)
+    least = _MISSED_STEPS * median_gap(x)
     if len(pauses := (gaps > least).nonzero()[0]) and least < DAY / 2:
         starts = x[pauses]
         day_before = starts[starts.searchsorted(starts - DAY - least / 2)]
@@ -164,7 +164,7 @@ def last_leap(x: Floats) -> Leap | None:
     latest = x[-3 * _MOST_EARLY :]
     if len(gaps := latest[1:] - latest[:-1]) <= _FEWEST_GAPS:
         return None
-    least, gaps = _MISSED_STEPS * quantile(gaps, 0.5), gaps[-_MOST_EARLY:]
+    least, gaps = _MISSED_STEPS * median_gap(latest), gaps[-_MOST_EARLY:]
     for first in ((gaps > least).nonzero()[0] + len(x) - len(gaps)).tolist():
         wait = patience(x[max(first - _RUNS_WITHIN, 0) : first])
         if wait and x[first] > overdue(x[:first], wait):

@@ -10,11 +10,10 @@ from cnpserve.core.status.assessment import FEWEST_READINGS, Assessed, Assessmen
 from cnpserve.core.status.baseline import Baseline
 from cnpserve.core.status.cycles import Calendar
 from cnpserve.core.summary import Summary
+from cnpserve.core.timeline.clock import WRITABLE
 from cnpserve.core.values import is_time
 
 _WINDOW_STEP = 1 / 16
-_TIMES_END = 2.5e11
-"""The year 9999. An x past it cannot be written as a time."""
 
 
 class StatusReply(TypedDict):
@@ -61,7 +60,7 @@ def status_reply(engine: Engine, assessment: Assessment, now: Any) -> StatusRepl
     if found.last and found.since is not None:
         places: list[Any] = [found.since, found.last[0]]
         timed = engine.options.timezone is not None if now is None else is_time(now)
-        if timed and min(places) > -_TIMES_END / 5 and max(places) < _TIMES_END:
+        if timed and WRITABLE[0] < min(places) and max(places) < WRITABLE[1]:
             places = list(engine.as_asked(np.array(places), timed))
         reply["since"], reply["last"] = places[0], {"x": places[1], "y": found.last[1]}
     if found.expected:

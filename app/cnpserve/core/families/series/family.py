@@ -19,15 +19,15 @@ from cnpserve.core.families.base import (
     outside_window,
 )
 from cnpserve.core.families.posterior import Posterior
-from cnpserve.core.families.series import clock, retracting, strays, upgrading
-from cnpserve.core.families.series.layout import Layout, window_start
+from cnpserve.core.families.series import retracting, upgrading
+from cnpserve.core.families.series.layout import Layout, usable, window_start
 from cnpserve.core.families.series.posterior import SeriesPosterior
 from cnpserve.core.families.series.table import EXTRA, Table, packed, places
 from cnpserve.core.manifest import Manifest
 from cnpserve.core.replies import Notice
 from cnpserve.core.summary import Summary
+from cnpserve.core.timeline import clock, strays
 
-_LATEST = 64
 _NO_EXTRA = np.zeros(0)
 
 
@@ -148,7 +148,7 @@ class AgeingSeries(Family):
     def usable(self, summary: Summary) -> tuple[slice, int]:
         """The cells that answers rest on, and the first one inside any window."""
         whole_from = Layout.of(summary.frame).whole_from
-        return strays.usable(places(summary), self.options.window, whole_from)
+        return usable(places(summary), self.options.window, whole_from)
 
     def check(self, summary: Summary, context: Context, allow_leap: bool) -> None:
         if allow_leap or summary.count < leaps.LEAP_POINTS or not len(summary.keys):
@@ -188,7 +188,7 @@ class AgeingSeries(Family):
         if kept.start > first or kept.stop < len(x):
             low = (x[kept.start - 1] + x[kept.start]) / 2 if kept.start > first else -math.inf
             if (apart := (sent > x[kept.stop - 1]) | ((sent < low) & (sent >= start))).any():
-                place = clock.written(sent[apart][0], x[kept.start], self.options.timezone)
+                place = clock.written(sent[apart][0], x[kept.start], self.zone)
                 found.append(strays.stray_points(place, apart.sum()))
         if window and (old := sent < start).any():
             found.append(outside_window(old))
@@ -212,6 +212,12 @@ class AgeingSeries(Family):
         kept = self.usable(summary)[0]
         return CurveCells(*(column[kept] for column in self.curve_cells(summary)))
 
+    def latest(self, summary: Summary) -> Floats:
+        """The newest cells are nearly always whole, which spares working out the older ones."""
+        x = places(summary)[self.usable(summary)[0]]
+        whole = x[x.searchsorted(Layout.of(summary.frame).whole_from) :]
+        return whole if len(whole) > 1 else super().latest(summary)
+
     def extent(self, summary: Summary) -> Floats:
         """The points of a merged cell at either end are taken to be evenly spaced."""
         x, counts = places(summary), summary.sums[:, 0]
@@ -221,14 +227,3 @@ class AgeingSeries(Family):
             half = np.minimum(ends - low, high - ends) * (counts[[0, -1]] > 1)
             ends += half * [-1, 1]
         return ends[None]
-
-    def latest(self, summary: Summary) -> Floats:
-        kept = self.usable(summary)[0]
-        x, counts = places(summary)[kept][-_LATEST:], summary.sums[kept, 0][-_LATEST:]
-        merged = int(x.searchsorted(Layout.of(summary.frame).whole_from))
-        if len(x) - merged > 1 or len(x) < 3 or counts.max() == 1:
-            return x[merged:] if len(x) - merged > 1 else x
-        # The points of merged cells are taken to be evenly spaced.
-        step = float(np.median(2 * np.diff(x) / (counts[1:] + counts[:-1])))
-        found: Floats = x[-1] + step * ((counts[-1] - 1) / 2 + np.arange(-7, 1))
-        return found

@@ -1,20 +1,18 @@
 """Put the newest cells on an even grid, and ask the forecasting graph what comes next."""
 
-import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from cnpserve.core.arrays import Floats
 from cnpserve.core.cancelling import checkpoint
 from cnpserve.core.families.cells import Cells
-from cnpserve.core.families.series import clock
 from cnpserve.core.families.series.cells import part, pooled
 from cnpserve.core.families.series.drift import running_total, steady_trend
 from cnpserve.core.families.series.filling import filled
 from cnpserve.core.families.series.quantiles import blended, widened
 from cnpserve.core.model import Graph
+from cnpserve.core.timeline.spacing import ON_STEP
 from cnpserve.core.times import WEEK
 
 STEPS, HORIZON = 3072, 1024
@@ -27,32 +25,7 @@ LEAST_FILLED = 0.2
 SHORTEST_REACH = 40
 """Steps ahead that are answered however short the history is."""
 _RECENT = 256
-_ON_STEP = 0.15
-"""An x within this share of a step of the grid lies on it."""
 _ALL_OBSERVED = np.ones(STEPS, np.float32)
-
-
-class Spacing(NamedTuple):
-    step: float
-    even: bool
-    """Whether the recent gaps are whole numbers of steps."""
-
-    @classmethod
-    def of(cls, x: Floats) -> "Spacing":
-        """From two or more sorted, distinct x."""
-        gaps = np.diff(x[-_RECENT - 1 :])
-        ordered = np.sort(gaps)
-        if ordered[0] == ordered[-1]:
-            return cls(float(ordered[0]), True)
-        for usual in (ordered[(len(gaps) - 1) // 2], ordered[len(gaps) // 8]):
-            steps = np.minimum(gaps / max(usual, 1e-150), 1e9)
-            whole = np.maximum(np.rint(steps), 1)
-            fitting = np.abs(steps - whole) < _ON_STEP
-            if np.count_nonzero(fitting) >= 0.85 * len(gaps):
-                # The mean evens out a clock's jitter, and the lengths of months.
-                short = fitting & (whole <= 4)
-                return cls(float(gaps[short].sum() / whole[short].sum()), True)
-        return cls(float(ordered[: math.ceil(0.98 * len(gaps))].mean()), False)
 
 
 def _well_filled(nodes: Floats) -> bool:
@@ -112,7 +85,7 @@ class Forecast:
         ahead = ((x - self.origin) / self.step).clip(1, HORIZON)
         whole = np.rint(ahead)
         # Months and years are whole steps of uneven length.
-        slack = _ON_STEP if self.step > WEEK * 3.9 and self.periods[0] else 1e-6
+        slack = ON_STEP if self.step > WEEK * 3.9 and self.periods[0] else 1e-6
         return np.where(np.abs(ahead - whole) <= slack, whole, ahead)
 
     def knots(self, x: Floats) -> Floats:
@@ -151,12 +124,3 @@ class Forecast:
             + carried * linear[:, index]
         )
         return found[:, which]
-
-
-def periods_in_steps(step: float, known: Sequence[float], timed: bool) -> list[float]:
-    """The user's periods first, then the calendar's, shortest first among the two that are used."""
-    given = [period / step for period in known if 2 <= period / step <= STEPS]
-    given = [round(period) if abs(period - round(period)) < 0.01 else period for period in given]
-    calendar = clock.cycles_in_steps(step) if timed else []
-    others = [cycle for cycle in calendar if all(abs(cycle / p - 1) > 0.01 for p in given)]
-    return sorted([*given, *others][:2])

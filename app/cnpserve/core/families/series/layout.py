@@ -18,13 +18,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cnpserve.core.arrays import Floats
+from cnpserve.core.timeline.strays import STRAYS, without_strays
 
 FEWEST_WHOLE, MOST_WHOLE = 3072, 3136
 """How many of the newest distinct x are kept apart. The slack lets most writes move nothing."""
 OLD_CELLS = 512
 PER_DOUBLING, DOUBLINGS = 40, 7
-STRAYS = 8
-"""Fewer distinct x than this cannot move a window, however far ahead they lie."""
 _LEVELS = range(-600, 340)
 """From cells that keep x / width finite up to one that is wider than any data."""
 _SIGN = 1 << 63
@@ -71,6 +70,23 @@ def window_start(end: float, window: float) -> float:
     """Rounded down to a cell's edge, so that a cell is kept or dropped as a whole."""
     width = math.ldexp(1, window_level(window))
     return (end - window) // width * width
+
+
+def _within_window(x: Floats, window: float) -> tuple[int, int]:
+    end = window_end(x[-STRAYS:].tolist(), window)
+    stop = int(x.searchsorted(end, "right"))
+    start = int(x.searchsorted(window_start(end, window)))
+    # Where the earlier points are no more than the later ones, the later ones are believed.
+    if stop - start <= len(x) - stop:
+        return int(x.searchsorted(window_start(x[-1], window))), len(x)
+    return start, stop
+
+
+def usable(x: Floats, window: float | None, whole_from: float) -> tuple[slice, int]:
+    """The cells at sorted x that answers rest on, and the first one inside any window."""
+    first, stop = _within_window(x, window) if window else (0, len(x))
+    kept = without_strays(x[first:stop], whole_from)
+    return slice(first + kept.start, first + kept.stop), first
 
 
 class Layout(NamedTuple):

@@ -6,6 +6,7 @@ import numpy as np
 
 from cnpserve.core.arrays import Floats, Mask
 from cnpserve.core.replies import Notice, notice
+from cnpserve.core.timeline.codes import LOGGER_CODES
 
 FEWEST = 7
 """With fewer cells than this, nothing is an outlier."""
@@ -18,16 +19,19 @@ SPARSE_RANGES = 100
 """Where y is nearly always one value, as rain is, the few others say little of its range."""
 CODE_RANGES, CODE_SHARE = 20, 0.1
 """One value that lies this far out is a logger's code for no reading, even if it is this common."""
-USUAL_CODES, USUAL_CODE_RANGES = (999, 999.9, 9999, 9999.9, 99999, 32767, 32768, 65535), 0.25
-"""With either sign, these need be only this far out."""
+USUAL_CODE_RANGES = 0.25
+"""The codes that loggers are known to use need be only this far out."""
 NEW_LEVEL, NEW_CONSTANT = 3, 12
 """This many far values in a row at the end are a change of level: more, if they are all equal."""
 BUMP_CELLS, BUMP_RATIO = 200, 6
 """Among at most this many cells, one that is this many times rougher than any other is a bump."""
 
 
-def _far_above(y: Floats, ordered: Floats, most: int) -> float:
-    """The least of the outliers at the top of y, or infinity. `ordered` is y, sorted."""
+def _far_above(y: Floats, ordered: Floats, most: int, sign: int = 1) -> float:
+    """The least of the outliers at the top of y, or infinity. `ordered` is y, sorted.
+
+    `sign` is -1 where both have been negated, to look at the bottom.
+    """
     top = ordered[-most - 1 :]
     gaps, ranges = np.diff(top), top[:-1] - ordered[most]
     for index in (gaps > USUAL_CODE_RANGES * ranges).nonzero()[0].tolist():
@@ -41,7 +45,7 @@ def _far_above(y: Floats, ordered: Floats, most: int) -> float:
         if few and gaps[index] > needed * usual:
             return least
         if least == top[-1] and (
-            abs(least) in USUAL_CODES or gaps[index] > max(needed, CODE_RANGES) * usual > 0
+            sign * least in LOGGER_CODES or gaps[index] > max(needed, CODE_RANGES) * usual > 0
         ):
             return least
     return math.inf
@@ -56,7 +60,7 @@ def far_values(y: Floats) -> Mask | None:
         ordered[-most - 1] - ordered[most]
     ):
         return None
-    high, low = _far_above(y, ordered, most), -_far_above(-y, -ordered[::-1], most)
+    high, low = _far_above(y, ordered, most), -_far_above(-y, -ordered[::-1], most, -1)
     if high == math.inf and low == -math.inf:
         return None
     far: Mask = (y >= high) | (y <= low)
@@ -68,7 +72,7 @@ def far_values(y: Floats) -> Mask | None:
 
 def _is_code(run: Floats) -> bool:
     """Whether the far values at the end are a logger's code, and not a new level."""
-    return not np.ptp(run) and (abs(run[0]) in USUAL_CODES or len(run) < NEW_CONSTANT)
+    return not np.ptp(run) and (run[0] in LOGGER_CODES or len(run) < NEW_CONSTANT)
 
 
 def far_cells(y: Floats, merged: int) -> Mask | None:

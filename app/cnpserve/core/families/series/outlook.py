@@ -6,26 +6,28 @@ have no jumps.
 
 import math
 from collections.abc import Callable
+from datetime import UTC
 
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Mask
 from cnpserve.core.families.cells import Cells
 from cnpserve.core.families.posterior import NARROWEST
-from cnpserve.core.families.series import clock
 from cnpserve.core.families.series.cells import part
 from cnpserve.core.families.series.forecasting import (
     FEWEST,
     FEWEST_UNEVEN,
+    STEPS,
     Forecast,
-    Spacing,
-    periods_in_steps,
 )
 from cnpserve.core.families.series.quantiles import blended, spread_of, widened
 from cnpserve.core.families.series.smoothing import is_exact
 from cnpserve.core.model import Graph
 from cnpserve.core.options import DataOptions
-from cnpserve.core.times import DAY, HOUR
+from cnpserve.core.timeline import clock
+from cnpserve.core.timeline.cycles import LONGEST_DAY, periods_in_steps
+from cnpserve.core.timeline.spacing import Spacing
+from cnpserve.core.times import DAY, HOUR, zone_named
 
 FINE_REACH = 2 * HOUR
 """How far a forecast is trusted if its steps are too short for it to see whole days."""
@@ -47,7 +49,7 @@ class Outlook:
         """The last `spaced` of the newest cells set the step. `every` gives all cells and how many
         are merged, which only far targets need."""
         self.graph, self.every = graph, every
-        self.zone, self.periods = options.timezone, options.periods or []
+        self.zone, self.periods = zone_named(options.timezone), options.periods or []
         self.last, self.step, self.timed = float(newest.x[-1, 0]), math.inf, False
         self.first: Forecast | None = None
         """None if the points are too few, too irregular or too simple for the graph."""
@@ -57,15 +59,15 @@ class Outlook:
         if len(x) < FEWEST or x[-1] - x[-FEWEST] <= NARROWEST:
             return
         self.step, even = Spacing.of(x[-spaced:])
-        self.timed = clock.is_time(self.last, self.step, self.zone)
+        self.timed = clock.counts_seconds(self.last, self.step, self.zone)
         if (even or len(x) >= FEWEST_UNEVEN) and not is_exact(newest):
             self.first = self._forecast(cells, self.step, float(x[-1]))
-        if self.first and DAY / self.step > clock.LONGEST_DAY and self.hourly:
+        if self.first and DAY / self.step > LONGEST_DAY and self.hourly:
             self.first.reach = min(self.first.reach, FINE_REACH)
 
     def _on_local_clock(self, cells: Cells) -> Cells:
         """Of an hour that comes twice, only the second is kept."""
-        if not self.zone:
+        if self.zone is UTC:
             return cells
         x = clock.local(cells.x[:, 0], self.zone)
         cells = Cells(x[:, None], cells.count, cells.mean, cells.scatter)
@@ -74,7 +76,7 @@ class Outlook:
         return part(cells, np.append(x[:-1] < np.minimum.accumulate(x[:0:-1])[::-1], True))
 
     def _forecast(self, cells: Cells, step: float, origin: float) -> Forecast | None:
-        periods = periods_in_steps(step, self.periods, self.timed)
+        periods = periods_in_steps(step, self.periods, self.timed, STEPS)
         forecast = Forecast(self.graph, cells, step, periods, origin)
         return forecast if forecast.usable else None
 

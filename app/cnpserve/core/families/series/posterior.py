@@ -8,11 +8,11 @@ from cnpserve.core import sampling
 from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.families.cells import Cells
 from cnpserve.core.families.posterior import FAR, Origin, Posterior, Predicted
-from cnpserve.core.families.series import clock, outliers, strays
+from cnpserve.core.families.series import outliers, phases
 from cnpserve.core.families.series.cells import part
 from cnpserve.core.families.series.forecasting import STEPS
 from cnpserve.core.families.series.interpolation import Interpolation
-from cnpserve.core.families.series.layout import Layout
+from cnpserve.core.families.series.layout import Layout, usable
 from cnpserve.core.families.series.limits import Limits
 from cnpserve.core.families.series.outlook import Outlook
 from cnpserve.core.families.series.profiles import hidden_detail, profiles
@@ -27,7 +27,9 @@ from cnpserve.core.families.series.quantiles import (
 from cnpserve.core.families.series.table import cells_of
 from cnpserve.core.replies import Notice, notice
 from cnpserve.core.summary import Summary
-from cnpserve.core.times import DAY, WEEK
+from cnpserve.core.timeline import clock, strays
+from cnpserve.core.timeline.cycles import varies_in_phase
+from cnpserve.core.times import DAY, WEEK, YEAR, zone_named
 
 FEWEST_WHOLE = 48
 """From this many whole cells on, a forecast takes its step from them alone."""
@@ -53,7 +55,8 @@ def _targets_warning(code: str, which: Mask, text: str) -> Notice:
 class SeriesPosterior(Posterior):
     def __init__(self, family: Origin, summary: Summary) -> None:
         super().__init__(family, summary)
-        self.zone, self.known_periods = family.options.timezone, family.options.periods or []
+        self.zone = zone_named(family.options.timezone)
+        self.known_periods = family.options.periods or []
         self.whole_from = Layout.of(summary.frame).whole_from
         self.rows, cells = self._usable_rows(cells_of(summary, with_scatter=False))
         """The summary's cells that are neither strays nor outliers."""
@@ -80,7 +83,7 @@ class SeriesPosterior(Posterior):
         self.cycles = [*self.known_periods, *([DAY, WEEK] if self.outlook.timed else [])]
 
     def _usable_rows(self, cells: Cells) -> tuple[slice | Ints, Cells]:
-        kept, first = strays.usable(cells.x[:, 0], self.family.options.window, self.whole_from)
+        kept, first = usable(cells.x[:, 0], self.family.options.window, self.whole_from)
         if kept.start > first or kept.stop < len(cells.count):
             rows = np.r_[first : kept.start, kept.stop : len(cells.count)]
             place = clock.written(cells.x[rows[0], 0], cells.x[kept.start, 0], self.zone)
@@ -98,9 +101,7 @@ class SeriesPosterior(Posterior):
         if self._interpolation is None:
             periods = [*self.known_periods]
             if self.outlook.timed:
-                periods += [
-                    p for p in (DAY, clock.YEAR) if clock.varies_in_phase(self.x[-_RECENT:], p)
-                ]
+                periods += [p for p in (DAY, YEAR) if varies_in_phase(self.x[-_RECENT:], p)]
             self._interpolation = Interpolation(self.family, self.summary, *self._every(), periods)
         return self._interpolation
 
@@ -129,11 +130,11 @@ class SeriesPosterior(Posterior):
         periods = [period for period in self.cycles if step <= period / 4]
         if not periods or len(whole) < 2:
             return found
-        if (whole[1:] - whole[:-1]).max() < max(min(periods) * clock.UNSEEN_SHARE, 2 * step):
+        if (whole[1:] - whole[:-1]).max() < max(min(periods) * phases.UNSEEN_SHARE, 2 * step):
             return found
         whole, x = clock.local(whole, self.zone), clock.local(x, self.zone)
         for period in periods:
-            found = np.maximum(found, clock.unseen(whole, step, period, x))
+            found = np.maximum(found, phases.unseen(whole, step, period, x))
         return found
 
     def _left_open(self, x: Floats, knots: Floats, unseen: Floats) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cnpserve.core.arrays import Floats, Mask
+from cnpserve.core.arrays import Mask
 from cnpserve.core.context import Context
 from cnpserve.core.families.base import (
     TIMELINE,
@@ -52,16 +52,6 @@ class KrigedSeries(Kriged):
 
     def usable_cells(self, summary: Summary) -> CurveCells:
         return self.curve_cells(self.usable(summary))
-
-    def latest(self, summary: Summary) -> Floats:
-        """The points of merged cells are taken to be evenly spaced."""
-        cells = self.usable_cells(summary)
-        x, count = cells.x[-64:], cells.counts[-64:]
-        if not summary.frame["pooled"] or count.max() == 1 or len(x) < 3:
-            return x
-        step = float(np.median(2 * np.diff(x) / (count[1:] + count[:-1])))
-        found: Floats = x[-1] + step * ((count[-1] - 1) / 2 + np.arange(-7, 1))
-        return found
 
     # The rest concerns sessions with a window.
 

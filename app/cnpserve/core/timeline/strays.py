@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from cnpserve.core.arrays import Floats
-from cnpserve.core.families.series.layout import STRAYS, window_end, window_start
 from cnpserve.core.replies import Notice, notice
 
+STRAYS = 8
+"""Fewer distinct x than this may be strays, however far from the rest they lie."""
 FEWEST_OTHERS = 16
 """With fewer distinct x than this, there is no telling where the rest lies."""
 EXTENTS = 3
@@ -37,35 +38,24 @@ def _ends_in_strays(x: Floats, stop: int, whole_from: float) -> bool:
     return bool(gap > min(EXTENTS * (rest[-1] - rest[0]), LONGEST_GAPS * gaps.max()))
 
 
-def _within_window(x: Floats, window: float) -> tuple[int, int]:
-    end = window_end(x[-STRAYS:].tolist(), window)
-    stop = int(x.searchsorted(end, "right"))
-    start = int(x.searchsorted(window_start(end, window)))
-    # Where the earlier points are no more than the later ones, the later ones are believed.
-    if stop - start <= len(x) - stop:
-        return int(x.searchsorted(window_start(x[-1], window))), len(x)
-    return start, stop
-
-
-def usable(x: Floats, window: float | None, whole_from: float) -> tuple[slice, int]:
-    """The cells at sorted x that answers rest on, and the first one inside any window."""
-    first, stop = _within_window(x, window) if window else (0, len(x))
-    start = first
-    if stop - start <= FEWEST_OTHERS:
-        return slice(start, stop), first
-    most = min(STRAYS - 1, stop - start - FEWEST_OTHERS, (stop - start - 1) // 4)
-    head, tail = x[start : start + most + 1].tolist(), x[stop - most - 1 : stop].tolist()
+def without_strays(x: Floats, whole_from: float = -math.inf) -> slice:
+    """The part of sorted, distinct x that is no stray. Before `whole_from`, x are merged cells."""
+    start, stop = 0, len(x)
+    if stop <= FEWEST_OTHERS:
+        return slice(start, stop)
+    most = min(STRAYS - 1, stop - FEWEST_OTHERS, (stop - 1) // 4)
+    head, tail = x[: most + 1].tolist(), x[-most - 1 :].tolist()
     for count in range(most, 0, -1):
         if head[count] - head[count - 1] > EXTENTS * (tail[0] - head[count]):
-            start += count
+            start = count
             break
     surely_near = reach(x[start : stop - most])
     for count in range(most, 0, -1):
         gap = tail[-count] - tail[-count - 1]
         suspect = gap > surely_near or surely_near == math.inf
         if suspect and _ends_in_strays(x[start:stop], stop - start - count, whole_from):
-            return slice(start, stop - count), first
-    return slice(start, stop), first
+            return slice(start, stop - count)
+    return slice(start, stop)
 
 
 def stray_points(first: str, count: float) -> Notice:

@@ -15,17 +15,20 @@ _WEEKEND = slice(2, 4)
 
 
 class Hours:
-    """The times of day and days of the week at which a file ever has rows."""
+    """The times of day and days of the week at which a series ever has rows."""
 
     def __init__(self, wall: Floats, step: float) -> None:
-        """`wall` are the rows' times on the file's clock, and `step` the usual seconds between."""
+        """`wall` are the rows' times on the local clock, and `step` the usual seconds between.
+
+        A day must be a whole number of steps.
+        """
         self._width, self._origin = max(step, 60.0), float(wall[0])
         self._per_day = round(DAY / self._width)
-        slots = np.unique(self._slots(wall))
-        week = 7 * self._per_day
+        slots, week = np.sort(self._slots(wall)), 7 * self._per_day
+        slots = slots[np.append(True, slots[1:] != slots[:-1])]
         seen = np.bincount(slots % week, minlength=week).reshape(7, -1)
-        every_slot = np.arange(slots[0], slots[-1] + 1)
-        passed = np.bincount(every_slot % week, minlength=week).reshape(7, -1)
+        weeks, rest = divmod(int(slots[-1] - slots[0]) + 1, week)
+        passed = (weeks + ((np.arange(week) - slots[0]) % week < rest)).reshape(7, -1)
         # The share of rows that are lost, where there are any, with a half row of doubt.
         self.lost = lost = 1 - seen.sum() / (passed[seen.any(1)][:, seen.any(0)].sum() + 0.5)
 
@@ -52,9 +55,10 @@ class Hours:
         found: Mask = ~self.closed.ravel()[self._slots(wall) % self.closed.size]
         return found
 
-    def note(self) -> str:
+    def __str__(self) -> str:
+        """When there are never rows."""
         days = [_WEEKDAYS[day] for day in np.roll(range(7), 3) if self.closed_days[day]]
         parts = [f"on {' or '.join(days)}"] if days else []
         if self.closed[~self.closed_days].any():
             parts.append("at some times of day")
-        return f"the file never has rows {', or '.join(parts)}; kept to that, which --step does not"
+        return ", or ".join(parts)
