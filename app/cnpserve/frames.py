@@ -79,7 +79,8 @@ class Seen:
     columns: dict[str, list[str]] = field(default_factory=dict)
     """For `x` and `y`, the names of the first frame's columns."""
     zone: tzinfo | None = None
-    """That of the times, if it changes its clocks."""
+    """That of the latest times that had one."""
+    _clocks_change: bool = False
 
     def arranged(self, values: Any, role: str = "x") -> Any:
         """A frame with its columns in the order of the first frame's. Others stay as they are."""
@@ -97,8 +98,8 @@ class Seen:
         for role, values in (("x", x), ("y", y)):
             if names := _names(values):
                 self.columns.setdefault(role, names)
-        if (zone := zone_of(x)) and zone != self.zone and _changes_clocks(zone):
-            self.zone = zone
+        if (zone := zone_of(x)) and zone != self.zone:
+            self.zone, self._clocks_change = zone, _changes_clocks(zone)
 
     def written(self, result: Written, x: Any, y: Any, lacks_zone: bool) -> Written:
         """Note a write, and give its result with any doubts."""
@@ -122,7 +123,7 @@ class Seen:
         return [Notice("columns_by_position", message)]
 
     def _about_zone(self, lacks_zone: bool) -> list[Notice]:
-        if not (lacks_zone and self.zone):
+        if not (lacks_zone and self._clocks_change):
             return []
         message = (
             f"The times are in {self.zone}, whose clocks change, but the session counts days in "

@@ -19,6 +19,7 @@ from cnpserve.core.suggesting import Goal
 from cnpserve.core.summary import Summary
 from cnpserve.core.values import is_time
 from cnpserve.errors import InvalidError
+from cnpserve.frames import Seen
 from cnpserve.plain import plain, plain_list, plain_options
 from cnpserve.results import (
     Array,
@@ -46,7 +47,7 @@ def _catalog(models: Place | None) -> Catalog:
 
 
 class Session:
-    """Takes lists, NumPy arrays, pandas columns and datetimes. Threads may share one."""
+    """Takes lists, arrays, frames, their columns and datetimes. Threads may share one."""
 
     def __init__(
         self,
@@ -74,7 +75,12 @@ class Session:
     def _start(self, options: SessionOptions, state: State, models: Place | None) -> None:
         self._options, self._state, self._lock = options, state, threading.Lock()
         self._models = None if models is None else Path(models).resolve()
-        self._given_times = False
+        self._given_times, self._seen = False, Seen()
+
+    @property
+    def _lacks_zone(self) -> bool:
+        engine = self._state.engine
+        return not engine.options.timezone and "timezone" in engine.capabilities
 
     @property
     def _clock(self) -> str | None:
@@ -90,8 +96,9 @@ class Session:
         self, x: Any, y: Any, *, noise: Any = None, score: bool = False, allow_leap: bool = False
     ) -> Written:
         """Add points. `score` gives each one's z as it was before they were added."""
-        x = plain_list(x)
+        given = x, y
         with self._lock:
+            x, y = plain_list(self._seen.arranged(x)), self._seen.arranged(y, "y")
             state = self._state
             if (engine := state.engine.fitting(x)) is not state.engine:
                 state = State(engine, revision=state.revision)
@@ -100,12 +107,13 @@ class Session:
             if engine is not self._state.engine:
                 self._options = self._options.model_copy(update={"inputs": engine.family.axes})
             self._given_times |= engine.family.axes == 1 and is_time(x[0])
-            return self._take(outcome)
+            return self._seen.written(self._take(outcome), *given, self._lacks_zone)
 
     def retract(self, x: Any, y: Any, *, noise: Any = None) -> Written:
         """Take back points that were added earlier."""
         with self._lock:
-            engine = self._state.engine.fitting(x := plain(x))
+            x, y = plain(self._seen.arranged(x)), self._seen.arranged(y, "y")
+            engine = self._state.engine.fitting(x)
             context = engine.nonempty_context(x, plain(y), plain(noise))
             return self._take(self._state.retract(engine.family.retraction(context)))
 
@@ -127,13 +135,15 @@ class Session:
         latent: bool = False,
     ) -> Prediction:
         """The distribution of a new observation at each x, or at each step up to `ahead`."""
+        x = self._seen.arranged(x)
         given = plain_options(interval=interval, quantiles=quantiles, above=above)
         asked = validated(
             requests.PredictionRequest, given | _targets(x, ahead, step, open_only, latent)
         )
         reply = asked.answer(self._asked(asked.x))
         levels = asked.quantiles or []
-        return built(Prediction, reply, x=asked.x, levels=levels, timezone=self._options.timezone)
+        found = built(Prediction, reply, x=asked.x, levels=levels, timezone=self._options.timezone)
+        return self._seen.answered(found, x, self._lacks_zone)
 
     def sample(
         self,
@@ -147,18 +157,22 @@ class Session:
         latent: bool = False,
     ) -> Samples:
         """Joint draws at all of x."""
+        x = self._seen.arranged(x)
         given = plain_options(count=count, seed=seed) | _targets(x, ahead, step, open_only, latent)
         asked = validated(requests.SamplesRequest, given)
         reply = asked.answer(self._asked(asked.x))
-        return built(Samples, reply, x=asked.x, timezone=self._options.timezone)
+        found = built(Samples, reply, x=asked.x, timezone=self._options.timezone)
+        return self._seen.answered(found, x, self._lacks_zone)
 
     def suggest(
         self, count: int = 1, *, candidates: Any = None, goal: Goal = "explore", bounds: Any = None
     ) -> Suggestions:
         """Where to measure next."""
+        candidates = self._seen.arranged(candidates)
         given = plain_options(count=count, candidates=candidates, goal=goal, bounds=bounds)
         reply = validated(requests.SuggestionsRequest, given).answer(self._state)
-        return built(Suggestions, reply, timezone=self._clock)
+        found = built(Suggestions, reply, timezone=self._clock)
+        return self._seen.answered(found, candidates, lacks_zone=False)
 
     def status(self, now: Any = None) -> Status:
         """Whether the stream is well at `now`: by default the clock if watched, else the last x."""
@@ -195,12 +209,13 @@ class Session:
         """Forget all points."""
         with self._lock:
             self._take(self._state.clear())
+            self._seen = Seen()
         return self.info()
 
     def _to_bytes(self) -> bytes:
         with self._lock:
-            state, options = self._state, self._options
-        config = Config(encoder=state.engine.manifest.encoder, options=options)
+            state, options, columns = self._state, self._options, dict(self._seen.columns)
+        config = Config(encoder=state.engine.manifest.encoder, options=options, columns=columns)
         lines = [_MAGIC, config.to_bytes(), orjson.dumps(state.revision), state.summary.to_bytes()]
         return b"\n".join(lines)
 
@@ -212,6 +227,7 @@ class Session:
         engine = config.engine(_catalog(models))
         summary = engine.fold([Summary.from_bytes(lines[3])])
         self._start(config.options, State(engine, summary, int(lines[2])), models)
+        self._seen = Seen(config.columns)
 
     def __getstate__(self) -> tuple[bytes, Path | None, bool]:
         """A pickle or a copy holds what `save` writes, and not the model."""

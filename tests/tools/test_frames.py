@@ -1,5 +1,6 @@
 """Frames of pandas, polars and Arrow, with their names and zones."""
 
+import pickle
 from datetime import timedelta
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars
 import pyarrow
 import pytest
 
-from cnpserve import InvalidError, Session, forecast
+from cnpserve import Client, InvalidError, Session, forecast
 
 KINDS = {
     "pandas": lambda frame: frame,
@@ -101,3 +102,67 @@ def test_a_forecast_speaks_of_its_own_arguments():
         found = forecast(fleet()[:97], x="t", y="y", by="shop", ahead="1h")
     assert found["shop"].tolist() == [7]
     assert any("no answers" in str(w.message) and "shop=3" in str(w.message) for w in caught)
+
+
+RUNS = pandas.DataFrame(
+    np.random.default_rng(0).uniform([40, 5], [90, 40], (30, 2)), columns=["temp", "minutes"]
+)
+YIELDS = RUNS["temp"] - RUNS["minutes"] / 2
+SWAPPED = pandas.DataFrame({"note": ["a"], "minutes": [20.0], "temp": [80.0]})
+
+
+@pytest.fixture(params=["local", "remote"])
+def make(request):
+    if request.param == "local":
+        return Session
+    return Client(request.getfixturevalue("sqlite_service").url).session
+
+
+@every_kind
+def test_columns_are_matched_by_name_or_refused(kind, make):
+    session, swapped = make("surface", inputs=2), kind(SWAPPED)
+    assert not session.observe(kind(RUNS[:20]), YIELDS[:20]).warnings
+    session.observe(kind(RUNS[20:][["minutes", "temp"]]), YIELDS[20:])
+    assert session.retract(kind(RUNS[:1][["minutes", "temp"]]), YIELDS[:1]).count == 29
+    assert (found := session.predict(swapped)).mean == pytest.approx([70], abs=0.1)
+    assert not found.warnings
+    assert session.sample(swapped).samples[0] == pytest.approx([70], abs=0.5)
+    suggested = session.suggest(candidates=swapped)
+    assert suggested.x == [[80, 20]] == session.predict(suggested.to_frame()).x
+    with pytest.raises(InvalidError, match="no column 'temp'"):
+        session.predict(kind(SWAPPED.rename(columns={"temp": "heat"})))
+    session.clear()
+    assert session.observe(kind(RUNS.add_prefix("new ")), YIELDS).count == 30
+
+
+def test_a_saved_session_remembers_its_columns(tmp_path):
+    session = Session("surface")
+    session.observe(RUNS, YIELDS)
+    session.save(tmp_path / "runs")
+    for again in (Session.load(tmp_path / "runs"), pickle.loads(pickle.dumps(session))):
+        assert again.predict(SWAPPED).x == [[80, 20]]
+
+
+def test_columns_whose_names_cannot_be_checked_draw_a_warning(make):
+    session = make("surface", inputs=2)
+    session.observe(RUNS[:20].to_numpy(), YIELDS[:20])
+    assert "columns_by_position" in codes(session.predict(RUNS[:1]))
+    assert "columns_by_position" in codes(session.observe(RUNS[20:], YIELDS[20:]))
+
+
+@every_kind
+def test_times_whose_clocks_change_name_the_option_that_follows_them(kind, make):
+    def warnings(zone, **options):
+        session, frame = make("curve", **options), kind(office(zone, days=2))
+        written = session.observe(frame["t"], frame["y"])
+        found = written.warnings + session.predict(ahead="1h").warnings
+        return [each.message for each in found if each.code == "timezone_unset"]
+
+    written, predicted = warnings("Europe/Berlin")
+    assert "`timezone` to 'Europe/Berlin'" in written == predicted
+    assert not warnings("Europe/Berlin", timezone="UTC") + warnings("Asia/Tokyo")
+
+
+def test_an_index_has_a_zone_too():
+    series = office("Europe/Berlin", days=2).set_index("t")["y"]
+    assert codes(Session().observe(series.index, series)) == ["timezone_unset"]

@@ -110,7 +110,7 @@ def _columns(table: "Table") -> list[dict[str, Any]]:
 def _points(reading: "Reading") -> dict[str, Any]:
     from zoneinfo import ZoneInfo
 
-    from cnpserve.parsing.zones import offsets_at
+    from cnpserve.core.timeline.clock import offsets_at
 
     points, complete = reading.complete(), ~np.isnan(reading.y).any(1)
     zone, latest = points.clock.zone, points.x[:, 0].max(keepdims=True)
@@ -156,7 +156,7 @@ def _read(data: bytes, query: TableQuery) -> dict[str, Any]:
 
 @route("POST /v1/tables", TablePoints, query=TableQuery, upload=True)
 async def read_table(call: Call) -> Response:
-    """Read the points of a CSV, TSV or .xlsx file, as `cnp predict` does. Nothing is stored."""
+    """Read the points of a table in any format, as `cnp predict` does. Nothing is stored."""
     query = call.query(TableQuery, plus_is_space=True)
     data = await call.content(MOST_BYTES)
     return await call.answer(_LEAST_MS + len(data) / _BYTES_PER_MS, partial(_read, data, query))

@@ -20,6 +20,7 @@ from cnpserve.client.requests import (
 )
 from cnpserve.core.values import LARGEST, is_time
 from cnpserve.errors import CnpError, InvalidError, NotFoundError
+from cnpserve.frames import Seen
 from cnpserve.plain import plain, plain_list, require_one_y_each
 from cnpserve.results import (
     Prediction,
@@ -40,7 +41,7 @@ class SessionPlans:
     def __init__(self, id: str, chunk_size: int) -> None:
         self._id, self._path, self._size = id, plans.session_path(id), chunk_size
         self._timezone: str | None = None
-        self._timed = False
+        self._timed, self._seen = False, Seen()
 
     def note(self, info: SessionInfo) -> SessionInfo:
         """Learn the session's clock, on which results give their times."""
@@ -61,7 +62,10 @@ class SessionPlans:
         **flags: bool,
     ) -> Plan[Written]:
         """`points` are x, y and noise."""
-        lists, for_all = _columns(*points)
+        given_x, given_y, noise = points
+        lists, for_all = _columns(
+            self._seen.arranged(given_x), self._seen.arranged(given_y, "y"), noise
+        )
         x, replies = lists["x"], []
         # A repeat starts from the first part, which the session must then still remember.
         slices = parts(x, max(self._size, len(x) // _MOST_PARTS + 1))
@@ -82,10 +86,13 @@ class SessionPlans:
         if scores := [z for reply in replies for z in reply.pop("z", [])]:
             wide = next((z for z in scores if z is not None), 0)
             replies[-1]["z"] = [np.full(np.shape(wide), np.nan) if z is None else z for z in scores]
-        return built(Written, joined(replies, []))
+        written = built(Written, joined(replies, []))
+        return self._seen.written(written, given_x, given_y, not self._timezone)
 
     def predict(self, x: Any, **asked: Any) -> Plan[Prediction]:
-        return plans.predict(self._path, x, self._size, fields(**asked), self._timezone)
+        x = self._seen.arranged(x)
+        found = yield from plans.predict(self._path, x, self._size, fields(**asked), self._timezone)
+        return self._seen.answered(found, x, not self._timezone)
 
     def predict_grid(self, axes: Sequence[tuple[Any, Any, int]], **asked: Any) -> Plan[Prediction]:
         query = fields(grid=[",".join(map(str, plain(axis))) for axis in axes], **asked)
@@ -93,14 +100,17 @@ class SessionPlans:
         return built(Prediction, reply, levels=query.get("quantiles", []), timezone=self._timezone)
 
     def sample(self, x: Any, **asked: Any) -> Plan[Samples]:
+        x = self._seen.arranged(x)
         body = fields(x=None if x is None else plain_list(x), **asked)
         reply = yield Request("POST", f"{self._path}/samples", body, may_be_slow=True)
-        return built(Samples, reply, x=body.get("x"), timezone=self._timezone)
+        found = built(Samples, reply, x=body.get("x"), timezone=self._timezone)
+        return self._seen.answered(found, x, not self._timezone)
 
-    def suggest(self, **asked: Any) -> Plan[Suggestions]:
-        path = f"{self._path}/suggestions"
-        reply = yield Request("POST", path, fields(**asked), may_be_slow=True)
-        return built(Suggestions, reply, timezone=self._clock)
+    def suggest(self, candidates: Any, **asked: Any) -> Plan[Suggestions]:
+        body = fields(candidates=self._seen.arranged(candidates), **asked)
+        reply = yield Request("POST", f"{self._path}/suggestions", body, may_be_slow=True)
+        found = built(Suggestions, reply, timezone=self._clock)
+        return self._seen.answered(found, candidates, lacks_zone=False)
 
     def status(self, now: Any) -> Plan[Status]:
         return built(Status, (yield Request("GET", f"{self._path}/status", query=fields(now=now))))
@@ -125,7 +135,9 @@ class SessionPlans:
 
     def clear(self, key: str | None) -> Plan[SessionInfo]:
         with repeatable(key) as key:
-            return built(SessionInfo, (yield Request("DELETE", f"{self._path}/context", key=key)))
+            reply = yield Request("DELETE", f"{self._path}/context", key=key)
+        self._seen = Seen()
+        return built(SessionInfo, reply)
 
     def delete(self) -> Plan[None]:
         try:

@@ -10,13 +10,14 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints, Mask
-from cnpserve.core.times import DAY, EPOCH
+from cnpserve.core.timeline.clock import WRITABLE
+from cnpserve.core.times import DAY, EPOCH, YEAR
 from cnpserve.errors import InvalidError
 from cnpserve.parsing import numbered, times, zones
 from cnpserve.parsing.affixes import without_footnote
 from cnpserve.parsing.cells import LONGEST_VALUE, is_blank, is_value
 from cnpserve.parsing.choosing import Parts, holds_dates
-from cnpserve.parsing.clock import WRITABLE, YEAR, Clock
+from cnpserve.parsing.clock import Clock
 from cnpserve.parsing.columns import Column, as_texts, mapped
 from cnpserve.parsing.dialect import Dialect
 from cnpserve.parsing.numbers import numbers_of

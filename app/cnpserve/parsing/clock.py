@@ -8,29 +8,12 @@ from typing import Any
 import numpy as np
 
 from cnpserve.core.arrays import Floats
-from cnpserve.core.times import DAY, HOUR
+from cnpserve.core.timeline.clock import WRITABLE, instants_of, offsets_at, unit_of
+from cnpserve.core.times import DAY, UNITS, duration
 from cnpserve.core.values import LARGEST
 from cnpserve.errors import InvalidError
+from cnpserve.parsing.columns import float_or_nan
 from cnpserve.parsing.numbered import Form
-from cnpserve.parsing.zones import instants_of, offsets_at
-
-YEAR = 365.25 * DAY
-MONTH = YEAR / 12
-_UNITS = {
-    "ms": 1e-3,
-    "s|secs?|seconds?": 1.0,
-    "min|mins|minutes?": 60.0,
-    "h|hrs?|hours?": HOUR,
-    "d|days?": DAY,
-    "w|weeks?": 7 * DAY,
-    "mo|months?": MONTH,
-    "y|yrs?|years?": YEAR,
-}
-_UNIX_TIMES = (3e8, 4.2e9)
-"""From 1979 to 2103."""
-_YEARS = (1000, 2500)
-WRITABLE = (-62_135_337_600, 253_402_041_600)
-"""The years 1 to 9999."""
 
 
 @dataclass(frozen=True)
@@ -56,12 +39,7 @@ class Clock:
     def of_numbers(cls, x: Floats) -> "Clock":
         """Numbers stay as they are. If they could be years or Unix times, `2h` has a meaning."""
         low, high = np.quantile(x, [0.01, 0.99]) if len(x) else (0, 0)
-        if _YEARS[0] <= low and high <= _YEARS[1]:
-            return cls(unit=YEAR)
-        for unit in (1, 1e-3, 1e-6, 1e-9):
-            if _UNIX_TIMES[0] <= low * unit and high * unit <= _UNIX_TIMES[1]:
-                return cls(unit=unit)
-        return cls()
+        return cls(unit=unit_of(low, high))
 
     @property
     def has_calendar(self) -> bool:
@@ -79,13 +57,10 @@ class Clock:
 
     def length(self, text: str, flag: str) -> float:
         """A stretch of x: a number in its own units or, where x is a time, `36h` or `2 years`."""
-        found = re.fullmatch(r"(\d*\.?\d+(?:e[-+]?\d+)?) ?([a-z]*)", text.strip().lower())
-        if found and 0 < float(found[1]) < LARGEST:
-            sizes = [size for names, size in _UNITS.items() if re.fullmatch(names, found[2])]
-            if sizes and self.unit:
-                return float(f"{float(found[1]) * sizes[0] / self.unit:.15g}")
-            if not found[2] and not self.timed:
-                return float(found[1])
+        if self.unit and 0 < (seconds := duration(text) or 0) < LARGEST:
+            return float(f"{seconds / self.unit:.15g}")
+        if not self.timed and 0 < (number := float_or_nan(text)) < LARGEST:
+            return number
         if self.unit:
             raise InvalidError(f"{flag} {text} needs a unit: s, min, h, d, w, mo or y, as in 30d.")
         raise InvalidError(
@@ -97,9 +72,9 @@ class Clock:
         if not self.has_calendar:
             return f"{length:.6g}"
         seconds = length * (self.unit or 1)
-        for names, size in reversed(_UNITS.items()):
+        for names, size in reversed(UNITS.items()):
             if seconds >= size and abs(seconds / size - round(seconds / size)) < 1e-9:
-                return f"{round(seconds / size)}{names.partition('|')[0]}"
+                return f"{round(seconds / size)}{names.split()[0]}"
         return f"{seconds:.6g}s"
 
     def drawn(self, x: Floats) -> Any:

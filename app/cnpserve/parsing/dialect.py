@@ -2,10 +2,10 @@
 
 import codecs
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import timedelta, tzinfo
 from decimal import Decimal
-from zoneinfo import ZoneInfo, available_timezones
 
+from cnpserve.core.times import zone_named, zone_names
 from cnpserve.errors import InvalidError
 
 TABLE = "table"
@@ -33,7 +33,7 @@ class Dialect:
             raise InvalidError("--decimal and --thousands must differ.")
         if not _is_text_encoding(self.encoding):
             raise InvalidError(f"--encoding {self.encoding} is not a known encoding.")
-        if self.timezone and self.timezone not in available_timezones():
+        if self.timezone and self.timezone not in zone_names().values():
             raise InvalidError(
                 f"--timezone {self.timezone} is not known. Give an IANA name, as in Europe/Berlin."
             )
@@ -58,8 +58,8 @@ class Dialect:
         return "" if value is None else str(value)
 
     @property
-    def zone(self) -> ZoneInfo | None:
-        return ZoneInfo(self.timezone) if self.timezone else None
+    def zone(self) -> tzinfo | None:
+        return zone_named(self.timezone) if self.timezone else None
 
 
 def _is_text_encoding(name: str) -> bool:

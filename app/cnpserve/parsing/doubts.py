@@ -5,22 +5,9 @@ import re
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints
+from cnpserve.core.timeline.codes import LOGGER_CODES
 from cnpserve.parsing.questions import Doubt, counted, lines_named
 
-_USUAL_MARKERS = {
-    -9999,
-    -999.9,
-    -999,
-    -99.99,
-    -99.9,
-    -9999.9,
-    999.9,
-    9999,
-    9999.9,
-    99999,
-    -99999,
-    -32768,
-}
 _FEWEST_POINTS = 12
 _WILD = 3
 """A wild value lies this many times the range of the others beyond them."""
@@ -47,7 +34,7 @@ def _marker(name: str, y: Floats) -> Doubt | None:
         apart = gap > 4 * abs(rest[0] - rest[1]) or gap > np.ptp(others)
         # Zeros among amounts are days on which the shop was shut.
         closed = value == 0 and counts[end] > len(y) / 10
-        if far and apart and not closed and (counts[end] > 1 or value in _USUAL_MARKERS):
+        if far and apart and not closed and (counts[end] > 1 or value in LOGGER_CODES):
             return Doubt(
                 "likely_marker",
                 f"{value:.12g} stands {counted(counts[end], 'time')} in {name!r}, far from "

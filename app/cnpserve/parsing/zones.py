@@ -1,15 +1,13 @@
 """Offsets from UTC as files write them, and the clock that a column of times keeps."""
 
 import re
-from collections import Counter
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from zoneinfo import ZoneInfo, available_timezones
+from datetime import UTC, timedelta, timezone, tzinfo
 
 import numpy as np
-import pandas
 
 from cnpserve.core.arrays import Floats, Ints
-from cnpserve.core.times import DAY
+from cnpserve.core.timeline.clock import instants_of, usual_zone
+from cnpserve.core.times import DAY, moments, zone_named, zone_names
 from cnpserve.errors import InvalidError
 from cnpserve.parsing.dialect import Dialect
 
@@ -65,34 +63,6 @@ def offset_of(suffix: re.Match[str], column: str, dialect: Dialect) -> float:
     return np.nan
 
 
-def _index(seconds: Floats) -> pandas.DatetimeIndex:
-    return pandas.DatetimeIndex(np.floor(seconds).astype("datetime64[s]"))
-
-
-def offsets_at(instants: Floats, zone: tzinfo | None) -> Floats:
-    """Seconds east of UTC at each of these Unix times."""
-    if zone is None or isinstance(zone, timezone):
-        return np.full(len(instants), zone.utcoffset(None).total_seconds() if zone else 0.0)
-    index = _index(instants)
-    wall = index.tz_localize(UTC).tz_convert(zone).tz_localize(None)
-    found: Floats = (wall.as_unit("s").asi8 - index.asi8).astype(float)
-    return found
-
-
-def instants_of(wall: Floats, zone: tzinfo | None) -> tuple[Floats, Floats]:
-    """The first and last Unix time at which the zone's clocks read `wall`.
-
-    They differ in the hour that comes twice. In the hour that is skipped, first is after last.
-    """
-    before, after = (offsets_at(wall + shift, zone) for shift in (-DAY, DAY))
-    first, last = wall - before, wall - after
-    first_fits, last_fits = offsets_at(first, zone) == before, offsets_at(last, zone) == after
-    return (
-        np.where(last_fits & ~first_fits, last, first),
-        np.where(first_fits & ~last_fits, first, last),
-    )
-
-
 def localised(wall: Floats, zone: tzinfo, series: Ints) -> Floats:
     """Unix times, or NaN for a time that the clocks skip. `series` tells apart several sensors."""
     first, last = instants_of(wall, zone)
@@ -119,16 +89,10 @@ def zone_with(instants: Floats, offsets: Floats) -> tzinfo:
     if not len(changes):
         return fixed
     rows = np.concatenate([changes[-_CHECKED_ROWS:], changes[-_CHECKED_ROWS:] + 1, [0, -1]])
-    facts = list(zip(instants[rows].tolist(), offsets[rows].tolist(), strict=True))
-
-    def offset(zone: ZoneInfo, instant: float) -> float:
-        moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=instant)
-        return (moment.astimezone(zone).utcoffset() or timedelta()).total_seconds()
-
-    zones = map(ZoneInfo, sorted(available_timezones()))
-    fitting = [zone for zone in zones if all(offset(zone, at) == east for at, east in facts)]
-    # Places that agree so far may part later. Follow the rule that most of them keep.
-    weeks = (instants[-1] + 7 * DAY * np.arange(1, 105)).tolist()
-    futures = {zone: tuple(offset(zone, at) for at in weeks) for zone in fitting}
-    votes = Counter(futures.values())
-    return max(fitting, key=lambda zone: votes[futures[zone]], default=fixed)
+    stated = [timedelta(seconds=east) for east in offsets[rows].tolist()]
+    fitting = [
+        zone
+        for zone in map(zone_named, zone_names().values())
+        if [moment.utcoffset() for moment in moments(instants[rows], zone)] == stated
+    ]
+    return usual_zone(fitting, instants[-1]) or fixed

@@ -15,11 +15,14 @@ _FIRST_OPTIONS = {"model", "window", "transform", "coordinates", "ttl_seconds", 
 class Config(BaseModel):
     encoder: str
     options: SessionOptions
+    columns: dict[str, list[str]] = {}
+    """In a file, the names that frames gave to `x` and `y`. Earlier releases pass over them."""
 
     def to_bytes(self) -> bytes:
         options = {"model": self.options.model} | self.options.model_dump(exclude_defaults=True)
         version = 1 if options.keys() <= _FIRST_OPTIONS else 2
-        return orjson.dumps({"format": version, "encoder": self.encoder, "options": options})
+        stored = {"format": version, "encoder": self.encoder, "options": options}
+        return orjson.dumps(stored | ({"columns": self.columns} if self.columns else {}))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Config":
