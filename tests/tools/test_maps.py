@@ -137,3 +137,17 @@ def test_a_system_whose_axes_point_south_and_west_lands_in_the_right_place(run):
         "leaves out" not in run("predict", table, f"--x e n {flags} --inside site.geojson").stderr
     )
     assert "outside the area" in run("predict", table, f"--x n e {flags} --grid 1").stderr
+
+
+@pytest.mark.parametrize("flags", ["--coordinates lonlat", ""])
+def test_a_stray_point_does_not_set_the_grid(run, flags):
+    table = pandas.read_csv(ROOT / "tests/tools/files/no-gps-fix.csv")
+    result = run("predict", table, f"--x lon lat --y mm --grid 2 {flags}")
+    assert np.unique(sites(result)[:, 0].round(2)).tolist() == [6.68, 6.70]
+    assert "stray_points" in result.stderr
+
+
+def test_a_stray_time_does_not_set_the_grid(run):
+    result = run("predict", {"t": [0, *range(10**6, 10**6 + 40)], "y": range(41)}, "--grid 2")
+    assert [row["t"] for row in result.rows] == ["1000000", "1000039"]
+    assert "stray_points" in result.stderr

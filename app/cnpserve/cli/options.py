@@ -21,7 +21,7 @@ from cnpserve.parsing.dialect import Dialect, Selection
 if TYPE_CHECKING:
     from cnpserve.parsing.points import FilePoints, Reading
 
-File = Annotated[str, Argument(help="CSV, TSV or .xlsx; a dash for standard input.")]
+File = Annotated[str, Argument(help="CSV, TSV, .xlsx, JSON or Parquet; a dash for standard input.")]
 By = Annotated[
     list[str] | None, Option(help="A column that tells series apart. Each gets its own answer.")
 ]
@@ -47,7 +47,7 @@ class Columns:
     encoding: Annotated[str, Option(help="The text's encoding.")] = "utf-8"
     separator: Annotated[str | None, Option(help="One character, or `tab`.")] = None
     sheet: Annotated[
-        str | None, Option(help="A workbook's sheet. Default: the first with a table.")
+        str | None, Option(help="A workbook's sheet. Default: the first visible table.")
     ] = None
     decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark.")] = None
     thousands: Annotated[Literal[".", ","] | None, Option(help="The mark of thousands.")] = None

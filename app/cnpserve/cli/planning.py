@@ -9,6 +9,9 @@ from cnpserve.cli.options import Modelling
 from cnpserve.cli.output import say
 from cnpserve.cli.places import Places
 from cnpserve.core.arrays import Floats
+from cnpserve.core.families.surface.screening import stray_places
+from cnpserve.core.sphere import Projection
+from cnpserve.core.timeline.strays import without_strays
 from cnpserve.errors import InvalidError
 from cnpserve.parsing import doubts
 from cnpserve.parsing.dialect import Dialect
@@ -80,9 +83,17 @@ class Planner:
         if self._box is not None:
             return self._box
         if not self._boundary:
-            return targets.extent(x, self.lonlat)
+            return targets.extent(self._used(x), self.lonlat)
         corners = np.concatenate(self.outlines)
         return targets.extent(targets.unwrapped(corners, x) if self.lonlat else corners, False)
+
+    def _used(self, x: Floats) -> Floats:
+        """The distinct places of x [rows, axes], without those that a model leaves out."""
+        if x.shape[1] == 1:
+            known = np.unique(x)
+            return known[without_strays(known), None]
+        x = np.unique(x, axis=0)
+        return x[~stray_places(Projection(x)(x) if self.lonlat else x)]
 
     def as_written(self, x: Floats) -> Floats:
         return targets.like_the_file(x, self._reading.x) if self.lonlat else x

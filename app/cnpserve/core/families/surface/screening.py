@@ -29,7 +29,8 @@ def _inner_range(values: Floats, left_out: int) -> tuple[Floats, Floats]:
     return ordered[left_out], ordered[-1 - left_out]
 
 
-def _strays(x: Floats) -> Mask:
+def stray_places(x: Floats) -> Mask:
+    """The few of the distinct places [places, axes] that lie far from all the rest."""
     low, high = _inner_range(x, min(_MOST_STRAYS, len(x) // _FEWEST_CELLS))
     reach = np.where(high > low, _STRAY_EXTENTS * (high - low), np.inf)
     return np.asarray(((x < low - reach) | (x > high + reach)).any(1))
@@ -96,7 +97,7 @@ def screened(cells: Cells, x: Floats) -> tuple[Mask, list[Notice]]:
     usable, warnings = np.ones(len(cells), bool), []
     if len(cells) < _FEWEST_CELLS:
         return usable, []
-    if (strays := _strays(x)).any():
+    if (strays := stray_places(x)).any():
         message = (
             f"{cells.count[strays].sum():,.0f} of the points lie far from all the rest, such as "
             f"the one at {place_of(cells, strays)}. They are not used. Retract them if x is wrong."
