@@ -182,6 +182,12 @@ def test_a_file_that_unpacks_past_the_limit_is_refused():
             read_table(Source("file", content, len(content)), Selection(), Dialect())
 
 
+def test_the_limit_on_lines_holds_inside_gzip():
+    source = Source("file", gzip.compress(b"1,2\n" * 101), most_lines=100)
+    with pytest.raises(TooLargeError, match="100 lines"):
+        read_table(source, Selection(), Dialect())
+
+
 def test_labels_that_look_the_same_are_one_group_spelled_as_it_first_is():
     names = ["Café\u00a0A", "Café A", "Cafe\u0301  A\u200b", "Café B"]
     content = "site,x,y\n" + "".join(f"{names[n % 4]},{n},{n}\n" for n in range(12))

@@ -13,7 +13,7 @@ from cnpserve.api.calls import Call
 from cnpserve.api.schemas import Query
 from cnpserve.core.options import MOST_INPUTS
 from cnpserve.core.replies import as_sent
-from cnpserve.errors import CnpError, InvalidError, TooLargeError
+from cnpserve.errors import CnpError, InvalidError
 from cnpserve.parsing.dialect import Dialect, Selection
 
 if TYPE_CHECKING:
@@ -140,14 +140,12 @@ def _read(data: bytes, query: TableQuery) -> dict[str, Any]:
     from cnpserve.parsing.points import reading_of
     from cnpserve.parsing.sheets import Source
 
-    if max(data.count(b"\n"), data.count(b"\r")) > MOST_LINES:
-        raise TooLargeError(f"The file has over {MOST_LINES:,} lines. Read it with `cnp predict`.")
     given: dict[str, Any] = {
         k: tuple(v) if isinstance(v, list) else v for k, v in vars(query).items()
     }
     selection = Selection(**{name: given.pop(name) for name in Selection.__dataclass_fields__})
     dialect = Dialect(**given)
-    table = table_of(Source("The file", data, MOST_BYTES), dialect, selection)
+    table = table_of(Source("The file", data, MOST_BYTES, MOST_LINES), dialect, selection)
     try:
         return {"columns": _columns(table), **_points(reading_of(table, selection, dialect))}
     except InvalidError as error:

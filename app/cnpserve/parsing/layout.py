@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import NoReturn
 
-from cnpserve.errors import InvalidError
+from cnpserve.errors import InvalidError, TooLargeError
 from cnpserve.parsing.affixes import without_footnotes, without_units
 from cnpserve.parsing.cells import folded, is_blank, is_value
 from cnpserve.parsing.delimited import delimited_sheet
@@ -34,6 +34,8 @@ _is_unit = re.compile(r"\d+[sdn]|[(\[].*[)\]]|.*[°%µ].{0,4}|yyyy.*", re.IGNORE
 def _sheet(source: Source, dialect: Dialect, fewest_columns: int) -> Sheet:
     if source.data.startswith(_GZIP):
         source = source.gunzipped()
+    if (most := source.most_lines) and max(map(source.data.count, (b"\n", b"\r"))) > most:
+        raise TooLargeError(f"The file has over {most:,} lines. Read it with `cnp predict`.")
     suffix = PurePath(source.name).suffix.lower()
     if suffix in (".ods", ".numbers") or source.data.startswith((_OLD_EXCEL, _GZIP)):
         raise InvalidError(

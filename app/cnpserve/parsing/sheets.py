@@ -29,6 +29,7 @@ class Source:
     data: bytes = field(repr=False)
     most_bytes: int = MOST_BYTES
     """The limit that `data` was held to."""
+    most_lines: int | None = None
 
     @property
     def most_unpacked(self) -> int:
