@@ -2,8 +2,8 @@
 # https://prometheus.io/docs/alerting/latest/configuration/#receiver
 route:
   receiver: nobody
-  # One message for all the sensors that fail in the same way at once.
-  group_by: [alertname, state]
+  # One message for all of an owner's sensors that fail in the same way at once.
+  group_by: [alertname, job, state]
   routes:
     - matchers: ['severity="page"']
       receiver: on-call

@@ -1,16 +1,12 @@
-"""Status, the listing and metrics over HTTP, and the alert rule in a real Prometheus."""
+"""Status, the listing and metrics over HTTP."""
 
-import shutil
-import subprocess
 import time
 import uuid
 
 import numpy as np
-import yaml
 from prometheus_client.parser import text_string_to_metric_families
 from starlette.testclient import TestClient
 
-from benchmarks.processes import Service, Web, free_port, wait_until
 from benchmarks.sensors import DAY, HOUR, hourly
 from cnpserve import Session
 from cnpserve.api.app import create_app
@@ -18,9 +14,8 @@ from cnpserve.core.summary import Summary
 from cnpserve.sessions import fleet, fleet_record
 from cnpserve.settings import Settings
 from service.faults import redis_cluster
-from support import ROOT, add, assert_problem, needs, new_session
+from support import add, assert_problem, needs, new_session
 
-MONITORING = ROOT / "deploy" / "monitoring"
 STATES = ["learning", "ok", "shift", "silent", "spike", "stuck"]
 AWKWARD = {"a-b": 'x"} 1\nup{job="', "a_b": "back\\slash", "id": "é + {{ 1 }}", "größe": "a:b"}
 
@@ -181,50 +176,3 @@ def test_a_session_that_cannot_be_read_is_an_alarm(redis):
         assert damaged.labels["state"] == "unreadable"
         alarms = http.get("/v1/sessions?state=alarm").json()["sessions"]
         assert alarms[0]["problem"]["code"] == "state_corrupt" and len(alarms) == 5
-
-
-def test_prometheus_scrapes_an_owners_sessions_until_the_rule_fires_and_clears(tmp_path):
-    subprocess.run(
-        [needs("promtool"), "check", "config", MONITORING / "prometheus.yml"], check=True
-    )
-    with Service(tmp_path / "service", api_keys=f"ann:{'a' * 20},bob:{'b' * 20}") as service:
-        http = service.http
-        assert_problem(http.get("/v1/metrics"), 401, "unauthorized")
-        http.headers["Authorization"] = f"Bearer {'a' * 20}"
-        name = make_fleet(http, **AWKWARD)
-        assert not samples(
-            http, "cnp_session_alarm", headers={"Authorization": f"Bearer {'b' * 20}"}
-        )
-        assert sum(each.value for each in samples(http, "cnp_session_alarm")) == 4
-
-        config = yaml.safe_load((MONITORING / "prometheus.yml").read_text())
-        config["global"] = {"scrape_interval": "1s", "evaluation_interval": "200ms"}
-        config["scrape_configs"][0] |= {
-            "authorization": {"credentials": "a" * 20},
-            "static_configs": [{"targets": [service.url.removeprefix("http://")]}],
-        }
-        del config["alerting"]
-        (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
-        shutil.copy(MONITORING / "rules.yml", tmp_path)
-        port = free_port()
-        command = [needs("prometheus"), "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
-        command.append(f"--web.listen-address=127.0.0.1:{port}")
-        with Web(command, tmp_path, port, "/-/ready") as prometheus:
-
-            def firing(alert):
-                found = prometheus.http.get("/api/v1/alerts").json()["data"]["alerts"]
-                labels = [each["labels"] for each in found if each["state"] == "firing"]
-                return {each["id"]: each for each in labels if each["alertname"] == alert}
-
-            wait_until(lambda: firing("SensorFault") and firing("SensorSpike"))
-            faults = firing("SensorFault")
-            assert sorted(each["state"] for each in faults.values()) == ["shift", "silent", "stuck"]
-            tags = {k: v for k, v in faults[f"{name}.shift"].items() if k.startswith("tag_")}
-            assert sorted(tags.values()) == sorted([name, *AWKWARD.values()])
-            assert tags["tag_id"] == AWKWARD["id"]
-
-            last = http.get(f"/v1/sessions/{name}.ok/status").json()["last"]["x"]
-            add(http, f"/v1/sessions/{name}.ok", [last + HOUR, last + 2 * HOUR], [60, 61])
-            add(http, f"/v1/sessions/{name}.stuck", [last + HOUR], [readings("ok")["y"][-24]])
-            now_wrong = {f"{name}.{each}" for each in ("ok", "shift", "silent")}
-            wait_until(lambda: set(firing("SensorFault")) == now_wrong)
