@@ -95,6 +95,8 @@ class GuardedProtocol(HttpToolsProtocol):
         if self._headers_timer:
             self._headers_timer.cancel()
             self._headers_timer = None
+        if len(self.url) > _LONGEST_URL:
+            raise ValueError("Older parsers cut such a URL short, where newer ones refuse it.")
         self._offers_upgrade = self.parser.should_upgrade() and b"upgrade" in dict(self.headers)
         if not self._offers_upgrade:
             super().on_headers_complete()

@@ -16,6 +16,7 @@ import uvicorn
 from pydantic import SecretStr
 from threadpoolctl import threadpool_limits
 
+from cnpserve.api.protocol import GuardedProtocol
 from cnpserve.core.catalog import Catalog
 from cnpserve.settings import Settings
 from cnpserve.stores import open_store
@@ -100,7 +101,7 @@ def serve(settings: Settings) -> None:
             log_config=_LOGGING,
             access_log=False,
             server_header=False,
-            http="cnpserve.api.protocol:GuardedProtocol",
+            http=GuardedProtocol,
             ws="none",
             proxy_headers=False,
             timeout_keep_alive=75,
