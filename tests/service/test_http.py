@@ -246,3 +246,13 @@ def test_no_refusal_costs_more_than_a_large_good_request(service):
         (f"{session}/predictions", f'{{"x": 1, "quantiles": {words}}}', 422),
     ]
     assert max(cost(*refusal) for refusal in refusals) < good
+
+
+@pytest.mark.parametrize(("bare", "quoted"), [("abc", '"abc"'), ('a"b\\', r'"a\"b\\"')])
+def test_a_key_is_the_same_in_quotation_marks(service, bare, quoted):
+    http, session = service.http, new_session(service.http)
+    keys = [bare, quoted, f'"{bare}']
+    replies = [add(http, session, [1], [2], headers={"Idempotency-Key": key}) for key in keys]
+    assert [reply.json()["count"] for reply in replies] == [1, 1, 2]
+    empty = add(http, session, [1], [2], headers={"Idempotency-Key": '""'})
+    assert_problem(empty, 422, "invalid_value", "Idempotency-Key")

@@ -22,6 +22,9 @@ from cnpserve.stores.base import Address
 LONGEST_KEY = 255
 _SMALL_BYTES = 64 * 1024
 """A body up to this size needs no room, and is parsed without being looked over first."""
+_QUOTED = re.compile(r'"((?:[^"\\]|\\["\\])*)"')
+"""A string as RFC 8941 writes it, which the IETF's draft asks of an Idempotency-Key."""
+_ESCAPED = re.compile(r"\\(.)")
 _is_id = re.compile(ID_PATTERN).fullmatch
 
 
@@ -67,7 +70,10 @@ class Call:
     def key(self) -> str | None:
         if b"idempotency-key" not in self._headers:
             return None
-        if not 0 < len(key := self._header(b"idempotency-key")) <= LONGEST_KEY:
+        key = self._header(b"idempotency-key").strip(" \t")
+        if quoted := _QUOTED.fullmatch(key):
+            key = _ESCAPED.sub(r"\1", quoted[1])
+        if not 0 < len(key) <= LONGEST_KEY:
             raise InvalidError(f"Idempotency-Key must have 1 to {LONGEST_KEY} characters.")
         return key
 
