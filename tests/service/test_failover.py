@@ -166,7 +166,7 @@ def test_a_write_is_not_acknowledged_until_a_replica_has_it(pair, tmp_path):
         for key in ("first", "first", "next"):
             assert_problem(reply(key), 503, "store_unavailable", "CNP_WAIT_REPLICAS")
         assert http.get(session).json()["count"] == 2
-        assert http.get("/readyz").status_code == 503
+        assert http.put(session).status_code == http.get("/readyz").status_code == 503
         assert http.get("/readyz?allow_full=true").is_success
         second.running.send_signal(signal.SIGCONT)
         wait_until(lambda: reply("first").is_success)

@@ -1,9 +1,11 @@
 """A store that cannot take a write says so, and why: at start, in readiness and in the log."""
 
+import asyncio
 import shlex
 import sqlite3
 import subprocess
 import tempfile
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from redis.asyncio import SSLConnection
 
 from benchmarks.processes import Redis, Service, free_port, wait_until
 from cnpserve.errors import CnpError, InvalidError, UnavailableError
-from cnpserve.stores import open_store, sqlite_file
+from cnpserve.stores import open_store, redis_lane, sqlite_file
 from cnpserve.stores.base import NOWHERE, Address
 from cnpserve.stores.redis import session_key
 from cnpserve.stores.redis_url import client_for
@@ -72,7 +74,9 @@ def test_an_acl_that_forbids_a_write_is_refused(redis, rule, named):
     with opened(url := redis.url.replace("//", "//cnp:pw@")) as store:
         store.ping()
         store.create(AT, HEAD, b"base", 60, quota=5)
-        assert store.append(AT, write(b"a")).points == len(store.entries("owner", "", 5)) == 1
+        assert (
+            store.append(AT, write(b"a")).points == len(store.entries("owner", "", 5).entries) == 1
+        )
         redis.client.execute_command("ACL", "SETUSER", "cnp", rule)
         assert code_of(store.ping) == "store_unavailable"
     assert_refused(url, "ACL", named)
@@ -93,6 +97,24 @@ def test_a_store_that_is_down_is_logged_but_not_refused(caplog):
             caplog.clear()
             store.check()
             assert code_of(store.ping) == "store_unavailable" and "Redis failed" in caplog.text
+
+
+def test_a_busy_worker_does_not_take_its_store_for_dead(redis, monkeypatch):
+    monkeypatch.setattr(redis_lane, "DEADLINE_SECONDS", 1)
+
+    async def read_between_computations():
+        store = open_store(redis.url)
+        await store.create(AT, HEAD, bytes(2**18), None)
+        await store.read(AT, NOWHERE)
+        # The event loop takes in at most one of these replies in a turn.
+        reads = asyncio.gather(*(store.read(AT, NOWHERE) for _ in range(60)))
+        while not reads.done():
+            time.sleep(0.02)
+            await asyncio.sleep(0)
+        await store.close()
+        return reads.result()
+
+    assert len(asyncio.run(read_between_computations())) == 60
 
 
 def test_valkey_is_another_name_for_redis(redis):
@@ -137,7 +159,7 @@ def test_only_a_damaged_session_is_called_corrupt(redis, caplog):
         assert code_of(store.append, AT, write(b"b")) == "state_corrupt"
         redis.client.set(session_key(AT), "text")
         assert code_of(store.head, AT) == "state_corrupt"
-        assert [entry[:2] for entry in store.entries("owner", "", 5)] == [("id", b"")]
+        assert [entry[:2] for entry in store.entries("owner", "", 5).entries] == [("id", b"")]
 
 
 def test_a_full_redis_is_not_ready_but_lists_clears_and_deletes(redis):
@@ -147,7 +169,7 @@ def test_a_full_redis_is_not_ready_but_lists_clears_and_deletes(redis):
         redis.client.config_set("maxmemory", 1)
         store.check()
         assert code_of(store.ping) == code_of(store.append, AT, write(b"a")) == "store_full"
-        wait_until(lambda: [entry.id for entry in store.entries("owner", "", 5)] == ["id"])
+        wait_until(lambda: [entry.id for entry in store.entries("owner", "", 5).entries] == ["id"])
         assert store.append(AT, write(b"", replaces=True)).outcome == "applied"
         store.delete(AT, None)
         assert redis.client.dbsize() == 0
@@ -179,7 +201,7 @@ def test_redis_on_a_full_disk_is_not_ready_and_serves_reads(tmp_path, caplog):
         wait_until(lambda: redis.client.info()["rdb_last_bgsave_status"] == "err")
         assert code_of(store.ping) == code_of(store.append, AT, write(b"a")) == "store_unavailable"
         assert "MISCONF" in caplog.text and store.read(AT, NOWHERE).summaries == [b"base"]
-        assert len(store.entries("owner", "", 5)) == 1
+        assert len(store.entries("owner", "", 5).entries) == 1
 
 
 def test_a_full_disk_serves_reads_and_deletes_and_recovers(tmp_path):

@@ -3,11 +3,14 @@
 import asyncio
 import os
 
+import numpy as np
 import pytest
 
 from benchmarks.processes import Redis
+from cnpserve import Session
 from cnpserve.errors import ConflictError
 from cnpserve.sessions.cache import Cache
+from cnpserve.sessions.loader import _weight
 from cnpserve.stores import base, open_store
 from cnpserve.stores.base import NOWHERE, REMEMBERED_WRITES, Address, Entry, InBatch
 from service.faults import AT, DOCUMENTED_ACL, FIRST, HEAD, redis_cluster, write
@@ -46,7 +49,7 @@ def scenario(request, tmp_path):
     if request.param == "cluster":
         for node in (nodes := request.getfixturevalue("cluster")):
             node.client.flushall()
-            rules = [*DOCUMENTED_ACL, "+cluster|slots", "+command", "+asking"]
+            rules = [*DOCUMENTED_ACL, "+cluster|slots", "+asking"]
             node.client.execute_command("ACL", "SETUSER", "cnp", "on", ">pw", *rules)
         url = nodes[0].url.replace("redis://", "redis+cluster://cnp:pw@")
     elif request.param == "redis":
@@ -104,7 +107,7 @@ def test_a_write_needs_the_current_token_and_a_delete_the_incarnation(scenario):
         assert (await store.head(AT)).points == 1
         await store.delete(AT, FIRST)
         assert (await store.append(AT, write(b"b", b"changed."))).outcome == "missing"
-        assert await store.entries(AT.owner, "", 5) == []
+        assert (await store.entries(AT.owner, "", 5)).entries == []
 
     scenario(steps)
 
@@ -192,7 +195,7 @@ def test_a_ttl_can_be_given_and_taken_away(scenario):
         await store.append(spared, write(b"a"))
         await store.reconfigure(AT, HEAD, b"brief", 0.01, FIRST)
         await asyncio.sleep(0.25)
-        assert [entry.id for entry in await store.entries("owner", "", 5)] == ["spared"]
+        assert [entry.id for entry in (await store.entries("owner", "", 5)).entries] == ["spared"]
 
     scenario(steps)
 
@@ -200,7 +203,8 @@ def test_a_ttl_can_be_given_and_taken_away(scenario):
 def test_a_status_is_current_until_the_session_changes(scenario):
     async def steps(store):
         async def status():
-            return (await store.entry(AT))[-2:]
+            entry = await store.entry(AT)
+            return entry.status, entry.current
 
         assert await store.entry(AT) == Entry("id", b"config", 0, 0, b"", False)
         end = (await store.read(AT, NOWHERE)).end
@@ -231,8 +235,8 @@ def test_entries_come_in_pages_without_other_owners_or_expired_sessions(scenario
         for id in ids:
             await store.create(Address("fleet", id), HEAD, b"", None if id in lasting else 0.001)
         await asyncio.sleep(0.01)
-        first = await store.entries("fleet", "", 40)
-        rest = await store.entries("fleet", first[-1].id, 40)
+        first = (await store.entries("fleet", "", 40)).entries
+        rest = (await store.entries("fleet", first[-1].id, 40)).entries
         assert len(first) == 40 and [entry.id for entry in first + rest] == lasting
 
     scenario(steps)
@@ -248,7 +252,7 @@ def test_a_quota_holds_against_a_burst_and_counts_only_live_sessions(scenario):
                 assert error.code == "quota_exceeded"
 
         made = list(filter(None, await asyncio.gather(*(create(f"s{n}") for n in range(80)))))
-        assert len(made) == len(await store.entries("limited", "", 100)) == 10
+        assert len(made) == len((await store.entries("limited", "", 100)).entries) == 10
         assert await create(made[0])
         await store.delete(Address("limited", made[0]), None)
         assert await create("brief", ttl=0.001)
@@ -256,6 +260,13 @@ def test_a_quota_holds_against_a_burst_and_counts_only_live_sessions(scenario):
         assert await create("next") and not await create("one-too-many")
 
     scenario(steps)
+
+
+def test_a_cached_state_weighs_at_least_what_it_stores():
+    session, x = Session("curve"), np.repeat(np.arange(1000.0), 2)
+    session.observe(x, np.random.default_rng(0).normal(size=len(x)))
+    state = session._state
+    assert state.summary.extra.nbytes > 10_000 and _weight(state) >= state.summary.size
 
 
 def test_a_cache_drops_its_oldest_to_stay_within_its_weight():

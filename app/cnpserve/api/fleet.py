@@ -14,7 +14,7 @@ from cnpserve.core.options import MOST_TAGS
 from cnpserve.core.status import Condition
 from cnpserve.core.values import number
 from cnpserve.errors import InvalidError
-from cnpserve.sessions.fleet import Selection
+from cnpserve.sessions.fleet import Gaps, Selection
 
 router = APIRouter()
 route = partial(routing.route, router)
@@ -73,7 +73,7 @@ async def list_sessions(call: Call) -> Response:
 @route("GET /v1/metrics", None, query=StatusQuery, text=True)
 async def session_metrics(call: Call) -> Response:
     """Your watched sessions for Prometheus, labelled by id and tags."""
-    exposition = Exposition(_now(call, StatusQuery))
-    async for sessions in call.sessions.fleet.watched(call.owner):
+    exposition, gaps = Exposition(_now(call, StatusQuery)), Gaps()
+    async for sessions in call.sessions.fleet.watched(call.owner, gaps):
         await call.sessions.work.run(len(sessions) * _EXPOSED_MS, exposition.add, sessions)
-    return Response(exposition.finished(), media_type=CONTENT_TYPE)
+    return Response(exposition.finished(complete=not gaps.warnings()), media_type=CONTENT_TYPE)

@@ -19,6 +19,7 @@ _HELP = {
     "cnp_session_score": "The evidence for an alarm, which starts above 1.",
     "cnp_session_last_reading_timestamp_seconds": "The x of the latest reading.",
     "cnp_watched_sessions": "How many watched sessions are in each state.",
+    "cnp_listing_complete": "0 while sessions are left out because a part of the store is down.",
 }
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_]")
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
@@ -60,7 +61,8 @@ class Exposition:
             self._sample("cnp_session_alarm", labels, int(state in (*ALARMS, UNREADABLE)))
             self._counts[state] += 1
 
-    def finished(self) -> bytes:
+    def finished(self, complete: bool) -> bytes:
+        self._sample("cnp_listing_complete", "", int(complete))
         for state, count in self._counts.items():
             self._sample("cnp_watched_sessions", f'state="{state}"', count)
         return "".join(

@@ -1,5 +1,6 @@
 """What to send for each of a client's own methods."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import quote
@@ -65,6 +66,8 @@ def sessions(
     while cursor is not None:
         page = yield Request("GET", "/v1/sessions", query=wanted | {"cursor": cursor})
         found += [built(SessionInfo, each) for each in page["sessions"] if "problem" not in each]
+        for warning in page.get("warnings", []):
+            warnings.warn(f"{warning['code']}: {warning['message']}", stacklevel=1)
         cursor = page["next_cursor"]
     return found
 

@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 
 from cnpserve.core.engine import Engine
 from cnpserve.core.options import SessionOptions
+from cnpserve.core.replies import Notice, notice
 from cnpserve.core.status import ALARMS, Assessment
 from cnpserve.core.status.reporting import StatusReply, moment, status_reply
-from cnpserve.errors import ConflictError, NotFoundError, UnavailableError
+from cnpserve.errors import CnpError, ConflictError, NotFoundError, UnavailableError
 from cnpserve.sessions.fleet_record import Record
 from cnpserve.sessions.loader import Loader
-from cnpserve.stores.base import Address, Entry
+from cnpserve.stores.base import Address, Entry, NodeDownError, node_down
 
 _ENTRIES_AT_ONCE = 1000
 _STATES_AT_ONCE = 32
@@ -78,13 +79,34 @@ class Member(NamedTuple):
 class Unreadable(NamedTuple):
     id: str
     options: SessionOptions | None
-    error: ConflictError
+    error: CnpError
 
     def described(self, now: Any) -> dict[str, Any]:
         return {"id": self.id, "problem": self.error.problem()}
 
 
 Listed = Member | Unreadable
+
+
+def _is_unreachable(session: Listed | None) -> bool:
+    return isinstance(session, Unreadable) and isinstance(session.error, NodeDownError)
+
+
+@dataclass
+class Gaps:
+    """What a listing could not see, because a part of the store is down."""
+
+    unreachable: int = 0
+    has_every_id: bool = True
+
+    def warnings(self) -> list[Notice]:
+        if not self.has_every_id:
+            missing = "an unknown number of sessions are left out"
+        elif self.unreachable:
+            missing = f"nothing but the id is known of {self.unreachable:,} of the sessions"
+        else:
+            return []
+        return [notice("incomplete_listing", f"A part of the store is down, so {missing}.")]
 
 
 class Fleet:
@@ -112,33 +134,40 @@ class Fleet:
     async def page(self, owner: str, cursor: str, limit: int, wanted: Selection) -> dict[str, Any]:
         """Up to `limit` sessions after `cursor`, and the cursor of the next page."""
         found: list[Listed] = []
-        scanned, next_cursor = 0, None
+        scanned, next_cursor, gaps = 0, None, Gaps()
         # With nothing to filter by, one entry more than the page shows whether there is another.
         at_once = limit + 1 if wanted == Selection(now=wanted.now) else _ENTRIES_AT_ONCE
-        async with aclosing(self._parts(owner, cursor, at_once, wanted)) as parts:
+        async with aclosing(self._parts(owner, cursor, at_once, wanted, gaps)) as parts:
             async for last_id, looked_at, listed in parts:
                 found, scanned = found + listed, scanned + looked_at
                 if len(found) > limit or scanned >= _MOST_SCANNED:
                     next_cursor = found[limit - 1].id if len(found) > limit else last_id
                     break
         sessions = [each.described(wanted.now) for each in found[:limit]]
-        return {"sessions": sessions, "next_cursor": next_cursor}
+        return {"sessions": sessions, "next_cursor": next_cursor, "warnings": gaps.warnings()}
 
-    async def watched(self, owner: str) -> AsyncIterator[list[Listed]]:
-        """All of the owner's watched sessions, a part at a time."""
-        async for _, _, listed in self._parts(owner, "", _ENTRIES_AT_ONCE, Selection(watch=True)):
-            yield listed
+    async def watched(self, owner: str, gaps: Gaps) -> AsyncIterator[list[Listed]]:
+        """All of the owner's watched sessions that can be reached, a part at a time."""
+        wanted = Selection(watch=True)
+        async for _, _, listed in self._parts(owner, "", _ENTRIES_AT_ONCE, wanted, gaps):
+            yield [each for each in listed if not _is_unreachable(each)]
 
     async def _parts(
-        self, owner: str, after: str, at_once: int, wanted: Selection
+        self, owner: str, after: str, at_once: int, wanted: Selection, gaps: Gaps
     ) -> AsyncGenerator[tuple[str, int, list[Listed]], None]:
         """For each run of sessions: its last id, its length, and those in it that are wanted."""
-        while entries := await self.store.entries(owner, after, at_once):
+        while True:
+            entries, has_every_id = await self.store.entries(owner, after, at_once)
+            gaps.has_every_id &= has_every_id
+            gaps.unreachable += sum(not entry.reachable for entry in entries)
+            if not entries:
+                return
             after, cost = entries[-1].id, len(entries) * _ENTRY_MS
             found, unknown = await self.work.run(cost, self._from_records, entries, wanted)
             for start in range(0, len(unknown), _STATES_AT_ONCE):
                 group = unknown[start : start + _STATES_AT_ONCE]
                 read = await asyncio.gather(*(self._from_state(owner, each) for each in group))
+                gaps.unreachable += sum(map(_is_unreachable, read))
                 found += [each for each in read if each and wanted.includes(each)]
                 # States are slow to read, so a page that is full must be able to stop here.
                 if start + _STATES_AT_ONCE < len(unknown):
@@ -156,6 +185,9 @@ class Fleet:
         found: list[Listed] = []
         unknown = []
         for entry in entries:
+            if not entry.reachable:
+                found.append(Unreadable(entry.id, None, node_down()))
+                continue
             try:
                 config, engine = self.loader.opened(entry.config)
             except ConflictError as error:
@@ -176,5 +208,5 @@ class Fleet:
             return await self.repair(Address(owner, entry.id), keep=False)
         except NotFoundError:
             return None
-        except ConflictError as error:
+        except (ConflictError, NodeDownError) as error:
             return Unreadable(entry.id, self.loader.opened(entry.config)[0].options, error)

@@ -141,7 +141,7 @@ class Loader:
 
 def _weight(state: State) -> int:
     """An upper estimate of the memory that a snapshot takes."""
-    summary = state.summary.keys.nbytes + state.summary.sums.nbytes
+    summary = state.summary.keys.nbytes + state.summary.sums.nbytes + state.summary.extra.nbytes
     weight = _SNAPSHOT_BYTES + summary + (state.baseline.nbytes if state.baseline else 0)
     if state.conditioned:
         weight += _POSTERIOR_BYTES + 3 * summary + getattr(state.posterior, "bytes_held", 0)

@@ -82,7 +82,8 @@ class Sessions:
         self, at: Address, options: SessionOptions, compared: set[str]
     ) -> tuple[Head, bool]:
         incarnation = os.urandom(NONCE_BYTES)
-        head = await self.store.head(at) or await self._make(at, options, incarnation)
+        head = await self.store.head(at, confirmed=True)
+        head = head or await self._make(at, options, incarnation)
         held = self.loader.remember(at, head).config.options
         if differing := _differing(options, held, compared):
             raise ConflictError(
@@ -142,7 +143,7 @@ class Sessions:
 
     async def delete(self, at: Address) -> None:
         try:
-            if not (head := await self.store.head(at)):
+            if not (head := await self.store.head(at, confirmed=True)):
                 raise missing(at)
             await self.store.delete(at, head.incarnation)
         except ConflictError:

@@ -110,6 +110,14 @@ class Entry(NamedTuple):
     """The latest status record, if there is one."""
     current: bool = False
     """Whether there is a record, and neither a write nor new config has come after it."""
+    reachable: bool = True
+    """If not, the part of the store that holds it is down, and only its id is known."""
+
+
+class Listing(NamedTuple):
+    entries: list[Entry]
+    has_every_id: bool = True
+    """If not, sessions that cannot be reached are left out."""
 
 
 class Store(Protocol):
@@ -121,7 +129,8 @@ class Store(Protocol):
         An owner who already has `quota` other sessions gets `quota_exceeded`.
         """
 
-    async def head(self, at: Address) -> Head | None: ...
+    async def head(self, at: Address, confirmed: bool = False) -> Head | None:
+        """With `confirmed`, the answer is as safe as a write: for a repeated create or delete."""
 
     async def read(self, at: Address, after: Position) -> Log | None:
         """The summaries after a position or, if that is no longer in the log, all of them."""
@@ -151,7 +160,7 @@ class Store(Protocol):
 
     async def entry(self, at: Address) -> Entry | None: ...
 
-    async def entries(self, owner: str, after: str, limit: int) -> list[Entry]:
+    async def entries(self, owner: str, after: str, limit: int) -> Listing:
         """The owner's next live sessions in order of id: fewer than `limit` only at the end."""
 
     async def check(self) -> None:
@@ -168,6 +177,17 @@ class Store(Protocol):
 
 class ImpairedError(UnavailableError):
     """The store fails this call, but can serve others, so a load balancer should keep sending."""
+
+
+class NodeDownError(UnavailableError):
+    """The part of the store that holds one key is down, which says nothing of other keys."""
+
+
+def node_down() -> NodeDownError:
+    return NodeDownError(
+        "The part of the store that is needed cannot be reached. Try again; give a write the same "
+        "Idempotency-Key, in case it arrived just before that part went away."
+    )
 
 
 def store_down() -> UnavailableError:

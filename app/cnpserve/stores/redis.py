@@ -5,9 +5,11 @@ sessions that have gone, and never lacks one that is there.
 """
 
 import asyncio
+import bisect
 import contextlib
 import math
 import struct
+import time
 from collections.abc import Awaitable
 from typing import Any
 
@@ -37,6 +39,8 @@ _SAMPLED_ON_CREATE = 3
 """Expired ids leave the index faster than new ones come, even if nobody lists it."""
 _SAMPLED_AT_QUOTA = 256
 _CLAIM_MILLISECONDS = 10_000
+_SCAN_KEPT_SECONDS = 10
+"""A scan reads every key of a node, so the pages of a listing share one."""
 
 
 def session_key(at: Address) -> str:
@@ -68,6 +72,8 @@ def _entry(id: str, fields: list[Any] | BaseException) -> Entry | None:
     """From the reply to `RedisStore._listed`."""
     if isinstance(fields, ConflictError):
         return Entry(id, b"")
+    if isinstance(fields, base.NodeDownError):
+        return Entry(id, b"", reachable=False)
     if isinstance(fields, BaseException):
         raise fields
     if not any(fields):
@@ -109,6 +115,7 @@ class RedisStore:
     def __init__(self, url: str, wait_replicas: int = 0) -> None:
         self._link = open_link(url, wait_replicas)
         self._searches: dict[str, asyncio.Task[None]] = {}
+        self._scans: dict[str, tuple[list[str], float]] = {}
 
     async def check(self) -> None:
         try:
@@ -189,8 +196,8 @@ class RedisStore:
             await self._link.send(("DEL", _claim_key(at)))
             raise base.quota_exceeded(quota)
 
-    async def head(self, at: Address) -> Head | None:
-        found = await self._run(scripts.HEAD, session_key(at))
+    async def head(self, at: Address, confirmed: bool = False) -> Head | None:
+        found = await self._run(scripts.HEAD, session_key(at), confirmed=confirmed)
         return _head(found) if found else None
 
     async def read(self, at: Address, after: Position) -> Log | None:
@@ -237,14 +244,22 @@ class RedisStore:
 
     async def entry(self, at: Address) -> Entry | None:
         found = await self._listed(at.owner, [at.id])
+        if found and not found[0].reachable:
+            raise base.node_down()
         return found[0] if found else None
 
-    async def entries(self, owner: str, after: str, limit: int) -> list[Entry]:
+    async def entries(self, owner: str, after: str, limit: int) -> base.Listing:
         found: list[Entry] = []
+        has_every_id = True
         while len(found) < limit:
             count = max(limit - len(found), 100)
             page = ("ZRANGEBYLEX", _index_key(owner), f"({after}", "+", "LIMIT", 0, count)
-            ids = [member.decode() for member in await self._link.send(page)]
+            try:
+                ids = [member.decode() for member in await self._link.send(page)]
+            except base.NodeDownError:
+                scanned, has_every_id = await self._scanned_ids(owner), False
+                start = bisect.bisect_right(scanned, after)
+                ids = scanned[start : start + count]
             found += (live := await self._listed(owner, ids))
             # A Redis that refuses writes can still be listed.
             with contextlib.suppress(UnavailableError):
@@ -252,7 +267,18 @@ class RedisStore:
             if len(ids) < count:
                 break
             after = ids[-1]
-        return found[:limit]
+        return base.Listing(found[:limit], has_every_id)
+
+    async def _scanned_ids(self, owner: str) -> list[str]:
+        """For when the index is down: the owner's ids on the primaries that answer, in order."""
+        assert isinstance(self._link, ClusterLink)
+        ids, scanned_at = self._scans.get(owner, ([], -math.inf))
+        if time.monotonic() - scanned_at > _SCAN_KEPT_SECONDS:
+            prefix = session_key(Address(owner, ""))
+            keys = await self._link.scan(f"{prefix}*")
+            ids = sorted({key.decode().removeprefix(prefix) for key in keys})
+            self._scans[owner] = ids, time.monotonic()
+        return ids
 
     async def _absent(self, owner: str, ids: list[str]) -> list[str]:
         """Those that are neither being made nor there. A session passes from one to the other."""

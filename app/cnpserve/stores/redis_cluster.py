@@ -2,21 +2,22 @@
 
 import asyncio
 import contextlib
+import itertools
 import time
-from collections.abc import Awaitable
 from typing import Any
 
 from redis import exceptions
 from redis.asyncio import RedisCluster
 from redis.asyncio.cluster import ClusterNode
 
+from cnpserve.errors import UnavailableError
+from cnpserve.stores.base import NodeDownError, node_down
 from cnpserve.stores.redis_errors import FAILURES, REDIRECTIONS, Failures, is_demoted
 from cnpserve.stores.redis_lane import DEADLINE_SECONDS, PROBE_KEYS, Command, Lane, key_of
 
 _SLOTS_CHECK_SECONDS = 0.25
 """The least time between two requests for a cluster's map of slots."""
 _INQUIRY_WAIT_SECONDS = 0.5
-_REDIRECTED_AT_ONCE = 32
 _REDIRECTED_PAUSE_SECONDS = 0.02
 _SCANNED_AT_ONCE = 10_000
 _LEAST_SLOTS_TRIED = 64
@@ -26,13 +27,13 @@ class _NodeLane(Lane):
     def __init__(self, node: ClusterNode, replicas: int) -> None:
         options: dict[str, Any] = node.connection_kwargs | {"socket_timeout": None}
         super().__init__(node.connection_class(**options), replicas)
-        self.name, self.answers = node.name, True
+        self.name, self.host, self.answers = node.name, node.host, True
         self.inquiry: asyncio.Task[None] | None = None
         self.inquired_at = 0.0
 
     async def _pipelined(self, commands: list[Command]) -> list[Any]:
         try:
-            async with asyncio.timeout(DEADLINE_SECONDS):
+            async with self._deadline():
                 replies = await self._exchange(commands)
         except FAILURES:
             self.answers = False
@@ -41,34 +42,27 @@ class _NodeLane(Lane):
         return replies
 
 
-def _is_elsewhere(error: Exception) -> bool:
-    return isinstance(error, REDIRECTIONS) or is_demoted(error)
-
-
 class ClusterLink:
-    """redis-py keeps the map of slots, and follows a key that has moved or is moving."""
+    """redis-py keeps the map of slots, and does nothing else."""
 
     def __init__(self, cluster: RedisCluster, replicas: int) -> None:
         self._cluster, self._replicas, self._failures = cluster, replicas, Failures(clustered=True)
         self._lanes: dict[tuple[str, int], _NodeLane] = {}
-        self._redirected = asyncio.Semaphore(_REDIRECTED_AT_ONCE)
         self._mapping: asyncio.Task[Exception | None] | None = None
         self._mapped, self._mapped_at = False, 0.0
 
     async def _map_slots(self, failed_node: str | None) -> Exception | None:
         try:
-            if self._mapped:
-                await self._cluster.nodes_manager.initialize(last_failed_node_name=failed_node)
-            else:
-                await self._cluster.initialize()
-                self._mapped = True
+            # The client's own `initialize` fails for as long as slot 0's primary is down.
+            await self._cluster.nodes_manager.initialize(last_failed_node_name=failed_node)
+            self._mapped = True
         except FAILURES as error:
             return error
         finally:
             self._mapped_at = time.monotonic()
         return None
 
-    def _slots_mapped(self, failed_node: str | None = None) -> Awaitable[Exception | None]:
+    def _slots_mapped(self, failed_node: str | None = None) -> asyncio.Future[Exception | None]:
         """Ask where the slots are. Callers share one request, which outlives their deadlines."""
         if not self._mapping or (
             self._mapping.done() and time.monotonic() - self._mapped_at > _SLOTS_CHECK_SECONDS
@@ -125,25 +119,43 @@ class ClusterLink:
             try:
                 return await lane.send(command)
             except exceptions.ResponseError as error:
-                if not _is_elsewhere(error):
-                    raise
-            async with asyncio.timeout(DEADLINE_SECONDS), self._redirected:
-                if replicas:
-                    return await self._send_once_settled(command, replicas)
-                return await self._cluster.execute_command(*command)
+                return await self._follow(error, lane, command, replicas)
         except FAILURES as error:
-            raise self._failures.explain(error) from None
+            raise self._explained(error) from None
 
-    async def _send_once_settled(self, command: Command, replicas: int) -> Any:
-        """redis-py would follow the key at once, but on a connection that waits for no replica."""
-        while True:
-            await self._slots_mapped()
+    async def _follow(
+        self, refusal: exceptions.ResponseError, lane: _NodeLane, command: Command, replicas: int
+    ) -> Any:
+        """Send a command after its key, if it was refused because that has moved or is moving."""
+        give_up_at = time.monotonic() + DEADLINE_SECONDS
+        for attempt in itertools.count():
+            if not (isinstance(refusal, REDIRECTIONS) or is_demoted(refusal)):
+                break
+            self._slots_mapped()
+            if isinstance(refusal, exceptions.ClusterDownError) or time.monotonic() > give_up_at:
+                break
+            await asyncio.sleep(_REDIRECTED_PAUSE_SECONDS if attempt else 0)
+            is_moving = type(refusal) is exceptions.AskError
+            # Replicas cannot be asked about a slot that is moving, so such a write waits it out.
+            if isinstance(refusal, exceptions.AskError) and not (is_moving and replicas):
+                options = self._cluster.connection_kwargs
+                node = ClusterNode(refusal.host or lane.host, refusal.port, **options)
+                lane = self._lane(node, replicas)
+            else:
+                lane = await self._live_lane(key_of(command), replicas)
+            sent = [("ASKING",), command] if is_moving and not replicas else [command]
             try:
-                return await (await self._live_lane(key_of(command), replicas)).send(command)
+                return (await asyncio.gather(*map(lane.send, sent)))[-1]
             except exceptions.ResponseError as error:
-                if not _is_elsewhere(error):
-                    raise
-            await asyncio.sleep(_REDIRECTED_PAUSE_SECONDS)
+                refusal = error
+        raise refusal
+
+    def _explained(self, error: Exception) -> Exception:
+        explained = self._failures.explain(error)
+        refused = isinstance(error, exceptions.ResponseError | exceptions.AuthenticationError)
+        if self._mapped and not refused and type(explained) is UnavailableError:
+            return node_down()
+        return explained
 
     async def probe_keys(self) -> list[str]:
         """One on each primary, and one for the slots that have none."""
@@ -162,19 +174,25 @@ class ClusterLink:
                 break
         return list(keys.values())
 
-    async def scan(self, beside: str, pattern: str) -> list[bytes]:
-        """The keys that match, on the primary that holds the key `beside`."""
-        keys, cursor = [], b"0"
-        try:
-            lane = await self._live_lane(beside, 0)
+    async def scan(self, pattern: str) -> list[bytes]:
+        """The keys that match, on the primaries that answer. At least one must."""
+
+        async def on_node_of(probe_key: str) -> list[bytes]:
+            lane, keys, cursor = await self._live_lane(probe_key, 0), [], b"0"
             while True:
                 step = ("SCAN", cursor, "MATCH", pattern, "COUNT", _SCANNED_AT_ONCE)
                 cursor, found = await lane.send(step)
                 keys += found
                 if cursor == b"0":
                     return keys
-        except FAILURES as error:
-            raise self._failures.explain(error) from None
+
+        scans = map(on_node_of, await self.probe_keys())
+        outcomes = await asyncio.gather(*scans, return_exceptions=True)
+        errors = [self._explained(each) for each in outcomes if isinstance(each, Exception)]
+        for error in errors:
+            if len(errors) == len(outcomes) or not isinstance(error, NodeDownError):
+                raise error
+        return [key for keys in outcomes if isinstance(keys, list) for key in keys]
 
     async def close(self) -> None:
         for task in (self._mapping, *(lane.inquiry for lane in self._lanes.values())):
@@ -182,4 +200,5 @@ class ClusterLink:
                 task.cancel()
         for lane in self._lanes.values():
             await lane.close()
-        await self._cluster.aclose()
+        await self._cluster.nodes_manager.aclose("startup_nodes")
+        await self._cluster.nodes_manager.aclose()

@@ -13,6 +13,9 @@ REDIRECTIONS = (exceptions.AskError, exceptions.TryAgainError, exceptions.Cluste
 """What a cluster node answers for a key that it does not serve now. MOVED is an AskError."""
 
 _REFUSED = "The store refused the request. The service's log has the cause."
+_FULL_COVERAGE = (
+    "A cluster stops whole when a primary dies, unless it has `cluster-require-full-coverage no`."
+)
 _FORBIDDEN = ("The user executing the script can't", "ACL failure in script")
 """How Redis 7.0 and later versions word a command that an ACL forbids inside a script."""
 
@@ -76,6 +79,8 @@ class Failures:
             self._log.note(cause)
             return SetUpError(cause)
         self._log.note(cause_of(error))
+        if isinstance(error, exceptions.ClusterDownError):
+            self._log.note(_FULL_COVERAGE)
         if isinstance(error, TooFewReplicasError):
             return unconfirmed()
         if isinstance(error, exceptions.OutOfMemoryError) or "maxmemory" in text:

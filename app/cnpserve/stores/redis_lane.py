@@ -3,6 +3,7 @@
 Commands are resent after a lost reply, so each must be safe to run twice.
 """
 
+import asyncio
 from collections.abc import Awaitable
 from typing import Any
 
@@ -19,6 +20,8 @@ Command = tuple[Any, ...]
 DEADLINE_SECONDS = 2.5
 PROBE_KEYS = [f"cnp:probe:{number}" for number in range(4096)]
 """Keys that hold nothing. The first four fall in different quarters of a cluster's slots."""
+_PUT_OFF_SECONDS = 0.1
+"""The least by which a deadline is moved, since moving it costs more than reading a reply."""
 _RESENDS = 3
 _REPLICAS_WAIT_MILLISECONDS = 1000
 
@@ -36,6 +39,7 @@ class Lane:
     def __init__(self, connection: AbstractConnection, replicas: int) -> None:
         self.connection, self._replicas = connection, replicas
         self._replicas_lag = False
+        self._timeout: asyncio.Timeout
         self._commands: Coalescer[Command] = Coalescer(self._pipelined)
 
     def send(self, command: Command) -> Awaitable[Any]:
@@ -45,8 +49,18 @@ class Lane:
         """The next command connects again."""
         await self.connection.disconnect(nowait=True)
 
+    def _deadline(self) -> asyncio.Timeout:
+        self._timeout = asyncio.timeout(DEADLINE_SECONDS)
+        return self._timeout
+
+    def _put_off_deadline(self) -> None:
+        """It is for a Redis that is silent, and not for a worker too busy to read long replies."""
+        later = asyncio.get_running_loop().time() + DEADLINE_SECONDS
+        if later - (self._timeout.when() or 0) > _PUT_OFF_SECONDS and not self._timeout.expired():
+            self._timeout.reschedule(later)
+
     async def _pipelined(self, commands: list[Command]) -> list[Any]:
-        """Call `_exchange` within the deadline, and deal with its failures."""
+        """Call `_exchange` within `_deadline`, and deal with its failures."""
         raise NotImplementedError
 
     async def _exchange(self, commands: list[Command]) -> list[Any]:
@@ -88,6 +102,7 @@ class Lane:
                         replies.append(await self.connection.read_response())
                     except exceptions.ResponseError as error:
                         replies.append(error)
+                    self._put_off_deadline()
                 return replies
             except BaseException as error:
                 # Replies that are still on their way must not be taken for the next batch's.

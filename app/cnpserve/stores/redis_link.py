@@ -1,6 +1,5 @@
 """Carry commands to one Redis, or to the primary that Sentinels name."""
 
-import asyncio
 import time
 from collections.abc import Awaitable
 from typing import Any, Protocol, cast
@@ -10,7 +9,7 @@ from redis.asyncio import Connection, RedisCluster
 
 from cnpserve.stores.redis_cluster import ClusterLink
 from cnpserve.stores.redis_errors import FAILURES, Failures, is_demoted
-from cnpserve.stores.redis_lane import DEADLINE_SECONDS, PROBE_KEYS, Command, Lane
+from cnpserve.stores.redis_lane import PROBE_KEYS, Command, Lane
 from cnpserve.stores.redis_url import Primary, client_for
 
 _ROLE_CHECK_SECONDS = 1
@@ -41,7 +40,7 @@ class _PrimaryLane(Lane):
             # A demoted node goes on answering reads, from data that may be old. It refuses this.
             sent, self._role_checked = [*commands, ("DEL", PROBE_KEYS[0])], time.monotonic()
         try:
-            async with asyncio.timeout(DEADLINE_SECONDS):
+            async with self._deadline():
                 replies = await self._at_primary(sent)
                 if any(map(is_demoted, replies)):
                     # After a failover behind one address, a new connection leads to the primary.

@@ -147,7 +147,7 @@ class SqliteStore:
             raise base.quota_exceeded(quota or 0)
         return made
 
-    async def head(self, at: Address) -> Head | None:
+    async def head(self, at: Address, confirmed: bool = False) -> Head | None:
         found = await self._run(lambda: self._find(at))
         return found.head if found else None
 
@@ -275,14 +275,17 @@ class SqliteStore:
     async def _entries(self, owner: str, condition: str, *values: str | int) -> list[Entry]:
         query, given = f"{_ENTRIES} AND {condition}", (time.time(), owner, *values)
         rows = await self._run(lambda: self._db.execute(query, given).fetchall())
-        return [Entry._make((*row[:-1], bool(row[-1]))) for row in rows]
+        return [
+            Entry(id, config, points, revision, status, bool(current))
+            for id, config, points, revision, status, current in rows
+        ]
 
     async def entry(self, at: Address) -> Entry | None:
         found = await self._entries(at.owner, "id = ?", at.id)
         return found[0] if found else None
 
-    async def entries(self, owner: str, after: str, limit: int) -> list[Entry]:
-        return await self._entries(owner, "id > ? ORDER BY id LIMIT ?", after, limit)
+    async def entries(self, owner: str, after: str, limit: int) -> base.Listing:
+        return base.Listing(await self._entries(owner, "id > ? ORDER BY id LIMIT ?", after, limit))
 
     async def check(self) -> None:
         # Opening the file has refused one that cannot be written.
