@@ -122,6 +122,7 @@ class UnreadableSession(BaseModel):
 class SessionPage(BaseModel):
     sessions: list[Session | UnreadableSession]
     next_cursor: str | None
+    warnings: list[Notice]
 
 
 class Written(BaseModel):
@@ -182,3 +183,4 @@ class BatchResults(BaseModel):
 
 class Health(BaseModel):
     status: str
+    detail: str | None = Field(None, description="What the store cannot do now, if anything.")

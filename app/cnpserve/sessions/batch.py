@@ -20,7 +20,7 @@ from cnpserve.sessions.changes import Change, Points, operation_id
 from cnpserve.sessions.limits import SHORTEST_PNG, Allowance, require_few_pixels
 from cnpserve.sessions.scheduler import CALLER
 from cnpserve.sessions.service import Sessions
-from cnpserve.stores.base import Address, InBatch
+from cnpserve.stores.base import Address, InBatch, NodeDownError
 
 Result = dict[str, Any]
 """A problem, or else whichever fields of a write, a prediction and a status were asked for."""
@@ -116,6 +116,7 @@ class Batch:
         self._allowance = Allowance(sessions.settings)
         self._results: dict[int, Result] = {}
         self._store_down: CnpError | None = None
+        self._node_down: CnpError | None = None
 
     async def run(self, sent: list[Any]) -> list[Result]:
         """A result or a problem for each operation. One session's operations run in order."""
@@ -126,8 +127,9 @@ class Batch:
         for start in range(0, len(groups), _AT_ONCE):
             await asyncio.gather(*map(self._run_in_order, groups[start : start + _AT_ONCE]))
         results = [self._results[index] for index in range(len(sent))]
-        if self._store_down and all(r.get("code") == self._store_down.code for r in results):
-            raise self._store_down
+        down = self._store_down or self._node_down
+        if down and all(result.get("code") == down.code for result in results):
+            raise down
         return results
 
     async def _require_within_limits(self, operations: list[Operation]) -> None:
@@ -150,10 +152,11 @@ class Batch:
 
     async def _run_in_order(self, operations: list[tuple[int, Operation]]) -> None:
         caller, step = CALLER.get(), 0
+        node_down: CnpError | None = None
         for index, operation in operations:
             caller.require_present()
-            if self._store_down:
-                self._results[index] = self._store_down.problem()
+            if down := self._store_down or node_down:
+                self._results[index] = down.problem()
                 continue
             change = self._change(operation, step, len(operations))
             if change:
@@ -162,7 +165,10 @@ class Batch:
                 self._results[index] = await self._result(operation, change)
             except CnpError as error:
                 self._results[index] = error.problem()
-                if error.code == UnavailableError.code:
+                if isinstance(error, NodeDownError):
+                    # Only this session's later operations are given up.
+                    self._node_down = node_down = error
+                elif error.code == UnavailableError.code:
                     self._store_down = error
 
     def _change(self, operation: Operation, step: int, steps: int) -> Change | None:
