@@ -135,6 +135,16 @@ def test_columns_are_matched_by_name_or_refused(kind, make):
     assert session.observe(kind(RUNS.add_prefix("new ")), YIELDS).count == 30
 
 
+def test_a_stateless_prediction_and_a_batch_match_columns_too(sqlite_service):
+    client = Client(sqlite_service.url)
+    assert client.predict(RUNS, YIELDS, SWAPPED, model="surface", inputs=2).x == [[80, 20]]
+    id = client.session("surface", inputs=2).id
+    write = {"session": id, "context": {"x": RUNS, "y": YIELDS}}
+    _, found = client.batch([write, {"session": id, "x": SWAPPED}])
+    assert found.mean == pytest.approx([70], abs=0.1) and not found.warnings
+    assert "columns_by_position" in codes(client.batch([{"session": id, "x": RUNS[:1]}])[0])
+
+
 def test_a_saved_session_remembers_its_columns(tmp_path):
     session = Session("surface")
     session.observe(RUNS, YIELDS)

@@ -1,6 +1,7 @@
 """What to send for each of a client's own methods."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import quote
@@ -18,6 +19,7 @@ from cnpserve.client.requests import (
 )
 from cnpserve.core.manifest import Card
 from cnpserve.errors import CnpError, InvalidError, UnavailableError, error_for
+from cnpserve.frames import Seen
 from cnpserve.plain import plain, plain_list, plain_options
 from cnpserve.results import Prediction, SessionInfo, Written, built
 
@@ -97,7 +99,19 @@ def predict_stateless(
     body["context"] = {"x": plain_list(points[0]), "y": plain_list(points[1])}
     if "noise" in body:
         body["context"]["noise"] = body.pop("noise")
-    return predict(f"/v1/models/{quote(name, safe='')}", x, size, body, body.get("timezone"))
+    path, timezone, seen = f"/v1/models/{quote(name, safe='')}", body.get("timezone"), Seen()
+    seen.note(*points)
+    found = yield from predict(path, seen.arranged(x), size, body, timezone)
+    return seen.answered(found, x, lacks_zone=not timezone)
+
+
+def _arranged(operation: Mapping[str, Any], seen: Seen) -> dict[str, Any]:
+    """With the columns of its frames in the order of the first that the batch gives its session."""
+    found = dict(operation)
+    if isinstance(context := found.get("context"), Mapping):
+        found["context"] = {role: seen.arranged(values, role) for role, values in context.items()}
+        seen.note(context.get("x"), context.get("y"))
+    return found | {"x": seen.arranged(found.get("x"))}
 
 
 def _operation(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -130,7 +144,9 @@ def _result(
 def batch(
     operations: Iterable[Mapping[str, Any]], key: str | None
 ) -> Plan[list[Written | Prediction | CnpError]]:
-    sent = list(map(_operation, operations))
+    seen = defaultdict[str, Seen](Seen)
+    given = [_arranged(each, seen[str(each.get("session"))]) for each in operations]
+    sent = list(map(_operation, given))
     results: list[Written | Prediction | CnpError] = []
     earlier: set[str] = set()
     with repeatable(key) as key:
@@ -143,7 +159,12 @@ def batch(
             reply = yield Request("POST", "/v1/batch", {"operations": sent[part]}, key=part_key)
             pairs = zip(sent[part], reply["results"], strict=True)
             results += [_result(operation, result, key) for operation, result in pairs]
-    return results
+    return [
+        seen[str(each.get("session"))].answered(result, each["x"], lacks_zone=False)
+        if isinstance(result, Prediction)
+        else result
+        for each, result in zip(given, results, strict=True)
+    ]
 
 
 def is_up(path: str) -> Plan[bool]:
