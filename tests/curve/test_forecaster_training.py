@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from cnpserve_training.tasks.streams.bank import RANDOM_NUMBERS, Bank
 
 from cnpserve_training.loop import Trainer
 from cnpserve_training.networks.forecaster import fourier
 from cnpserve_training.networks.forecaster.history import STEPS, History
 from cnpserve_training.networks.forecaster.linear import LinearForecaster
 from cnpserve_training.recipes.forecaster import Forecasting
-from cnpserve_training.tasks.streams.bank import RANDOM_NUMBERS, Bank
 from cnpserve_training.tasks.streams.prior import draw_series
 from cnpserve_training.weights import read
 

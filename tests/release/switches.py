@@ -22,7 +22,7 @@ def under(package, *switches):
 
 
 SWITCHES = under(
-    "families.series",
+    "families.frozen.series2",
     ("wild_run", "outliers.RANGES", inf),
     ("one_far_reading_among_many", "outliers.SINGLE_RANGES", 10),
     ("common_far_value", "outliers.CODE_RANGES", inf),
@@ -31,8 +31,6 @@ SWITCHES = under(
     ("ends_in_a_code", "outliers._is_code", giving(False)),
     ("rare_large_rain", "outliers.SPARSE_RANGES", 3),
     ("wild_value_among_merged_cells", "outliers.far_cells", giving(None)),
-    ("lone_bump", "outliers.lone_bump", giving(None)),
-    ("stray_past_a_window", "layout._within_window", lambda x, _: (0, len(x))),
     ("rain", "limits._is_limit", giving(False)),
     ("rain", "limits.RARE_SHARE", 0),
     ("ceiling", "limits.PILE", inf),
@@ -42,6 +40,11 @@ SWITCHES = under(
     ("meter_that_was_reset", "drift.MOST_RESETS", 0),
     ("seldom_moving_meter", "drift.FEWEST_CHANGES", inf),
     ("steady_trend", "forecasting.steady_trend", giving(None)),
+)
+SWITCHES += under(
+    "families.series",
+    ("lone_bump", "bumps.lone_bump", giving(None)),
+    ("stray_past_a_window", "layout._within_window", lambda x, _: (0, len(x))),
     ("most_rows_lost", "forecasting.LEAST_FILLED", 0.6),
     ("random_times", "outlook.FEWEST_UNEVEN", inf),
     ("few_random_times", "outlook.FEWEST_UNEVEN", 0),

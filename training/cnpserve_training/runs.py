@@ -81,6 +81,7 @@ def train_recipe(
     run = Trainer(recipe, checkpoint, seed).train(budget, steps)
     if start:
         history["averaged"] = _average_if_better(recipe, network, run)
+    recipe.finish()
     manifest = next_manifest(recipe.network, recipe.card(), run, output, history)
     export(recipe.network, manifest, output / manifest.version)
     checkpoint.unlink()

@@ -14,8 +14,9 @@ from cnpserve.core.manifest import Manifest
 from cnpserve.errors import InvalidError
 from cnpserve_training.networks.base import Network
 from cnpserve_training.networks.classifiers import ClassifierNetwork, PaperClassifierNetwork
-from cnpserve_training.networks.curve import CurveNetwork
+from cnpserve_training.networks.curve import ScreenedCurveNetwork
 from cnpserve_training.networks.family import FamilyNetwork
+from cnpserve_training.networks.frozen.curve import CurveNetwork
 from cnpserve_training.networks.images import CompletionNetwork, LatentNetwork
 from cnpserve_training.networks.kriging import KrigingNetwork
 from cnpserve_training.networks.mixture import MixtureNetwork
@@ -36,6 +37,7 @@ _NETWORKS: dict[str, Any] = {
         MixtureNetwork,
         PaperClassifierNetwork,
         PooledNetwork,
+        ScreenedCurveNetwork,
         SurfaceNetwork,
     )
 }

@@ -18,7 +18,8 @@ from cnpserve_training.recipes.base import Recipe
 from cnpserve_training.tasks import gp
 
 RECIPES: dict[str, Callable[[Path | None], Recipe]] = {
-    "curve": lambda _: grids.Curve(),
+    "curve": lambda _: forecaster.Forecasting(),
+    "curve-1": lambda _: grids.Curve(),
     "curve-forecaster": lambda _: forecaster.Forecasting(),
     "field": lambda _: surfaces.Field(),
     "field-1": lambda _: grids.Field(),

@@ -35,6 +35,9 @@ class Recipe(ABC):
     def compile(self) -> None:  # noqa: B027
         """Speed training up with `torch.compile`, in the recipes where that pays."""
 
+    def finish(self) -> None:  # noqa: B027
+        """Make the trained network ready for export."""
+
     def validate(self) -> float:
         rng = np.random.default_rng(VALIDATION_SEED)
         self.network.eval()

@@ -3,6 +3,7 @@
 from cnpserve.core.families.base import Family
 from cnpserve.core.families.frozen.kriging.family import KrigedScatter
 from cnpserve.core.families.frozen.kriging.series import KrigedSeries
+from cnpserve.core.families.frozen.series2.family import RuledSeries
 from cnpserve.core.families.labels import Labels
 from cnpserve.core.families.pixels import LatentPixels, Pixels
 from cnpserve.core.families.pooled import Pooled
@@ -18,7 +19,8 @@ FAMILIES: dict[str, type[Family]] = {
     "pooled": Pooled,
     "scattered": KrigedScatter,
     "series": KrigedSeries,
-    "series-2": AgeingSeries,
+    "series-2": RuledSeries,
+    "series-3": AgeingSeries,
     "surface-1": SurfaceFamily,
 }
 

@@ -8,10 +8,12 @@ import numpy as np
 
 from cnpserve.core import sampling, suggesting
 from cnpserve.core.arrays import Floats, Ints, Mask
+from cnpserve.core.batching import Preparation
 from cnpserve.core.cancelling import checkpoint
 from cnpserve.core.context import Context
 from cnpserve.core.distributions import Distribution, Normal
 from cnpserve.core.manifest import Manifest
+from cnpserve.core.memo import Memo
 from cnpserve.core.model import Model
 from cnpserve.core.options import DataOptions
 from cnpserve.core.replies import Notice, notice
@@ -83,7 +85,9 @@ class Posterior(ABC):
     def __init__(self, family: Origin, summary: Summary) -> None:
         self.family, self.model, self.summary = family, family.model, summary
         self.warnings = beyond_training(family.manifest, summary.count)
-        """Those that hold for any target."""
+        """Those that hold for any target. A first `predict` may add to them."""
+        self.memo = Memo()
+        """The state puts its own here, which outlives a revision."""
         if (held := int(summary.sums[:, :1].sum())) < FEW_POINTS:
             message = f"There are only {held} points to go on. Treat the answer as a rough guess."
             self.warnings.append(notice("few_points", message))
@@ -91,6 +95,20 @@ class Posterior(ABC):
     @abstractmethod
     def predict(self, x: Floats) -> Predicted:
         """A new observation at each x [targets, axes]. No answer depends on the other targets."""
+
+    def with_drivers(self, x: Floats, drivers: Floats) -> "Posterior":
+        """This posterior, told the drivers [targets, drivers] at x, with NaN for an unknown one.
+
+        It is to be asked about these x alone. The family needs the capability `drivers`.
+        """
+        raise NotImplementedError
+
+    def preparation(self, x: Floats) -> Preparation:
+        """The graph calls of `predict(x)` that `run_together` can share between sessions.
+
+        Once it has run, `predict(x)` finds their results ready.
+        """
+        yield from ()
 
     def predict_latent(self, x: Floats) -> Predicted:
         """The function itself, without the noise, for a family with the capability `latent`."""

@@ -1,25 +1,20 @@
-"""What the network is shown: the present, each earlier moment, and what followed each of them.
+"""What the network is shown of the past: the present, and each earlier moment beside it.
 
-Every feature is a ratio of differences, so none depends on the units or the zero of y. An exported
-graph pays for each operation however small, so like features are joined before they are worked on.
+Every feature is a ratio of differences, so none depends on the units or the zero of y.
 """
 
-import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from cnpserve_training.networks.forecaster.calendar import DATE_FEATURES, Calendar
 from cnpserve_training.networks.forecaster.fourier import BINS
-from cnpserve_training.networks.forecaster.history import (
-    TINY,
-    History,
-    Windows,
-    pick,
-    positions,
-    squash,
-)
-from cnpserve_training.networks.forecaster.lags import LAGS, choose_lags
+from cnpserve_training.networks.forecaster.history import TINY, History, Windows, pick, positions
+from cnpserve_training.networks.forecaster.lags import FIXED, LAGS, choose_lags
+from cnpserve_training.networks.forecaster.layers import joined
 from cnpserve_training.networks.forecaster.linear import LinearForecast
+from cnpserve_training.networks.forecaster.piles import Piles, memories
 
 LATEST = 24
 """Steps that are shown one by one."""
@@ -29,23 +24,22 @@ BLOCKS = 12
 """Blocks that are shown at each of several widths."""
 MATCHED = 16
 """Values, at each of three strides, by which an earlier moment is compared with the present."""
-SAMPLED, CLIMATE_STEPS = 256, 1021
-"""Values that are sampled from this many steps, a prime, so that no cycle keeps in step."""
-FARTHEST_GUESS = 40.0
-"""In standard deviations of the linear forecast."""
+NEAR = 1024
+"""Steps over which changes and the effect of drivers are measured."""
 
-PRESENT_FEATURES = 3 * LATEST + 3 * 5 * BLOCKS + 24 + 24
-MOMENT_FEATURES = 48
-ANALOGUE_GUESSES = 6
-ANALOGUE_FEATURES = ANALOGUE_GUESSES + 7
-PLAIN_GUESSES = 16
-TARGET_FEATURES = PLAIN_GUESSES + 16
+PRESENT_FEATURES = 3 * LATEST + 3 * 5 * BLOCKS + 24 + 20 + 36 + 12 + 16 + 8 + DATE_FEATURES
+MOMENT_FEATURES = 50
 
 
-def _joined(signed: list[Tensor], sizes: list[Tensor], plain: list[Tensor], axis: int) -> Tensor:
-    """Signed ratios squashed, then logarithms of positive ratios, then the rest as it is."""
-    logarithms = 0.5 * (torch.cat(sizes, axis).relu() + 0.01).log()
-    return torch.cat([squash(torch.cat(signed, axis)), logarithms, *plain], axis)
+class Past(NamedTuple):
+    """The graph's inputs, but for those of the targets. docs/curve-graphs.md describes them."""
+
+    values: Tensor
+    observed: Tensor
+    aside: Tensor
+    effect: Tensor
+    periods: Tensor
+    clock: Tensor
 
 
 def _is_whole(ratio: Tensor) -> Tensor:
@@ -53,17 +47,28 @@ def _is_whole(ratio: Tensor) -> Tensor:
 
 
 class Features:
-    """Values are measured from the latest one. Attributes are [batch, 1] unless they say."""
+    """`history` is of y less the effect of drivers. Its values are measured from the latest one.
 
-    def __init__(self, history: History, linear: LinearForecast, periods: Tensor) -> None:
-        self.history, self.linear, self.periods = history, linear, periods
+    Attributes are [batch, 1] unless they say.
+    """
+
+    def __init__(self, past: Past, history: History, linear: LinearForecast) -> None:
+        self.past, self.history, self.linear = past, history, linear
         self.length, self.last = history.length, history.values[:, -1:]
-        self.lags = choose_lags(linear.correlation, self.length, periods)
         self.values = Windows(history.values - self.last, self.length)
         self.errors = Windows(linear.innovations.abs() * history.observed, self.length)
         self.readings = Windows(history.observed, self.length)
         self.observed = self.readings.by_age
         self.one = one = torch.ones_like(self.last)
+        self.calendar = Calendar(past.clock)
+        dates = self.calendar.same_dates(one)[:, 0] * self.calendar.daily
+        self.lags, self.dated = choose_lags(
+            linear.correlation, self.values.by_age, self.length, past.periods, dates
+        )
+        latest = past.values[:, -1:] + past.aside[:, -1:]
+        self.piles = Piles(past.values.flip(1), self.observed, self.length, latest)
+        self.effect = Windows(past.effect / history.scale, self.length)
+        self.slopes, self.roughness = self._usual_changes()
         self.cycle = self.lags.first.round()
         self.quarter = (self.cycle / 4).ceil()
 
@@ -93,27 +98,63 @@ class Features:
         self.comparable = (lag + 0.5 * widths < self.length[..., None]).float()
         self.shifts = (self.now - self.then) * self.comparable
 
-    def _observed_at(self, age: Tensor) -> Tensor:
+    def observed_at(self, age: Tensor) -> Tensor:
         return pick(self.observed, torch.minimum(age, self.length - 1))
 
+    def _usual_changes(self) -> tuple[Tensor, Tensor]:
+        """[batch, memories] twice: the mean change in a step and its scatter, with little weight
+        for jumps."""
+        values = self.values.by_age
+        changes = values[:, :NEAR] - values[:, 1 : NEAR + 1]
+        inside = (self.length - 1 - positions(NEAR, values)).clamp(0, 1)
+        size = (changes.abs() * inside).sum(1, keepdim=True) / (inside.sum(1, keepdim=True) + 1e-3)
+        excess = (changes / (4 * size + 1e-9)) ** 2
+        weight = inside / (1 + excess * excess)
+        rows = torch.stack([weight, weight * changes, weight * changes * changes], 1)
+        total, first, second = (rows @ memories(NEAR, values)).unbind(1)
+        mean = first / (total + 1e-6)
+        return mean, ((second / (total + 1e-6) - mean * mean).relu() + 1e-12).sqrt()
+
     def _averages(self) -> Tensor:
-        """[batch, 10]: skew, tails, flat and rising steps, and piles on the extremes."""
-        values, observed = self.history.values, self.history.observed
+        """[batch, 6]: skew, tails, and flat and rising steps."""
+        values = self.history.values
         errors = (self.linear.innovations / self.usual_error).clamp(-6, 6)
         size, direction = errors.abs(), (values[:, 1:] - values[:, :-1]).sign()
-        extremes = torch.stack([self.least, self.greatest], 1)
-        piled = (1 - (values[:, None] - extremes).abs() / TINY).relu() * observed[:, None]
         totals = [
             part.sum(1, keepdim=True)
             for part in (values * values.abs(), errors * size, size * size, size * values)
         ]
-        totals += [3 * direction.abs().sum(1, True), 3 * direction.sum(1, True), 8 * piled.sum(2)]
-        visits = (piled[..., 1:] - piled[..., :-1]).relu().sum(2)
-        return torch.cat([torch.cat(totals, 1) / self.length, (visits + 1).log()], 1)
+        totals += [3 * direction.abs().sum(1, True), 3 * direction.sum(1, True)]
+        return torch.cat(totals, 1) / self.length
+
+    def _record_of_effect(self) -> Tensor:
+        """[batch, 16]: how much of y's changes the effect makes, and whether it has lately been too
+        large or too small, over a step and over a cycle. All is zero without drivers."""
+        ages = positions(NEAR, self.one)
+        earlier = (ages + torch.cat([self.one, self.cycle], 1)[..., None]).flatten(1)
+        known = (earlier < self.length).float().reshape(-1, 2, NEAR)
+        rest, effect = (
+            (series.by_age[:, None, :NEAR] - series.at(earlier).reshape(-1, 2, NEAR)) * known
+            for series in (self.values, self.effect)
+        )
+        products = torch.cat([effect * effect, effect * rest, rest * rest], 1)
+        own, shared, left = (products @ memories(NEAR, ages)).split(2, 1)
+        found = [(own / (own + left + 1e-9)).sqrt(), shared / (own + 0.1 * left + 1e-9)]
+        return 2 * torch.cat(found, 1).flatten(1)
+
+    def _set_aside(self) -> Tensor:
+        """[batch, 8]: what the screen took from the latest readings, and how much in all."""
+        aside = self.past.aside / (self.history.scale * self.spread)
+        size = aside.abs()
+        count = size.clamp(max=1).sum(1, keepdim=True)
+        latest = aside[:, -4:]
+        totals = [size.sum(1, keepdim=True) / (count + 0.1), 100 * count / self.length, count]
+        found = torch.cat([latest, aside.sum(1, keepdim=True) / self.length, *totals], 1)
+        return found.sign() * (found.abs() + 1).log()
 
     def present(self) -> Tensor:
         """[batch, PRESENT_FEATURES]"""
-        one, lags = self.one, self.lags
+        one, lags, piles = self.one, self.lags, self.piles
         latest = self.values.at(positions(LATEST + 1, one) * one)
         widths = [3 * one, 12 * one, 48 * one, self.cycle, (self.length / BLOCKS).ceil()]
         width = torch.cat(widths, 1)[..., None]
@@ -124,7 +165,8 @@ class Features:
         steps = [latest[:, :-1] - latest[:, 1:], self.linear.innovations[:, -LATEST:]]
         signed = [
             torch.cat([*levels, self.lowest, self.highest], 1) / self.spread,
-            torch.cat(steps, 1) / self.error,
+            torch.cat([*steps, 4 * self.slopes], 1) / self.error,
+            self.slopes / (self.roughness + 0.01 * self.error),
             self.last,
             self._averages(),
         ]
@@ -136,14 +178,22 @@ class Features:
             lags.first / 24,
             lags.found / lags.first,
             5 - 5 * self.linear.persistence,
+            self.roughness / self.error,
+            5 * torch.cat([piles.shares, piles.turnover], 1).flatten(1),
+            (piles.since + 1) / 16,
         ]
         plain = [
             self.readings.mean(start, stop) * seen - 1,
             2 * torch.cat([self.linear.correlation[..., 1:13].flatten(1), lags.strength], 1),
             4 / self.length.sqrt(),
-            self.periods.clamp(max=1),
+            self.past.periods.clamp(max=1),
+            piles.now,
+            piles.beyond / 2,
+            self._record_of_effect(),
+            self._set_aside(),
+            self.calendar.described(0 * one)[:, 0],
         ]
-        return _joined(signed, sizes, plain, 1)
+        return joined(signed, sizes, plain, 1)
 
     def _differences(self) -> tuple[Tensor, Tensor]:
         """[batch, 3, MATCHED, LAGS] twice: the present less each moment, and 1 where known."""
@@ -174,6 +224,8 @@ class Features:
         course = (self.values.mean(edges - self.quarter, edges) - self.level).reshape(-1, 8, LAGS)
         unrest = self.errors.mean(lag, lag + self.cycle)[:, None]
         ratios = lag[:, None] / torch.stack([lags.first, lags.second, lags.found, self.length], 1)
+        dated = torch.cat([0 * lag[:, :FIXED], self.dated], 1)
+        weekend = self.calendar.rest(-lag)[0]
         index = lag.clamp(max=BINS - 1).long()[:, None].expand(-1, 2, -1)
         signed = [
             torch.cat([self.shifts, offset, course, changes[:, 1, :3]], 1) / spread,
@@ -185,90 +237,6 @@ class Features:
             count / MATCHED,
             self.linear.correlation.gather(2, index) * (2 * (lag < BINS).float())[:, None],
             _is_whole(ratios[:, :3]),
-            torch.stack([0.5 * lag.log() - 2, self._observed_at(lag)], 1),
+            torch.stack([0.5 * lag.log() - 2, self.observed_at(lag), dated, weekend], 1),
         ]
-        return _joined(signed, sizes, plain, 1).transpose(1, 2)
-
-    def climate(self, levels: Tensor) -> Tensor:
-        """[batch, 1, levels]: quantiles of the recent values, which a far forecast tends to."""
-        ages = positions(SAMPLED, levels) * (self.length.clamp(max=CLIMATE_STEPS) / SAMPLED)
-        ordered = self.values.at(ages.floor()).topk(SAMPLED, 1, largest=False).values
-        return ordered.index_select(1, (levels * SAMPLED).long())[:, None]
-
-    def baseline(self, ahead: Tensor) -> tuple[Tensor, Tensor]:
-        """The linear forecast and the unit of its error, each [batch, targets]."""
-        unit = (
-            pick(self.linear.sd, ahead - 1)
-            * (self.error / self.usual_error / self.share_read.sqrt()).sqrt()
-        )
-        return pick(self.linear.mean, ahead - 1) - self.last, unit + TINY
-
-    def analogues(self, ahead: Tensor, base: Tensor, unit: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """What followed each earlier moment, as guesses at each target.
-
-        Returns guesses [batch, targets, ANALOGUE_GUESSES, LAGS] as errors of the baseline,
-        features [batch, targets, ANALOGUE_FEATURES, LAGS], and [batch, targets, 1, LAGS] that is 1
-        where the history reaches back that far. A lag shorter than the horizon is repeated.
-        """
-        lag = self.lags.steps[:, None, None]
-        ahead, base, unit = ahead[..., None, None], base[..., None, None], unit[..., None, None]
-        repeats = ((ahead - 0.5) / lag).ceil()
-        distance = repeats * lag
-        age, shape = (distance - ahead).flatten(1), distance.shape
-        reach, half = (self.cycle / 24).ceil(), (self.cycle / 2).floor()
-        near = age - reach, age + (reach + 1)
-        value = self.values.at(age).reshape(shape)
-        nearby = self.values.mean(*near).reshape(shape)
-        around = self.values.mean(age - half, age + (self.cycle - half)).reshape(shape)
-        latest, _, quarter, cycle = self.shifts[:, None].split(1, 2)
-        floor = (self.lowest - 0.1 * self.spread)[..., None]
-        growth = ((self.now - floor) / (self.then - floor))[:, None, 1:2].clamp(0.25, 4)
-        height = value - floor[..., None]
-        candidates = [
-            value,
-            nearby,
-            value + latest,
-            nearby + quarter,
-            value + repeats.clamp(max=4) * cycle,
-            floor[..., None] + height * growth,
-        ]
-        guesses = ((torch.cat(candidates, 2) - base) / unit).clamp(-FARTHEST_GUESS, FARTHEST_GUESS)
-        contrasts = [value - nearby, value - around, around - self.level[..., None, None]]
-        weeks = distance / self.lags.second[..., None, None]
-        plain = [
-            self._observed_at(age).reshape(shape),
-            (1 - 1e3 * (weeks - (weeks + 0.5).floor()).abs()).relu(),
-        ]
-        sizes = [(self.errors.mean(*near) / self.error).reshape(shape), repeats]
-        features = _joined([guesses, torch.cat(contrasts, 2) / unit], sizes, plain, 2)
-        return guesses, features, (self.length - age).clamp(0, 1).reshape(shape)
-
-    def _plain_guesses(self, ahead: Tensor, base: Tensor) -> Tensor:
-        """[batch, PLAIN_GUESSES, targets]: means of the latest values, and lines through them."""
-        one, cycle, length = self.one, self.cycle, self.length
-        spans = [one, 2 * one, 4 * one, 8 * one, 24 * one, 96 * one, cycle, 4 * cycle, length]
-        levels = self.values.latest_mean(torch.cat(spans, 1))[..., None]
-        width = torch.cat([one, 3 * one, cycle, 3 * cycle, length], 1)
-        width = torch.minimum(width, (length / 2).floor().clamp(min=1))
-        newer = self.values.latest_mean(width)
-        slope = 2 * (newer - self.values.latest_mean(2 * width)) / width
-        run = torch.minimum(ahead, 8 * width[..., None])
-        lines = (newer + slope * (width - 1) / 2)[..., None] + slope[..., None] * run
-        drift = (self.values.at(length) / -length)[..., None] * ahead
-        return torch.cat([levels + 0 * ahead, lines, drift, base + slope[:, -1:, None] * ahead], 1)
-
-    def targets(self, ahead: Tensor, base: Tensor, unit: Tensor) -> tuple[Tensor, Tensor]:
-        """Plain guesses [batch, targets, PLAIN_GUESSES] and all features of the targets."""
-        earlier = (pick(self.linear.mean, (ahead - 2).relu()) - self.last)[:, None]
-        ahead, base, unit = ahead[:, None], base[:, None], unit[:, None]
-        guesses = (self._plain_guesses(ahead, base) - base) / unit
-        guesses = guesses.clamp(-FARTHEST_GUESS, FARTHEST_GUESS)
-        spans = [self.lags.first, self.lags.found, 8 * self.one, self.length / 16]
-        ratios = ahead / torch.stack(spans, 1)
-        phase = 2 * math.pi * ratios[:, :2].fmod(1)
-        room = torch.cat([base - self.lowest[..., None], self.highest[..., None] - base], 1) / unit
-        signed = [guesses, (base - earlier) / unit, base + self.last[..., None]]
-        units = torch.stack([self.one, self.error, self.spread], 1)
-        sizes = [ratios[:, :1], ratios[:, 2:], unit / units, room]
-        plain = [2 / ahead, phase.cos(), phase[:, :1].sin(), room.clamp(-3, 3)]
-        return guesses.transpose(1, 2), _joined(signed, sizes, plain, 1).transpose(1, 2)
+        return joined(signed, sizes, plain, 1).transpose(1, 2)

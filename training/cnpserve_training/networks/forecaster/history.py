@@ -6,10 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-STEPS = 3072
-"""How many steps of history the graph sees."""
-HORIZON = 1024
-"""How many steps ahead it answers."""
+from cnpserve.core.families.series.inputs import HORIZON as HORIZON
+from cnpserve.core.families.series.inputs import STEPS as STEPS
+
 LINEAR_RANGE = 5.0
 """Values beyond this many mean absolute deviations are compressed, so spikes weigh little."""
 TINY = 1e-4
@@ -61,10 +60,11 @@ class History:
         excess = (size / LINEAR_RANGE).clamp(min=1)
         return values / excess * (1 + excess.log())
 
-    def restore(self, compressed: Tensor) -> Tensor:
-        """[batch, targets, levels] in the units of the input. Growth is linear past e^3 ranges."""
+    def restore(self, compressed: Tensor, farthest: float = 4) -> Tensor:
+        """[batch, targets, levels] in the units of the input. Past `farthest` compressed ranges, it
+        grows in a straight line."""
         excess = (compressed.abs() / LINEAR_RANGE).clamp(min=1)
-        bounded = excess.clamp(max=4)
+        bounded = excess.clamp(max=farthest)
         expanded = compressed / bounded * (bounded - 1).exp()
         return self.centre[..., None] + self.scale[..., None] * expanded
 

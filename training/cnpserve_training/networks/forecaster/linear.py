@@ -7,21 +7,31 @@ It needs no period, so it follows tides, beats and resonances.
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from cnpserve_training.networks.base import exporting
 from cnpserve_training.networks.forecaster import fourier
 from cnpserve_training.networks.forecaster.fourier import BINS, SIZE
-from cnpserve_training.networks.forecaster.history import HORIZON, STEPS, TINY, History, positions
+from cnpserve_training.networks.forecaster.history import (
+    HORIZON,
+    STEPS,
+    TINY,
+    History,
+    Windows,
+    positions,
+)
 
 MOST_PERSISTENCE = 0.995
 SPECTRUM_FLOOR = 1e-3
 """Added to spectra whose mean is 1, before their logarithm is taken."""
 SPECTRA = 5
 WIDTH = 16
+DRIFT_BLOCKS = 7
 
 Complex = tuple[Tensor, Tensor]
 """Real and imaginary parts."""
@@ -79,6 +89,12 @@ def _smoothed(covariance: Tensor, length: Tensor) -> Tensor:
     return fourier.cosine_transform((both_sides * windows).flatten(0, 1), BINS).reshape(-1, 3, BINS)
 
 
+def _applied(layer: nn.Linear, columns: Tensor) -> Tensor:
+    """A layer's weights times [batch, inputs, BINS]. With a batch axis, torch copies nothing."""
+    weights = layer.weight if exporting() else layer.weight.expand(len(columns), -1, -1)
+    return weights @ columns
+
+
 class LinearForecaster(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -104,9 +120,9 @@ class LinearForecaster(nn.Module):
         slowness = 1 / (1 + 0.3 * frequency * length[..., None])
         bins = torch.cat([detail, 0.5 * broad, on_harmonic, place, slowness], 1)
         series = [length.log() * 0.5 - 3, persistence, (1 - persistence).log() * 0.4, tails]
-        hidden = self.from_bin.weight @ bins + self.from_series(torch.cat(series, 1))[..., None]
-        hidden = self.middle.weight @ hidden.relu() + self.middle.bias[:, None]
-        mixed = self.mixture.weight @ hidden.relu() + self.mixture.bias[:, None]
+        hidden = _applied(self.from_bin, bins) + self.from_series(torch.cat(series, 1))[..., None]
+        hidden = _applied(self.middle, hidden.relu()) + self.middle.bias[:, None]
+        mixed = _applied(self.mixture, hidden.relu()) + self.mixture.bias[:, None]
         gains, offset = mixed[:, : SPECTRA - 1], mixed[:, SPECTRA - 1 :]
         blend = ((0.3 * gains + 0.2) * detail).sum(1) + broad[:, 0] * (1 + 0.1 * offset[:, 0])
         logarithm: Tensor = (blend + offset[:, 1]).clamp(-12, 12)
@@ -151,3 +167,29 @@ class LinearForecaster(nn.Module):
         mean = path[:, STEPS:] + fading.exp() * lost
         sd = size * (0.5 * cepstrum[:, :1]).exp() * ((response * response).cumsum(1) + 1e-6).sqrt()
         return LinearForecast(mean, sd + TINY, response, innovations, correlation, persistence)
+
+
+def drift(history: History) -> Tensor:
+    """[batch, 1]: the mean change in a step, shrunk smoothly by the evidence that it is not zero.
+
+    The evidence is how well the changes between DRIFT_BLOCKS stretches of the history agree.
+    """
+    width = history.length / DRIFT_BLOCKS
+    edges = (width * positions(DRIFT_BLOCKS + 1, width) + 0.01).floor()
+    means = Windows(history.values, history.length).mean(edges[:, :-1], edges[:, 1:])
+    changes = (means[:, :-1] - means[:, 1:]) / width
+    mean = changes.mean(1, keepdim=True)
+    doubt = ((changes - mean) ** 2).mean(1, keepdim=True)
+    return mean * (mean**2 / (mean**2 + doubt + 1e-20)) ** 2
+
+
+def forecast_with_drift(
+    linear: LinearForecaster, history: History, periods: Tensor
+) -> LinearForecast:
+    """A spectrum cannot hold a constant rate of change, so that is a term of its own."""
+    rate, middle = drift(history), STEPS - (history.length + 1) / 2
+    level = history.values - rate * (positions(STEPS, rate) - middle) * history.inside
+    found = linear(replace(history, values=level), periods)
+    line = rate * (positions(HORIZON, rate) + (STEPS - middle))
+    forecast: LinearForecast = found._replace(mean=found.mean + line)
+    return forecast

@@ -1,4 +1,5 @@
-"""The network that weighs a linear forecast, analogues and plain guesses, and gives quantiles."""
+"""The network that weighs a linear forecast, analogues and plain guesses, and gives a distribution:
+chances of landing exactly on each pile, and quantiles of y where it lands on none."""
 
 from typing import NamedTuple
 
@@ -6,18 +7,30 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cnpserve_training.networks.forecaster import features as sizes
-from cnpserve_training.networks.forecaster.features import Features
+from cnpserve.core.families.series import quantiles as served
+from cnpserve_training.networks.forecaster import features as past_sizes
+from cnpserve_training.networks.forecaster import guesses as sizes
+from cnpserve_training.networks.forecaster.features import Features, Past
+from cnpserve_training.networks.forecaster.guesses import Analogues, Guesses
 from cnpserve_training.networks.forecaster.history import History, squash
 from cnpserve_training.networks.forecaster.lags import LAGS
-from cnpserve_training.networks.forecaster.linear import LinearForecast, LinearForecaster
+from cnpserve_training.networks.forecaster.layers import HEADS, Residual, SelfAttention, gate
+from cnpserve_training.networks.forecaster.linear import (
+    LinearForecast,
+    LinearForecaster,
+    forecast_with_drift,
+)
+from cnpserve_training.networks.forecaster.piles import PILES, Piles
 
-SCORES = (-3.1, -2.6, -2.1, -1.65, -1.28, -0.84, -0.42, 0, 0.42, 0.84, 1.28, 1.65, 2.1, 2.6, 3.1)
+SCORES = tuple(served.SCORES.tolist())
 """The standard normal values at whose probabilities the quantiles are given."""
 ERROR_SOURCES = 4
 """A target's error is its own, shared by all, a random walk's, or the linear forecast's."""
-HEADS = 4
 PRESENT_WIDTH, MOMENT_WIDTH, ANALOGUE_WIDTH, TARGET_WIDTH = 256, 80, 32, 192
+FARTHEST = 7.0
+"""Compressed ranges up to which quantiles are restored exactly: 2,000 mean deviations."""
+LEAST_MASS = 0.002
+"""This much is taken off each pile's chance, so that a far pile cannot move a mean by accident."""
 _SIDE = len(SCORES) // 2
 _SHOWN = slice(1, None, 2)
 """The quantiles of the recent values that the network sees."""
@@ -28,60 +41,32 @@ class Forecast(NamedTuple):
 
     quantiles: Tensor
     """[batch, targets, len(SCORES)]"""
+    pile_logits: Tensor
+    """[batch, targets, PILES + 1], the last being for none."""
     shares: Tensor
     """[batch, targets, ERROR_SOURCES], which add up to 1."""
     unit: Tensor
     history: History
     linear: LinearForecast
-
-
-class Residual(nn.Module):
-    def __init__(self, width: int, inner: int) -> None:
-        super().__init__()
-        self.norm = nn.LayerNorm(width)
-        self.up, self.down = nn.Linear(width, inner), nn.Linear(inner, width)
-
-    def forward(self, hidden: Tensor) -> Tensor:
-        found: Tensor = hidden + self.down(functional.silu(self.up(self.norm(hidden))))
-        return found
-
-
-class SelfAttention(nn.Module):
-    """Lets each earlier moment be judged against the others."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.norm = nn.LayerNorm(MOMENT_WIDTH)
-        self.project = nn.Linear(MOMENT_WIDTH, 3 * MOMENT_WIDTH)
-        self.out = nn.Linear(MOMENT_WIDTH, MOMENT_WIDTH)
-        self.after = Residual(MOMENT_WIDTH, 2 * MOMENT_WIDTH)
-
-    def forward(self, moments: Tensor) -> Tensor:
-        width = MOMENT_WIDTH // HEADS
-        projected = self.project(self.norm(moments)).reshape(-1, LAGS, 3 * HEADS, width)
-        query, key, value = projected.transpose(1, 2).split(HEADS, 1)
-        weights = (query @ key.transpose(2, 3) * width**-0.5).softmax(3)
-        gathered = (weights @ value).transpose(1, 2).reshape(-1, LAGS, MOMENT_WIDTH)
-        found: Tensor = self.after(moments + self.out(gathered))
-        return found
+    piles: Piles
 
 
 class Forecaster(nn.Module):
-    output_names = ("quantiles", "shares", "response")
+    output_names = ("quantiles", "piles", "masses", "shares", "response")
     spacing: Tensor
     levels: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         self.linear = LinearForecaster()
-        self.from_present = nn.Linear(sizes.PRESENT_FEATURES, PRESENT_WIDTH)
-        self.from_moment = nn.Linear(sizes.MOMENT_FEATURES, MOMENT_WIDTH)
+        self.from_present = nn.Linear(past_sizes.PRESENT_FEATURES, PRESENT_WIDTH)
+        self.from_moment = nn.Linear(past_sizes.MOMENT_FEATURES, MOMENT_WIDTH)
         self.moment_codes = nn.Parameter(0.1 * torch.randn(LAGS, MOMENT_WIDTH))
         self.present_to_moment = nn.Linear(PRESENT_WIDTH, MOMENT_WIDTH)
         self.compare = nn.Sequential(
             Residual(MOMENT_WIDTH, MOMENT_WIDTH),
-            SelfAttention(),
-            SelfAttention(),
+            SelfAttention(LAGS, MOMENT_WIDTH),
+            SelfAttention(LAGS, MOMENT_WIDTH),
             nn.LayerNorm(MOMENT_WIDTH),
         )
         self.moments_to_present = nn.Linear(MOMENT_WIDTH, PRESENT_WIDTH)
@@ -90,16 +75,12 @@ class Forecaster(nn.Module):
             nn.LayerNorm(PRESENT_WIDTH),
             nn.Linear(PRESENT_WIDTH, TARGET_WIDTH),
         )
-        self.from_target = nn.Linear(sizes.TARGET_FEATURES, TARGET_WIDTH)
-        self.from_climate = nn.Linear(_SIDE, TARGET_WIDTH, bias=False)
-        self.to_climate = nn.Linear(TARGET_WIDTH, 1)
-        self.from_climate.weight.data *= 0.1
-        self.to_climate.weight.data *= 0.1
+        self.from_target = nn.Linear(sizes.TARGET_FEATURES + _SIDE + PILES, TARGET_WIDTH)
         self.before = Residual(TARGET_WIDTH, TARGET_WIDTH // 2)
 
         self.from_analogue = nn.Linear(sizes.ANALOGUE_FEATURES, ANALOGUE_WIDTH, bias=False)
         self.moment_to_analogue = nn.Linear(MOMENT_WIDTH, ANALOGUE_WIDTH)
-        self.target_to_analogue = nn.Linear(TARGET_WIDTH, ANALOGUE_WIDTH, bias=False)
+        self.target_to_analogue = nn.Linear(TARGET_WIDTH, ANALOGUE_WIDTH + HEADS)
         self.analogue = nn.Linear(ANALOGUE_WIDTH, ANALOGUE_WIDTH)
         self.attend = nn.Linear(ANALOGUE_WIDTH, HEADS, bias=False)
         blends = HEADS * sizes.ANALOGUE_GUESSES
@@ -109,11 +90,14 @@ class Forecaster(nn.Module):
             Residual(TARGET_WIDTH, TARGET_WIDTH),
             nn.LayerNorm(TARGET_WIDTH),
         )
-        # Weights of the guesses, a shift, a width, gaps between quantiles, two limits, shares.
-        self.parts = [blends + sizes.PLAIN_GUESSES, 1, 1, 2 * _SIDE, 2, ERROR_SOURCES]
+        guesses = blends + sizes.PLAIN_GUESSES
+        # In the order in which `forecast` names them.
+        self.parts = [guesses + 1, guesses, 1, 1, 2 * _SIDE, 1, 2, PILES, ERROR_SOURCES]
         self.head = nn.Linear(TARGET_WIDTH, sum(self.parts))
         self.head.weight.data *= 0.05
         self.head.bias.data *= 0
+        # It starts by choosing the linear forecast.
+        self.head.bias.data[0] = 6
         # Sums the gaps from the median outward, so that equal gaps give a normal distribution.
         scores = torch.tensor(SCORES)
         self.register_buffer("levels", torch.special.ndtr(scores), False)
@@ -129,55 +113,79 @@ class Forecaster(nn.Module):
         return present[:, None], self.moment_to_analogue(moments)
 
     def _blend(
-        self, analogues: tuple[Tensor, Tensor, Tensor], moments: Tensor, targets: Tensor
+        self, analogues: Analogues, moments: Tensor, targets: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Attend over the lags. Returns blended guesses, and what to add to each target's code."""
-        guesses, described, available = analogues
-        codes = self.from_analogue(described.transpose(2, 3)) + moments[:, None]
-        codes = (codes + self.target_to_analogue(targets)[:, :, None]).relu()
-        codes = self.analogue(codes).relu()
-        weights = (self.attend(codes).transpose(2, 3) + 30 * available).softmax(3)
-        guesses = guesses.transpose(2, 3)
+        query, strictness = self.target_to_analogue(targets).split([ANALOGUE_WIDTH, HEADS], 2)
+        codes = self.from_analogue(analogues.features.transpose(2, 3)) + moments[:, None]
+        codes = self.analogue((codes + query[:, :, None]).relu_()).relu()
+        logits = self.attend(codes).transpose(2, 3) + 30 * analogues.available
+        # A second look gives less weight to an analogue that disagrees, as a holiday does.
+        first, own = logits.softmax(3), analogues.guesses[:, :, :HEADS]
+        apart = (own - (first * own).sum(3, keepdim=True)).abs()
+        apart = apart / ((first * apart).sum(3, keepdim=True) + 0.02)
+        weights = (logits - strictness[..., None] * apart.clamp(max=5)).softmax(3)
+        guesses = analogues.guesses.transpose(2, 3)
         blends = weights @ guesses
         variance = (weights @ (guesses * guesses) - blends * blends).clamp(min=0)
-        seen = [weights @ codes, squash(blends), 0.3 * (variance + 0.01).log()]
+        seen = [weights @ codes, squash(blends), 0.3 * (variance + 0.002).log()]
         return blends.flatten(2), self.from_blends(torch.cat(seen, 3).flatten(2))
 
     def forecast(
-        self, values: Tensor, observed: Tensor, periods: Tensor, ahead: Tensor
+        self, past: Past, ahead: Tensor, effect_ahead: Tensor, train_linear: bool = False
     ) -> Forecast:
-        history = History.of(values, observed)
-        linear = self.linear(history, periods)
+        history = History.of(past.values - past.effect, past.observed)
+        with torch.set_grad_enabled(train_linear):
+            linear = forecast_with_drift(self.linear, history, past.periods)
         # The linear forecast has a loss of its own, which keeps its response meaningful.
-        features = Features(history, LinearForecast(*(part.detach() for part in linear)), periods)
+        features = Features(past, history, LinearForecast(*(part.detach() for part in linear)))
         present, moments = self._read(features)
-        base, unit = features.baseline(ahead)
-        plain, described = features.targets(ahead, base, unit)
-        climate = features.climate(self.levels)
-        seen = self.from_climate(squash((climate[..., _SHOWN] - base[..., None]) / unit[..., None]))
-        targets = self.before(present + self.from_target(described) + seen)
-        blends, learned = self._blend(features.analogues(ahead, base, unit), moments, targets)
-        targets = self.after(targets + learned)
-        outputs = self.head(targets)
-        weights, shift, width, gaps, limits, shares = outputs.split(self.parts, 2)
+        guesses = Guesses(features, ahead, effect_ahead)
+        base, unit = guesses.base[..., None], guesses.unit[..., None]
+        plain, described = guesses.described()
+        climate = guesses.climate(self.levels)
+        odds = features.piles.logits(ahead)
+        seen = squash(((climate[..., _SHOWN] - base) / unit).clamp(-100, 100))
+        targets = self.before(
+            present + self.from_target(torch.cat([described, 0.3 * seen, 0.3 * odds], 2))
+        )
+        blends, learned = self._blend(guesses.analogues(), moments, targets)
+        outputs = self.head(self.after(targets + learned)).split(self.parts, 2)
+        choice, weights, shift, width, gaps, reversion, limits, piles, shares = outputs
 
-        median = 0.1 * (weights * torch.cat([blends, plain], 2)).sum(2, keepdim=True) + 0.5 * shift
-        offsets = (width + gaps).clamp(-9, 6).exp() @ self.spacing
-        quantiles = base[..., None] + unit[..., None] * (median + offsets)
-        reversion = (1.2 * (self.to_climate(targets) - 1.5).sigmoid()).clamp(max=1)
-        # Only a forecast that is about as uncertain as the series itself can be its climate.
-        reversion = reversion * (1.5 * unit[..., None]).clamp(max=1) ** 2
+        weights = choice.softmax(2)[..., 1:] + 0.05 * weights
+        spread = width.clamp(-7, 5).exp()
+        median = (weights * torch.cat([blends, plain], 2)).sum(2, keepdim=True)
+        median = median + 0.3 * shift * spread.detach().clamp(max=2)
+        quantiles = base + unit * (median + spread * (gaps.clamp(-7, 7).exp() @ self.spacing))
+        # A forecast that is far surer than the series' own spread is seldom its climate.
+        reversion = gate(2 * reversion - 2 + 3 * (1.5 * unit).clamp(max=1).log())
         quantiles = quantiles + reversion * (climate - quantiles)
-        # Where the history's least or greatest value is a limit, quantiles pile up on it.
-        floor, ceiling = (2 * limits - 2).sigmoid().split(1, 2)
-        quantiles = quantiles + floor * (features.lowest[..., None] - quantiles).relu()
-        quantiles = quantiles - ceiling * (quantiles - features.highest[..., None]).relu()
+        # The least or the greatest y so far may be a limit.
+        floor, ceiling = gate(2 * limits - 2).split(1, 2)
+        quantiles = quantiles + floor * (guesses.places[..., 3:4] - quantiles).relu()
+        quantiles = quantiles - ceiling * (quantiles - guesses.places[..., 4:]).relu()
+        logits = torch.cat([2 * piles + odds, 0 * shift], 2)
         quantiles = quantiles + features.last[..., None]
-        return Forecast(quantiles, shares.softmax(2), unit, history, linear)
+        return Forecast(
+            quantiles, logits, shares.softmax(2), guesses.unit, history, linear, features.piles
+        )
 
     def forward(
-        self, values: Tensor, observed: Tensor, periods: Tensor, ahead: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Quantiles, shares and response. docs/curve-graphs.md describes each input and output."""
-        found = self.forecast(values, observed, periods, ahead)
-        return found.history.restore(found.quantiles), found.shares, found.linear.response
+        self,
+        values: Tensor,
+        observed: Tensor,
+        aside: Tensor,
+        effect: Tensor,
+        periods: Tensor,
+        clock: Tensor,
+        ahead: Tensor,
+        effect_ahead: Tensor,
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        """docs/curve-graphs.md describes each input and output."""
+        found = self.forecast(
+            Past(values, observed, aside, effect, periods, clock), ahead, effect_ahead
+        )
+        quantiles = found.history.restore(found.quantiles, FARTHEST) + effect_ahead[..., None]
+        masses = (found.pile_logits.softmax(2)[..., :PILES] - LEAST_MASS).relu()
+        return quantiles, found.piles.places, masses, found.shares, found.linear.response

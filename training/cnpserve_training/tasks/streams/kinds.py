@@ -1,14 +1,15 @@
 """Kinds of long stream. Each takes a generator and a clock, and returns y [steps]."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
 
 from cnpserve.core.arrays import Floats
+from cnpserve_training.tasks.streams.clock import YEAR, Clock
 from cnpserve_training.tasks.streams.parts import (
     chance,
+    counted,
     decaying,
     events,
     log_uniform,
@@ -21,20 +22,6 @@ from cnpserve_training.tasks.streams.parts import (
     standardised,
     wander,
 )
-
-YEAR = 365.25
-
-
-@dataclass(frozen=True)
-class Clock:
-    day: int
-    """Steps in a day."""
-    days: Floats
-    """[steps]: the local time of each step, in days."""
-
-    @property
-    def steps(self) -> int:
-        return len(self.days)
 
 
 def _background(rng: Generator, clock: Clock, volatility: Floats | None = None) -> Floats:
@@ -106,8 +93,9 @@ def weather(rng: Generator, clock: Clock) -> Floats:
 
 def _week(rng: Generator, clock: Clock) -> Floats:
     """A shape for each day of the week, with holidays that look like Sundays."""
-    day, whole = clock.day, np.floor(clock.days).astype(np.intp)
-    kinds = whole % 7
+    day, whole = clock.day, np.floor(clock.days + 1e-6).astype(np.intp)
+    whole -= whole.min() // 7 * 7
+    kinds = (whole + 3) % 7
     holidays = rng.random(whole.max() + 1) < rng.choice([0, 0.01, 0.03])
     kinds = np.where(holidays[whole], 6, kinds)
     weekend = np.array([0, 0, 0, 0, rng.uniform(0, 0.3), rng.choice([1, rng.random()]), 1])
@@ -123,12 +111,12 @@ def _week(rng: Generator, clock: Clock) -> Floats:
     table = work + weekend[:, None] * (rest - work) * chance(rng, 0.9)
     table += log_uniform(rng, 0.02, 0.4) * np.stack([shape(rng, day) for _ in range(7)])
     table += np.linspace(-1, 1, 7)[:, None] * rng.normal(0, 0.15) * shape(rng, day)
-    y = table[kinds, np.rint((clock.days - whole) * day).astype(np.intp) % day]
+    y = table[kinds, np.rint(clock.days * day).astype(np.intp) % day]
     return standardised(decaying(y, day * log_uniform(rng, 0.002, 0.04)))
 
 
-def activity(rng: Generator, clock: Clock) -> Floats:
-    """What people do: traffic, demand, visits and sales."""
+def weekly(rng: Generator, clock: Clock) -> Floats:
+    """Days and weeks of any shape, on a level that wanders."""
     steps, day = clock.steps, clock.day
     cycle = _week(rng, clock)
     span = max(day, 7)
@@ -152,7 +140,7 @@ def activity(rng: Generator, clock: Clock) -> Floats:
     else:
         y = (cycle - cycle.min() + log_uniform(rng, 0.05, 6)) * np.exp(0.6 * level.clip(-8, 8))
     if chance(rng, 0.4):
-        return np.asarray(rng.poisson(y / y.mean() * log_uniform(rng, 0.5, 2e4)).astype(float))
+        return counted(rng, y, log_uniform(rng, 0.5, 2e4))
     return np.asarray(y)
 
 
@@ -182,7 +170,7 @@ def machine(rng: Generator, clock: Clock) -> Floats:
     steps, volatility = clock.steps, _volatility(rng, clock)
     y = log_uniform(rng, 0.02, 1.5) * _background(rng, clock, volatility)
     for _ in range(rng.choice([0, 1, 1, 2, 3])):
-        y += log_uniform(rng, 0.2, 3) * _job(rng, clock)
+        y += log_uniform(rng, 0.2, rng.choice([3, 3, 30])) * _job(rng, clock)
     if chance(rng, 0.5):
         jumps = regimes(rng, steps, log_uniform(rng, 15, 1500))
         time = log_uniform(rng, 0.05, 20)
@@ -197,6 +185,9 @@ def machine(rng: Generator, clock: Clock) -> Floats:
     noise = shocks(rng, steps) * volatility
     noise[1:] += rng.uniform(-0.6, 0.6) * noise[:-1]
     y += log_uniform(rng, 0.02, 1) * noise
+    if chance(rng, 0.2):
+        # It saturates, as a processor does.
+        return np.asarray(y.clip(max=np.quantile(y, 1 - log_uniform(rng, 0.005, 0.15))))
     return np.exp(standardised(y).clip(-5, 6) * rng.uniform(0.1, 0.7)) if chance(rng, 0.25) else y
 
 
@@ -219,7 +210,7 @@ def chatter(rng: Generator, clock: Clock) -> Floats:
     if chance(rng, 0.3):
         y = np.log1p(y / np.median(y) * log_uniform(rng, 0.2, 2))
     if chance(rng, 0.6):
-        return np.asarray(rng.poisson(y / y.mean() * log_uniform(rng, 0.1, 300)).astype(float))
+        return counted(rng, y, log_uniform(rng, 0.1, 300))
     return np.asarray(y)
 
 
@@ -274,7 +265,8 @@ def floored(rng: Generator, clock: Clock) -> Floats:
     """Amounts that are often exactly zero: sunshine, rain, opening hours."""
     steps, day = clock.steps, clock.day
     if day > 4 and chance(rng, 0.5):
-        height: Floats = np.sin(2 * math.pi * (clock.days + rng.random())) + rng.uniform(-0.2, 0.2)
+        height: Floats = np.sin(2 * math.pi * (clock.days - rng.normal(0.27, 0.03)))
+        height += rng.uniform(-0.2, 0.2)
         height += rng.uniform(0, 0.4) * np.sin(2 * math.pi * (clock.days / YEAR + rng.random()))
         if chance(rng, 0.25):
             height = _week(rng, clock) + rng.uniform(-0.3, 0.8)
@@ -292,33 +284,35 @@ def floored(rng: Generator, clock: Clock) -> Floats:
     return np.asarray(amount * rng.lognormal(0, rng.uniform(0, 0.8), steps))
 
 
-def meter(rng: Generator, clock: Clock) -> Floats:
-    """A running total, which may be reset, or a tank that is refilled."""
-    use = (activity, floored, chatter)[rng.integers(3)](rng, clock)
-    total = use.cumsum()
-    if chance(rng, 0.6):
-        # The service takes a meter's recent rate out before the graph sees it.
-        rate = use[rng.integers(2000, clock.steps - 256) :][:256].mean()
-        return np.asarray(total - rate * np.arange(clock.steps))
-    if chance(rng, 0.5):
-        return np.asarray(-(total % (total[-1] / log_uniform(rng, 3, 100) + 1e-9)))
-    span = max(clock.day, 7)
-    found: Floats = total - total[np.arange(clock.steps) // span * span]
-    return found
+def trending(rng: Generator, clock: Clock) -> Floats:
+    """Growth or decline that goes on: straight, bending or exponential, perhaps with a cycle."""
+    steps, period = clock.steps, float(max(clock.day, 7))
+    if chance(rng, 0.4):
+        period = float(rng.choice([12, YEAR / 7, YEAR, log_uniform(rng, 4, 200)]))
+    bend = log_uniform(rng, 0.01, 0.7) * chance(rng, 0.75)
+    trend = (1 + bend * slow(rng, steps, log_uniform(rng, 100, 5000))).cumsum() / steps
+    rest = wander(rng, steps, log_uniform(rng, 0.1, 3))
+    rest += log_uniform(rng, 0.1, 2) * chance(rng, 0.5) * _background(rng, clock)
+    cycle = repeated(shape(rng, period), np.arange(steps) / period)
+    rest += log_uniform(rng, 0.3, 10) * cycle * chance(rng, 0.6)
+    y = trend * rng.choice([1, 1, -1]) + log_uniform(rng, 0.001, 0.1) * standardised(rest)
+    return np.asarray(np.exp(y * log_uniform(rng, 0.5, 12)) if chance(rng, 0.45) else y)
 
 
 def drifting(rng: Generator, clock: Clock) -> Floats:
     """No cycle at all: walks, prices, smooth curves, settings and plain noise."""
     steps, kind = clock.steps, rng.random()
-    if kind < 0.4:
-        y = (shocks(rng, steps) * _volatility(rng, clock) + rng.normal(0, 0.05)).cumsum()
+    if kind < 0.45:
+        drift = rng.normal(0, 1) * log_uniform(rng, 0.02, 0.5) * chance(rng, 0.4)
+        unrest = _volatility(rng, clock) if chance(rng, 0.6) else 1
+        y = (shocks(rng, steps) * unrest + drift).cumsum()
         return np.asarray(
             y + rng.standard_normal(steps) * log_uniform(rng, 0.1, 10) * chance(rng, 0.5)
         )
-    if kind < 0.55:
+    if kind < 0.58:
         y = regimes(rng, steps, log_uniform(rng, 8, 600))
         return y + rng.standard_normal(steps) * log_uniform(rng, 0.003, 0.5) * chance(rng, 0.7)
-    if kind < 0.65:
+    if kind < 0.7:
         y = standardised(wander(rng, steps, log_uniform(rng, 0.1, 10)) + shocks(rng, steps))
         return np.asarray(
             np.exp(y.clip(-5, 5) * rng.uniform(0.3, 1.3)) * float(rng.choice([1, 1, 1, -1]))

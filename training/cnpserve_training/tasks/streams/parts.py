@@ -76,6 +76,11 @@ def events(rng: Generator, steps: int, rate: float) -> Floats:
     return found
 
 
+def counted(rng: Generator, rate: Floats, mean: float) -> Floats:
+    """Poisson counts in proportion to a rate."""
+    return np.asarray(rng.poisson(rate / (rate.mean() + 1e-12) * mean), float)
+
+
 def regimes(rng: Generator, steps: int, duration: float) -> Floats:
     """A level that jumps: among a few values, to new ones, or away from a base and back."""
     count = int(3 * steps / duration) + 4

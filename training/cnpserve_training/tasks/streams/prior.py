@@ -1,135 +1,158 @@
-"""Draws whole training series: a kind, a clock, and the faults of real records."""
+"""Draws whole training series: a kind, a clock, drivers, and the faults of real records."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
-from cnpserve.core.arrays import Floats
-from cnpserve.core.families.series.filling import filled
-from cnpserve_training.tasks.streams import kinds
-from cnpserve_training.tasks.streams.kinds import YEAR, Clock
-from cnpserve_training.tasks.streams.parts import chance, log_uniform, standardised
-from cnpserve_training.tasks.streams.short import business
+from cnpserve.core.arrays import Floats, Mask
+from cnpserve_training.tasks.streams import equipment, faults, kinds, people, short
+from cnpserve_training.tasks.streams.clock import YEAR, Clock
+from cnpserve_training.tasks.streams.effects import driven
+from cnpserve_training.tasks.streams.parts import chance, log_uniform
+
+Choice = TypeVar("Choice")
 
 LENGTH = 4608
-SHORT_SHARE = 0.2
-OUTAGE_SHARE = 0.05
-"""Of long series, those that are forecast just after an outage."""
-KINDS = {
-    kinds.weather: 0.18,
-    kinds.activity: 0.22,
-    kinds.machine: 0.14,
-    kinds.chatter: 0.1,
-    kinds.oscillation: 0.08,
-    kinds.steady: 0.11,
-    kinds.floored: 0.08,
-    kinds.meter: 0.025,
-    kinds.drifting: 0.065,
+SHORT_SHARE, SPOILED_SHARE, DRIVEN_SHARE = 0.25, 0.13, 0.2
+OUTAGE_SHARE, JUMP_SHARE = 0.04, 0.22
+"""Of long series, those that are forecast just after an outage, or just after a jump if any."""
+JUMP = 12
+"""A jump is this many times the mean change before it, and nearly the largest so far."""
+KINDS: dict[Callable[[Generator, Clock], Floats | people.Activity], float] = {
+    people.activity: 0.24,
+    kinds.weather: 0.15,
+    kinds.weekly: 0.05,
+    kinds.machine: 0.1,
+    kinds.chatter: 0.08,
+    kinds.oscillation: 0.055,
+    kinds.steady: 0.06,
+    kinds.floored: 0.055,
+    kinds.drifting: 0.055,
+    kinds.trending: 0.035,
+    equipment.meter: 0.06,
+    equipment.switched: 0.03,
+    equipment.setting: 0.015,
+    equipment.rare_counts: 0.015,
 }
-STEPS_IN_A_DAY = {1: 0.18, 4: 0.01, 8: 0.01, 12: 0.01, 24: 0.33, 48: 0.11, 96: 0.08, 144: 0.05}
-STEPS_IN_A_DAY |= {288: 0.18, 720: 0.01, 1440: 0.03}
+SHORT_KINDS = {short.business: 0.7, short.retail: 0.06, short.cases: 0.08, short.spare_parts: 0.16}
+STEPS_IN_A_DAY = {1: 0.22, 4: 0.01, 8: 0.01, 12: 0.01, 24: 0.38, 48: 0.11, 96: 0.07, 144: 0.04}
+STEPS_IN_A_DAY |= {288: 0.13, 720: 0.005, 1440: 0.015}
+_OFF_THE_CALENDAR = (kinds.oscillation, kinds.steady, kinds.drifting, kinds.trending)
+_UNDRIVEN = (equipment.meter, equipment.setting, equipment.rare_counts)
 
 
 class Series(NamedTuple):
-    """One series, or several along a first axis."""
+    """Arrays are [steps]."""
 
-    values: NDArray[np.float32]
-    """[LENGTH], with missing readings interpolated."""
-    observed: NDArray[np.bool_]
-    """[LENGTH]"""
-    periods: NDArray[np.float32]
-    """[2]: what the calendar says, in steps, with 0 for nothing."""
-    plan: NDArray[np.float32]
-    """[4]: the first and last step to forecast from, the usual horizon, and the series' end."""
+    y: Floats
+    """What is to be forecast."""
+    recorded: Floats
+    """The same, but for wrong readings."""
+    observed: Mask
+    effect: Floats
+    """What a regression says that drivers and holidays add."""
+    periods: list[float]
+    """What the calendar or the user says, in steps."""
+    start: float
+    step: float
+    """The first step's time and the step, in days, as the session has them. The step is 0 where
+    x is not a time."""
+    origins: tuple[int, int]
+    """The first and last step to forecast from."""
+    horizon: int
+    """How far most targets lie ahead."""
+
+
+def _pick(rng: Generator, shares: dict[Choice, float]) -> Choice:
+    return list(shares)[rng.choice(len(shares), p=list(shares.values()))]
 
 
 def _clock(rng: Generator) -> Clock:
-    day = int(rng.choice(list(STEPS_IN_A_DAY), p=list(STEPS_IN_A_DAY.values())))
-    ticks = np.arange(LENGTH) + rng.integers(day, 8 * day)
+    day = _pick(rng, STEPS_IN_A_DAY)
+    ticks = np.arange(LENGTH) + rng.integers(7000 * day, 20_000 * day)
     if day >= 24 and chance(rng, 0.1):
-        ticks[rng.integers(LENGTH) :] += rng.choice([-1, 1]) * (day // 24)
+        ticks[rng.integers(1, LENGTH) :] += rng.choice([-1, 1]) * (day // 24)
     return Clock(day, ticks / day)
 
 
-def _recorded(rng: Generator, y: Floats) -> Floats:
-    """y as a logger writes it: rounded, now and then stuck, or wrong."""
-    if chance(rng, 0.3):
-        unit = np.abs(np.diff(y)).mean() * log_uniform(rng, 0.1, 3) + 1e-12
-        y = np.round(y / unit) * unit
-    if chance(rng, 0.04):
-        start = rng.integers(len(y))
-        y[start : start + int(log_uniform(rng, 3, len(y) / 8 + 4))] = rng.choice(
-            [y[start], y.min()]
-        )
-    if chance(rng, 0.1):
-        wrong = rng.integers(len(y), size=1 + rng.poisson(len(y) * log_uniform(rng, 2e-4, 5e-3)))
-        y[wrong] += y.std() * log_uniform(rng, 2, 30) * rng.normal(rng.normal(), 0.5, len(wrong))
-    return y
+def _stamped_start(rng: Generator, clock: Clock) -> float:
+    """Most series are stamped in local time, some in UTC, and some with dates that mean nothing."""
+    kind = rng.random()
+    if kind < 0.1:
+        return float(clock.days[0] + rng.integers(2000 * clock.day) / clock.day)
+    shifted = kind < 0.35 and clock.day > 1
+    return float(clock.days[0] + shifted * rng.integers(-11, 10) / 24)
 
 
-def _observed(rng: Generator, clock: Clock) -> NDArray[np.bool_]:
-    observed = np.ones(LENGTH, bool)
-    if chance(rng, 0.15):
-        observed &= rng.random(LENGTH) > log_uniform(rng, 0.005, 0.6)
-    if chance(rng, 0.2):
-        for start in rng.integers(LENGTH, size=rng.integers(1, 12)):
-            observed[start : start + int(log_uniform(rng, 2, 400))] = False
-    if chance(rng, 0.01):
-        start = rng.integers(500, LENGTH)
-        observed[start : start + rng.integers(500, 2500)] = False
-    if clock.day > 4 and chance(rng, 0.04):
-        observed &= (clock.days + rng.random()) % 1 < rng.uniform(0.3, 0.7)
-    if chance(rng, 0.1 if clock.day == 1 else 0.02):
-        observed &= clock.days % 7 < 5
-    observed[0] = True
-    return observed
-
-
-def _finished(
-    y: Floats, observed: NDArray[np.bool_], periods: list[float], plan: list[float]
-) -> Series:
-    values, seen = np.zeros(LENGTH, np.float32), np.zeros(LENGTH, bool)
-    if not observed.all():
-        y = filled(len(y), observed.nonzero()[0], y[observed], periods)
-    values[: len(y)], seen[: len(y)] = standardised(y), observed
-    return Series(values, seen, np.array(periods, np.float32), np.array(plan, np.float32))
-
-
-def _long_series(rng: Generator) -> Series:
-    clock = _clock(rng)
-    kind = list(KINDS)[rng.choice(len(KINDS), p=list(KINDS.values()))]
-    y = _recorded(rng, kind(rng, clock))
-    periods = [7.0, 364.0] if clock.day == 1 else [clock.day, 7.0 * clock.day]
-    if chance(rng, 0.4 if kind in (kinds.oscillation, kinds.steady, kinds.drifting) else 0.1):
-        periods = [0, 0]
-    elif chance(rng, 0.03):
-        periods[1] = 0
-    observed, first, last = _observed(rng, clock), 2000, LENGTH - 64
+def _origins(rng: Generator, y: Floats, observed: Mask) -> tuple[int, int]:
+    """Where to forecast from. Rare moments that matter get more than their share. An outage is cut
+    into `observed`."""
     if chance(rng, OUTAGE_SHARE):
         first = int(rng.integers(3000, LENGTH - 200))
         observed[first - int(log_uniform(rng, 6, 2400)) : first] = False
-        last = first + int(log_uniform(rng, 1, 100))
-    return _finished(y, observed, periods, [first, last, 64, LENGTH])
+        return first, first + int(log_uniform(rng, 1, 100))
+    if chance(rng, JUMP_SHARE):
+        # The jump is in the past by then, so choosing by it tells nothing of the future.
+        changes = np.abs(np.diff(y))
+        record = np.maximum.accumulate(changes)
+        least = np.maximum(0.8 * record, JUMP * changes.cumsum() / np.arange(1, len(y)))
+        if len(jumps := (changes[300:-100] > least[299:-101]).nonzero()[0]):
+            first = int(jumps[0]) + 301
+            return first, first + int(log_uniform(rng, 2, 40))
+    return 2000, LENGTH - 64
+
+
+def _long_series(rng: Generator) -> Series:
+    clock, kind = _clock(rng), _pick(rng, KINDS)
+    drawn, effect = kind(rng, clock), np.zeros(LENGTH)
+    if isinstance(drawn, people.Activity):
+        drawn, effect = drawn.y, drawn.holidays * chance(rng, 0.25)
+    if kind not in _UNDRIVEN and chance(rng, DRIVEN_SHARE):
+        drawn, of_drivers = driven(rng, clock, drawn)
+        effect = effect + of_drivers
+    y = faults.logged(rng, drawn)
+    spoiled_share = SPOILED_SHARE * (2 if kind is equipment.meter else 1)
+    recorded = faults.spoiled(rng, y) if chance(rng, spoiled_share) else y
+    periods = [7.0, 364.0] if clock.day == 1 else [clock.day, 7.0 * clock.day]
+    step = 1 / clock.day
+    if chance(rng, 0.4 if kind in _OFF_THE_CALENDAR else 0.1):
+        periods, step = periods[: int(chance(rng, 0.2))], 0
+    observed = faults.observed(rng, clock)
+    origins = _origins(rng, recorded, observed)
+    start = _stamped_start(rng, clock)
+    return Series(y, recorded, observed, effect, periods, start, step, origins, 64)
 
 
 def _short_series(rng: Generator) -> Series:
-    year = int(rng.choice([1, 4, 12, 52], p=[0.25, 0.25, 0.44, 0.06]))
+    kind = _pick(rng, SHORT_KINDS)
+    year = _pick(rng, {1: 0.25, 4: 0.25, 12: 0.44, 52: 0.06})
+    if kind is not short.business:
+        year = _pick(rng, {4: 0.05, 12: 0.8, 52: 0.15})
     horizon = {1: 8, 4: 10, 12: 20, 52: 40}[year]
     shortest, longest = {1: (8, 70), 4: (12, 120), 12: (24, 300), 52: (60, 700)}[year]
+    if kind is not short.business or chance(rng, 0.08):
+        shortest, longest = 9, longest // 2
     history = int(log_uniform(rng, shortest, longest * (6 if chance(rng, 0.08) else 1)))
-    steps = history + 2 * horizon
-    y = _recorded(rng, business(rng, steps, year))
+    steps, phase = history + 2 * horizon, int(rng.integers(year))
+    y = kind(rng, steps + phase, year)[phase:]
+    if kind is short.business:
+        y = faults.logged(rng, y)
+    recorded = faults.spoiled(rng, y) if chance(rng, 0.04) else y
     observed = rng.random(steps) > rng.uniform(0, 0.3) * chance(rng, 0.08)
     observed[0] = True
-    period = {1: 0, 52: YEAR / 7}.get(year, year) * chance(rng, 0.6)
-    return _finished(y, observed, [period, 0], [0.8 * history, history + 4, horizon, steps])
+    effect = np.zeros(steps)
+    if kind is not short.spare_parts and chance(rng, 0.05):
+        driven_y, effect = driven(rng, Clock(1, np.arange(steps, dtype=float)), y)
+        y, recorded = driven_y, recorded - y + driven_y
+    timed = chance(rng, 0.6)
+    step = 7 if year == 52 else YEAR / year
+    start = YEAR * rng.integers(10, 40) + 3 + phase * step
+    periods = [YEAR / 7 if year == 52 else year] if timed and year > 1 else []
+    origins = int(0.8 * history), history + 4
+    return Series(y, recorded, observed, effect, periods, start, step * timed, origins, horizon)
 
 
-def draw_series(seed: int, count: int) -> Series:
-    rng = np.random.default_rng(seed)
-    drawn = [
-        _short_series(rng) if chance(rng, SHORT_SHARE) else _long_series(rng) for _ in range(count)
-    ]
-    return Series(*(np.stack(field) for field in zip(*drawn, strict=True)))
+def draw_series(rng: Generator) -> Series:
+    return _short_series(rng) if chance(rng, SHORT_SHARE) else _long_series(rng)

@@ -6,6 +6,7 @@ from numpy.random import Generator
 from cnpserve.core.arrays import Floats
 from cnpserve_training.tasks.streams.parts import (
     chance,
+    counted,
     decaying,
     events,
     log_uniform,
@@ -60,3 +61,41 @@ def business(rng: Generator, steps: int, year: int) -> Floats:
     if chance(rng, 0.05):
         y = rng.poisson((y - y.min()) / (np.ptp(y) + 1e-9) * log_uniform(rng, 2, 200)).astype(float)
     return -y if chance(rng, 0.1) else y
+
+
+def retail(rng: Generator, steps: int, year: int) -> Floats:
+    """A fairly steady level with a month or two that stand out, most often the year's last."""
+    phase, noise = np.arange(steps) % year, log_uniform(rng, 0.02, 0.2)
+    season = noise * log_uniform(rng, 0.2, 2) * shape(rng, year)
+    peak = year - 1 if chance(rng, 0.6) else rng.integers(year)
+    height = log_uniform(rng, 0.15, 1) * rng.choice([1, 1, 1, -1])
+    season[peak] += height
+    season[peak - 1] += height * rng.uniform(0, 0.4) * chance(rng, 0.5)
+    level = noise * log_uniform(rng, 0.05, 0.6) * _trend(rng, steps, year)
+    return np.exp((level - level.mean() + season[phase] + noise * shocks(rng, steps)).clip(-6, 6))
+
+
+def cases(rng: Generator, steps: int, year: int) -> Floats:
+    """Counts of patients, claims or orders, in the tens or hundreds, whose rate moves slowly."""
+    level = log_uniform(rng, 0.005, 0.08) * _trend(rng, steps, year) * rng.choice([-1, 1])
+    level += log_uniform(rng, 0.02, 0.2) * shape(rng, year)[np.arange(steps) % max(year, 2)]
+    level += log_uniform(rng, 0.01, 0.15) * shocks(rng, steps)
+    return counted(rng, np.exp((level - level.mean()).clip(-4, 4)), log_uniform(rng, 5, 1000))
+
+
+def spare_parts(rng: Generator, steps: int, year: int) -> Floats:
+    """Rare orders over a product's life: it starts at some time, and then fades more often than
+    it grows."""
+    years = np.arange(steps) / max(year, 4)
+    level = years * rng.normal(-0.25, 0.3) * chance(rng, 0.8) / max(1, years[-1] / 6)
+    level += rng.uniform(0, 0.7) * slow(rng, steps, max(year, 4) * log_uniform(rng, 0.7, 5))
+    rate = np.exp(level.clip(-5, 5))
+    if chance(rng, 0.2):
+        rate[: rng.integers(steps * 2 // 3)] = 0
+    if chance(rng, 0.15):
+        rate[rng.integers(steps // 3, steps) :] *= rng.uniform(0, 0.2)
+    orders = counted(rng, rate, log_uniform(rng, 0.05, 1.2))
+    if chance(rng, 0.1):
+        return orders * float(rng.choice([2, 4, 5, 10]))
+    extra = log_uniform(rng, 0.1, 2) * chance(rng, 0.6)
+    return np.asarray(orders + rng.poisson(extra * rng.gamma(orders + 1e-9)))

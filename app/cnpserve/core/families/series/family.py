@@ -1,4 +1,4 @@
-"""The rules of writing to a version 2 curve."""
+"""The rules of writing to a curve."""
 
 import math
 from dataclasses import replace
@@ -21,7 +21,7 @@ from cnpserve.core.families.base import (
 from cnpserve.core.families.posterior import Posterior
 from cnpserve.core.families.series import retracting, upgrading
 from cnpserve.core.families.series.layout import Layout, usable, window_start
-from cnpserve.core.families.series.posterior import SeriesPosterior
+from cnpserve.core.families.series.screened import ScreenedPosterior
 from cnpserve.core.families.series.table import EXTRA, Table, packed, places
 from cnpserve.core.manifest import Manifest
 from cnpserve.core.replies import Notice
@@ -197,7 +197,7 @@ class AgeingSeries(Family):
     # Reading
 
     def condition(self, summary: Summary) -> Posterior:
-        return SeriesPosterior(self, summary)
+        return ScreenedPosterior(self, summary)
 
     def curve_cells(self, summary: Summary) -> CurveCells:
         x, (counts, total) = places(summary), summary.sums.T

@@ -1,22 +1,20 @@
 """Put the newest cells on an even grid, and ask the forecasting graph what comes next."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from cnpserve.core.arrays import Floats
-from cnpserve.core.cancelling import checkpoint
 from cnpserve.core.families.cells import Cells
+from cnpserve.core.families.series.answers import PILES, Answer, Piled
 from cnpserve.core.families.series.cells import part, pooled
-from cnpserve.core.families.series.drift import running_total, steady_trend
-from cnpserve.core.families.series.filling import filled
-from cnpserve.core.families.series.quantiles import blended, widened
-from cnpserve.core.model import Graph
+from cnpserve.core.families.series.inputs import HORIZON, STEPS
+from cnpserve.core.families.series.quantiles import SCORES, Tailed, widened
 from cnpserve.core.timeline.spacing import ON_STEP
 from cnpserve.core.times import WEEK
 
-STEPS, HORIZON = 3072, 1024
-"""The graph's history and its longest horizon, in steps."""
 FEWEST = 8
 FEWEST_UNEVEN = 100
 """Cells that the graph needs, if they lie on even steps and if they do not."""
@@ -25,7 +23,6 @@ LEAST_FILLED = 0.2
 SHORTEST_REACH = 40
 """Steps ahead that are answered however short the history is."""
 _RECENT = 256
-_ALL_OBSERVED = np.ones(STEPS, np.float32)
 
 
 def _well_filled(nodes: Floats) -> bool:
@@ -36,68 +33,73 @@ def _well_filled(nodes: Floats) -> bool:
     return len(nodes) >= LEAST_FILLED * span
 
 
-class Forecast:
+class Run(NamedTuple):
+    answer: Answer
+    shares: Floats
+    """[steps, 4]: of each error among its sources."""
+    response: Floats
+    """[HORIZON]: of the linear forecast to one innovation."""
+
+
+class Forecast(ABC):
     """The graph's view of the cells at one step. x is on the local clock throughout."""
 
-    def __init__(
-        self, graph: Graph, cells: Cells, step: float, periods: Sequence[float], origin: float
-    ) -> None:
+    def __init__(self, cells: Cells, step: float, periods: Sequence[float], origin: float) -> None:
         """`origin` is the x of the latest step, and `periods` are in steps."""
-        self.graph, self.step, self.origin = graph, step, origin
+        self.step, self.periods, self.origin = step, periods, origin
+        self.piles = np.zeros(PILES)
+        """The values that the masses of its answers stand for, once it has given one."""
         cells = part(
             cells, slice(int(cells.x[:, 0].searchsorted(origin - (STEPS - 0.6) * step)), None)
         )
         nodes = np.rint((cells.x[:, 0] - origin) / step)
         if (repeated := nodes[1:] == nodes[:-1]).any():
             cells, nodes = pooled(cells, nodes), nodes[np.append(True, ~repeated)]
-        self.periods, self.last = np.array([*periods, 0, 0][:2], float), float(cells.mean[-1])
-        cycle = max((period for period in periods if period <= -nodes[0] / 2), default=0)
-        drift = running_total(nodes, cells.mean, cycle) or steady_trend(nodes, cells.mean)
-        self.drift = drift
-        changes = (drift.y - drift.rate * nodes if drift else cells.mean) - self.last
-        self.unit = float(changes.max() - changes.min())
-        self.values, self.observed = changes / (self.unit or 1), _ALL_OBSERVED
-        if len(nodes) < STEPS:
-            known = nodes.astype(np.intp) + STEPS - 1
-            self.values = filled(STEPS, known, self.values, periods)
-            self.observed = np.zeros(STEPS, np.float32)
-            self.observed[known] = 1
+        self.cells, self.nodes = cells, nodes
+        """The cell on each step that has one, and its number, up to 0 at the origin."""
         # The graph forecasts a step's mean, and a point also scatters about that mean.
         self.noise = float(cells.scatter[-_RECENT:].sum() / cells.count[-_RECENT:].sum())
         self.reach = min(HORIZON, max(SHORTEST_REACH, 2 * (1 - float(nodes[0])))) * step
         """How far past the origin it answers."""
-        self.usable = len(nodes) >= FEWEST and self.unit > 0 and _well_filled(nodes[-_RECENT:])
+        self.usable = len(nodes) >= FEWEST and _well_filled(nodes[-_RECENT:])
 
-    def _run(self, ahead: Floats) -> tuple[Floats, Floats, Floats]:
-        """Knots [knots, steps], shares [steps, 4] and the response [HORIZON] at whole steps."""
-        checkpoint()
-        inputs = (self.values, self.observed, self.periods, ahead)
-        quantiles, shares, response = self.graph(*(array[None] for array in inputs))
-        knots = self.last + self.unit * np.maximum.accumulate(quantiles[0].T, dtype=np.float64)
-        if drift := self.drift:
-            knots = widened(knots, (drift.rate_sd * ahead) ** 2) + drift.rate * ahead
-            if drift.one_way:
-                knots = (np.maximum if drift.rate > 0 else np.minimum)(knots, self.last)
-        return widened(knots, self.noise) if self.noise else knots, shares[0], response[0]
+    @abstractmethod
+    def _run(self, ahead: Floats) -> Run:
+        """The graph's outputs at whole steps."""
+
+    def _of_points(self, knots: Floats) -> Floats:
+        return widened(knots, self.noise) if self.noise else knots
 
     def steps_to(self, x: Floats) -> Floats:
         """How many steps ahead each x lies, from 1 to HORIZON. Nearly whole ones are whole."""
         ahead = ((x - self.origin) / self.step).clip(1, HORIZON)
         whole = np.rint(ahead)
         # Months and years are whole steps of uneven length.
-        slack = ON_STEP if self.step > WEEK * 3.9 and self.periods[0] else 1e-6
+        slack = ON_STEP if self.step > WEEK * 3.9 and self.periods else 1e-6
         return np.where(np.abs(ahead - whole) <= slack, whole, ahead)
 
-    def knots(self, x: Floats) -> Floats:
-        """[knots, targets], interpolated between whole steps."""
+    def needed(self, x: Floats) -> Floats:
+        """The whole steps from which x is answered."""
         ahead = self.steps_to(x)
+        if len(x) <= _RECENT and (ahead == np.floor(ahead)).all():
+            return ahead
+        return np.union1d(np.floor(ahead), np.ceil(ahead))
+
+    def answer(self, x: Floats) -> Answer:
+        """Interpolated between whole steps. The arrays are the caller's own."""
+        ahead, needed = self.steps_to(x), self.needed(x)
+        found = self._run(needed).answer
+        if np.array_equal(ahead, needed):
+            return Answer(found.knots.copy(), found.masses.copy())
         before, after = np.floor(ahead), np.ceil(ahead)
-        if len(x) <= _RECENT and (before == after).all():
-            return self._run(ahead)[0]
-        needed = np.union1d(before, after)
-        knots = self._run(needed)[0]
-        earlier, later = knots[:, needed.searchsorted(before)], knots[:, needed.searchsorted(after)]
-        return blended(earlier, later, ahead - before)
+        earlier, later = (found.take(needed.searchsorted(steps)) for steps in (before, after))
+        return earlier.towards(later, ahead - before)
+
+    def knots(self, x: Floats) -> Floats:
+        """[knots, targets]: quantiles with the piles taken in, for blending with other answers."""
+        knots, masses = self.answer(x)
+        whole = Piled.of(Tailed(knots[..., None], least_slope=1e-150), self.piles, masses)
+        return whole.value_at(SCORES[:, None, None])[..., 0] if masses.any() else knots
 
     def scores(self, x: Floats, count: int, rng: np.random.Generator) -> Floats:
         """[count, targets]: standard normal scores that go together as the forecast's errors do.

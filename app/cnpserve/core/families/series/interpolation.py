@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.families.cells import Cells
 from cnpserve.core.families.posterior import Gaussians, Origin, Posterior, Predicted, in_chunks
-from cnpserve.core.families.series import outliers
+from cnpserve.core.families.series import bumps
 from cnpserve.core.families.series.cells import joined, part, pooled, repeat_variance, thinned
 from cnpserve.core.families.series.layout import OLD_CELLS
 from cnpserve.core.families.series.smoothing import Smoother
+from cnpserve.core.memo import fingerprint
 from cnpserve.core.summary import Summary
 
 MOST_CELLS = 2048
@@ -52,7 +54,7 @@ class Interpolation(Posterior):
         self.graph, self.merged, self.periods = family.model.graph("interpolator"), merged, periods
         self.cells, self.bump = cells, None
         if not merged and not cells.scatter.any():
-            self.bump = outliers.lone_bump(cells.x[:, 0], cells.mean)
+            self.bump = bumps.lone_bump(cells.x[:, 0], cells.mean)
         self._smoothers: dict[int, Smoother] = {}
         self.bursts = None if merged else _burst_starts(cells.x[:, 0])
         self._between_bursts: Smoother | None = None
@@ -96,7 +98,10 @@ class Interpolation(Posterior):
             if number < 0 and len(cells.count) > 1:
                 width = np.quantile(np.diff(cells.x[:, 0]), 0.75)
                 periods = [period for period in periods if period > 4 * width]
-            self._smoothers[number] = Smoother(self.graph, cells, periods)
+            # A write leaves most stretches as they were.
+            key = fingerprint(cells.x, cells.count, cells.mean, cells.scatter), *periods
+            make = partial(Smoother, self.graph, cells, periods)
+            self._smoothers[number] = self.memo.get(("smoother", number), key, make)
         return self._smoothers[number]
 
     def gaussians(self, x: Floats) -> Gaussians:

@@ -5,7 +5,7 @@ have no jumps.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC
 
 import numpy as np
@@ -13,16 +13,16 @@ import numpy as np
 from cnpserve.core.arrays import Floats, Mask
 from cnpserve.core.families.cells import Cells
 from cnpserve.core.families.posterior import NARROWEST
+from cnpserve.core.families.series.answers import Answer
 from cnpserve.core.families.series.cells import part
 from cnpserve.core.families.series.forecasting import (
     FEWEST,
     FEWEST_UNEVEN,
-    STEPS,
     Forecast,
 )
-from cnpserve.core.families.series.quantiles import blended, spread_of, widened
+from cnpserve.core.families.series.inputs import STEPS
+from cnpserve.core.families.series.quantiles import spread_of, widened
 from cnpserve.core.families.series.smoothing import is_exact
-from cnpserve.core.model import Graph
 from cnpserve.core.options import DataOptions
 from cnpserve.core.timeline import clock
 from cnpserve.core.timeline.cycles import LONGEST_DAY, periods_in_steps
@@ -37,10 +37,14 @@ FIRST_STEP = 0.75
 """Within this share of a step, a forecast sets out from the interpolation's last answer."""
 
 
+Forecaster = Callable[[Cells, float, Sequence[float], float], Forecast]
+"""Makes a forecast from the arguments of `Forecast`."""
+
+
 class Outlook:
     def __init__(
         self,
-        graph: Graph,
+        forecaster: Forecaster,
         options: DataOptions,
         newest: Cells,
         spaced: int,
@@ -48,7 +52,7 @@ class Outlook:
     ) -> None:
         """The last `spaced` of the newest cells set the step. `every` gives all cells and how many
         are merged, which only far targets need."""
-        self.graph, self.every = graph, every
+        self.forecaster, self.every = forecaster, every
         self.zone, self.periods = zone_named(options.timezone), options.periods or []
         self.last, self.step, self.timed = float(newest.x[-1, 0]), math.inf, False
         self.first: Forecast | None = None
@@ -77,7 +81,7 @@ class Outlook:
 
     def _forecast(self, cells: Cells, step: float, origin: float) -> Forecast | None:
         periods = periods_in_steps(step, self.periods, self.timed, STEPS)
-        forecast = Forecast(self.graph, cells, step, periods, origin)
+        forecast = self.forecaster(cells, step, periods, origin)
         return forecast if forecast.usable else None
 
     def _hourly_forecast(self) -> Forecast | None:
@@ -112,30 +116,37 @@ class Outlook:
             past &= x > self.last + 0.75 * self.hourly[0].reach
         return past
 
-    def knots(self, x: Floats, interpolated: Callable[[Floats], Floats]) -> Floats:
-        """[knots, targets] at x that it covers. `interpolated` gives the same from all cells."""
+    def within_first(self, x: Floats) -> Floats:
+        """Where the first forecast is asked about x."""
+        assert self.first
+        return np.minimum(clock.local(x, self.zone), self.first.origin + self.first.reach)
+
+    def answer(self, x: Floats, interpolated: Callable[[Floats], Floats]) -> Answer:
+        """At x that it covers, with the first forecast's piles. `interpolated` gives knots from all
+        the cells."""
         assert self.first
         earlier, local = self.first, clock.local(x, self.zone)
-        knots = earlier.knots(np.minimum(local, earlier.origin + earlier.reach))
+        found = earlier.answer(self.within_first(x))
         if (early := (x < self.last + FIRST_STEP * self.step).nonzero()[0]).size:
             share = np.sqrt((x[early] - self.last) / (FIRST_STEP * self.step))
-            knots[:, early] = blended(interpolated(np.array([self.last])), knots[:, early], share)
+            start = Answer.without_piles(interpolated(np.array([self.last])))
+            found.put(early, start.towards(found.take(early), share))
         if local.max() <= earlier.origin + earlier.reach / 2:
-            return knots
+            return found
         for later in [*self.hourly, None]:
             share = (2 * (local - earlier.origin) / earlier.reach - 1).clip(0, 1)
             if not (rows := share.nonzero()[0]).size:
                 break
             if later:
-                answer = later.knots(np.minimum(local[rows], later.origin + later.reach))
+                knots = later.knots(np.minimum(local[rows], later.origin + later.reach))
                 earlier = later
             else:
-                answer = interpolated(x[rows])
+                knots = interpolated(x[rows])
                 # What is further off is no better known.
-                lacking = spread_of(knots[:, rows]) ** 2 - spread_of(answer) ** 2
-                answer = widened(answer, np.maximum(lacking, 0))
-            knots[:, rows] = blended(knots[:, rows], answer, share[rows])
-        return knots
+                lacking = spread_of(found.knots[:, rows]) ** 2 - spread_of(knots) ** 2
+                knots = widened(knots, np.maximum(lacking, 0))
+            found.put(rows, found.take(rows).towards(Answer.without_piles(knots), share[rows]))
+        return found
 
     def scores(self, x: Floats, count: int, rng: np.random.Generator) -> Floats:
         """[count, targets]: joint normal scores, from the forecast that answers most of x."""

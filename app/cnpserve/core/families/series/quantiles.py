@@ -34,6 +34,9 @@ def _moment_matrices() -> tuple[Floats, Floats]:
 
 
 _FIRST_MOMENT, _SECOND_MOMENT = _moment_matrices()
+_OUTER_GAPS = np.diff(np.eye(len(SCORES)), axis=0)[[0, -1]] / _LAST_GAP
+MEAN_OF_KNOTS = _FIRST_MOMENT[:-2] + _FIRST_MOMENT[-2:] @ _OUTER_GAPS
+"""[knots]: the weights that give the mean, tails included."""
 
 
 def normal_knots(mean: Floats, sd: Floats) -> Floats:

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Mask
-from cnpserve.core.replies import Notice, notice
 from cnpserve.core.timeline.codes import LOGGER_CODES
 
 FEWEST = 7
@@ -23,8 +22,6 @@ USUAL_CODE_RANGES = 0.25
 """The codes that loggers are known to use need be only this far out."""
 NEW_LEVEL, NEW_CONSTANT = 3, 12
 """This many far values in a row at the end are a change of level: more, if they are all equal."""
-BUMP_CELLS, BUMP_RATIO = 200, 6
-"""Among at most this many cells, one that is this many times rougher than any other is a bump."""
 
 
 def _far_above(y: Floats, ordered: Floats, most: int, sign: int = 1) -> float:
@@ -92,44 +89,3 @@ def far_cells(y: Floats, merged: int) -> Mask | None:
     if whole is not None:
         far[merged:] = whole
     return far if far.any() else None
-
-
-def _cubic_misses(x: Floats, y: Floats) -> Floats:
-    """[cells - 4]: how far each inner y lies from the cubic through its four neighbours."""
-    others = np.arange(2, len(x) - 2)[:, None] + np.array([-2, -1, 1, 2], np.intp)
-    offsets = (x[others] - x[2:-2, None]) / (x[4:] - x[:-4])[:, None]
-    between = offsets[:, None] - offsets[:, :, None]
-    # Lagrange's weights.
-    ratios = np.divide(
-        offsets[:, None], between, np.ones_like(between), where=np.abs(between) > 1e-9
-    )
-    weights = ratios.prod(2)
-    misses: Floats = ((y[2:-2, None] - y[others]) * weights).sum(1)
-    standard: Floats = misses / np.sqrt(1 + (weights * weights).sum(1))
-    return standard
-
-
-def lone_bump(x: Floats, y: Floats) -> int | None:
-    """The one inner point that breaks an otherwise smooth run, if there is one."""
-    if not FEWEST + 1 <= len(x) <= BUMP_CELLS:
-        return None
-    misses = np.abs(_cubic_misses(x, y))
-    if misses.max() <= 0.02 * np.ptp(y):
-        return None
-    worst = int(misses.argmax()) + 2
-    for index in (worst, worst - 1, worst + 1):
-        left = np.abs(_cubic_misses(np.delete(x, index), np.delete(y, index)))
-        # At either end, a step or a steep start would pass for a bump unless it turns back.
-        turns = (y[index] - y[index - 1]) * (y[index] - y[index + 1]) > 0
-        if turns and BUMP_RATIO * left.max() < misses.max():
-            return index
-    return None
-
-
-def outliers(y: Floats, latest: str) -> Notice:
-    """y holds the outliers in the user's units, and `latest` is the last one's x."""
-    message = (
-        f"{len(y):,} of the readings lie far from the rest, the latest being {y[-1]:.6g} at "
-        f"x = {latest}. They have little weight. If they are wrong, retract or delete them."
-    )
-    return notice("outliers", message)

@@ -1,0 +1,1 @@
+"""Networks that only pinned versions need, so that their weights can still be exported."""
