@@ -79,6 +79,9 @@ class ScreenedPosterior(SeriesPosterior):
         self._screened: Screened | None = None
         self._first_warnings = list(self.warnings)
 
+    def _find_effect(self) -> Effect | None:
+        return None
+
     def _screening(self) -> Generator[Call, list[Floats], Screened]:
         local, y, step = self.local[-STEPS:], self.cells.mean[-STEPS:], max(self.step, NARROWEST)
         periods = periods_in_steps(step, self.known_periods, self.timed, STEPS)
@@ -90,6 +93,7 @@ class ScreenedPosterior(SeriesPosterior):
     def _readying(self) -> Preparation:
         if self._screened:
             return
+        self.effect = self._find_effect()
         found, cells = (yield from self._screening()), self.cells
         older, shares = len(cells.mean) - len(found.y), np.zeros(len(cells.mean))
         raw, doubted = None, self._coded

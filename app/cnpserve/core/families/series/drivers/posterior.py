@@ -1,0 +1,171 @@
+"""Answers of a session that has drivers or holidays.
+
+A target is answered by a regression on just those drivers that are known there. So an unknown one
+widens the answer by what it would have explained.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from cnpserve.core.arrays import Floats, Ints, Mask
+from cnpserve.core.batching import Preparation
+from cnpserve.core.families.posterior import Origin, Posterior, Predicted
+from cnpserve.core.families.series.answers import Answer
+from cnpserve.core.families.series.drivers.influence import Effect, Influence, Told
+from cnpserve.core.families.series.drivers.rows import Rhythm
+from cnpserve.core.families.series.inputs import STEPS
+from cnpserve.core.families.series.posterior import Reply, targets_warning
+from cnpserve.core.families.series.quantiles import widened
+from cnpserve.core.families.series.screened import ScreenedPosterior
+from cnpserve.core.families.series.screening import logger_codes
+from cnpserve.core.families.series.table import drivers_of
+from cnpserve.core.memo import fingerprint
+from cnpserve.core.replies import Notice
+from cnpserve.core.summary import Summary
+from cnpserve.core.timeline import clock
+from cnpserve.core.timeline.holidays import holiday_names
+
+FEWEST = 6
+"""With fewer points than this, nothing is fitted."""
+FITTED, REFITS = 3000, 64
+"""The fit takes this many points, up to a round x that moves on after about 1/REFITS of them. A
+worker can so reuse it, and an answer is still a function of the points."""
+MOST_PATTERNS = 4
+"""Sets of known drivers that get a regression each. The rarer ones share one."""
+FAR_OUTSIDE = 0.25
+"""A driver this many of its extents past all that were seen makes a target an extrapolation."""
+
+
+class DrivenPosterior(ScreenedPosterior):
+    """It knows the holidays, and the drivers that are `used` at the targets that it is `told` of."""
+
+    def __init__(self, family: Origin, summary: Summary) -> None:
+        super().__init__(family, summary)
+        self.names = family.options.drivers or []
+        self.used = np.zeros(len(self.names), bool)
+        self.told = Told(np.zeros(0), np.zeros((0, len(self.names))))
+        self._last_asked: tuple[bytes, Posterior] | None = None
+
+    def columns(self) -> Floats:
+        """[cells, drivers], with NaN for a value that is missing or a logger's code."""
+        found = drivers_of(self.summary)[self.rows] if self.names else np.zeros((len(self.rows), 0))
+        for column in found.T:
+            known = (~np.isnan(column)).nonzero()[0]
+            if (coded := logger_codes(column[known])) is not None:
+                column[known[coded]] = np.nan
+        return found
+
+    def _find_effect(self) -> Effect | None:
+        holidays, whole = self.family.options.holidays, self.cells.x[:, 0] >= self.whole_from
+        if not (self.used.any() or holidays):
+            return None
+        # An hour that comes twice stands still.
+        x, y = np.maximum.accumulate(self.local[whole]), self.cells.mean[whole]
+        if len(x) < FEWEST or x[-1] <= x[0]:
+            return None
+        columns = self.columns()[whole][:, self.used]
+        stop = len(x)
+        if stop >= 4 * REFITS:
+            width = 2.0 ** math.floor(math.log2(min(stop, STEPS) * self.step / REFITS))
+            stop = max(int(x.searchsorted(x[-1] // width * width, "right")), stop - REFITS)
+        fitted = slice(max(0, stop - FITTED), stop)
+        if not np.ptp(y[fitted]):
+            return None
+        rhythm = Rhythm.of(self.step, self.known_periods, self.timed, stop)
+        named = partial(holiday_names, holidays=holidays) if holidays else None
+        influence = self.memo.get(
+            ("influence", self.used.tobytes()),
+            (fingerprint(x[fitted], y[fitted], columns[fitted]), rhythm, str(holidays)),
+            partial(Influence, x[fitted], y[fitted], columns[fitted], named, rhythm),
+        )
+        if not len(influence.coefficients.mean):
+            return None
+        return Effect(influence, x, y, columns, Told(self.told.x, self.told.columns[:, self.used]))
+
+    def reply(self, x: Floats, drivers: Floats) -> Reply:
+        """At x [targets], where drivers [targets, drivers] are known as far as they are used."""
+        reply = self._reply(x)
+        if not isinstance(effect := self.effect, Effect):
+            return reply
+        # Targets at one x may have other drivers, and one among the data has its own.
+        local = clock.local(x, self.zone)
+        own, variance = effect.at_targets(Told(local, drivers[:, self.used]))
+        knots = widened(reply.answer.knots + (own - effect(local)), variance)
+        return reply._replace(answer=Answer(self.screened.limited(knots), reply.answer.masses))
+
+    def _unknown(self, unknown: Mask) -> list[Notice]:
+        """The warning for unknown [targets, drivers], if any is."""
+        if not unknown.any():
+            return []
+        names = ", ".join(np.array(self.names)[unknown.any(0)])
+        text = f"lack a value for a driver ({names}). Their answers are as wide as that implies."
+        return [targets_warning("drivers_unknown", unknown.any(1), text)]
+
+    def predict(self, x: Floats) -> Predicted:
+        unknown = np.full((len(x), len(self.names)), np.nan)
+        reply = self.reply(x[:, 0], unknown)
+        warnings = reply.warnings() + self._unknown(np.isnan(unknown))
+        return Predicted(self._distribution(reply.answer), reply.far, warnings)
+
+    def with_drivers(self, x: Floats, drivers: Floats) -> Posterior:
+        # A batch asks twice: to prepare, and to answer.
+        key, asked = fingerprint(x, drivers), self._last_asked
+        if not asked or asked[0] != key:
+            asked = self._last_asked = key, InformedPosterior(self, x, drivers)
+        return asked[1]
+
+
+def _patterns(known: Mask) -> list[tuple[Ints, Mask]]:
+    """Targets in groups, largest first, each with the drivers that are known at all of them."""
+    if known.all():
+        return [(np.arange(len(known)), known[0])]
+    _, which, counts = np.unique(known, axis=0, return_inverse=True, return_counts=True)
+    rank = (-counts).argsort(kind="stable").argsort()[which.ravel()].clip(max=MOST_PATTERNS - 1)
+    groups = [(rank == each).nonzero()[0] for each in range(rank.max() + 1)]
+    return [(rows, known[rows].all(0)) for rows in groups]
+
+
+class InformedPosterior(Posterior):
+    """A posterior that has been told the drivers at some targets, and answers only there."""
+
+    def __init__(self, source: DrivenPosterior, x: Floats, drivers: Floats) -> None:
+        super().__init__(source.family, source.summary)
+        self.drivers, self.groups = drivers, []
+        told = Told(clock.local(x[:, 0], source.zone), drivers)
+        for rows, used in _patterns(~np.isnan(drivers)):
+            posterior = DrivenPosterior(source.family, source.summary)
+            posterior.used, posterior.told, posterior.memo = used, told, source.memo
+            self.groups.append((rows, posterior))
+        self.main = self.groups[0][1]
+
+    def preparation(self, x: Floats) -> Preparation:
+        for rows, posterior in self.groups:
+            yield from posterior.preparation(x[rows])
+
+    def _outside(self) -> Mask:
+        """[targets]: which have a driver far outside those that were seen, or that never was."""
+        columns = self.main.columns()
+        low, high = np.fmin.reduce(columns), np.fmax.reduce(columns)
+        margin = FAR_OUTSIDE * (high - low)
+        inside = (self.drivers >= low - margin) & (self.drivers <= high + margin)
+        found: Mask = (~inside & ~np.isnan(self.drivers)).any(1)
+        return found
+
+    def predict(self, x: Floats) -> Predicted:
+        flags, unknown = np.zeros((3, len(x)), bool), np.zeros(self.drivers.shape, bool)
+        whole = Reply(Answer.blank(len(x)), *flags)
+        for rows, posterior in self.groups:
+            reply = posterior.reply(x[rows, 0], self.drivers[rows])
+            whole.answer.put(rows, reply.answer)
+            flags[:, rows], unknown[rows] = reply[1:], ~posterior.used
+        main, warnings = self.main, whole.warnings() + self.main._unknown(unknown)
+        self.warnings = main.warnings
+        if (outside := self._outside() & ~whole.far).any():
+            text = "have a driver far outside those seen. Its effect there is a guess."
+            warnings.append(targets_warning("extrapolation", outside, text))
+        return Predicted(main._distribution(whole.answer), whole.far, warnings)
+
+    def sample(self, x: Floats, count: int, rng: np.random.Generator) -> Floats:
+        return self.predict(x).distribution.value_at(self.main.scores(x, count, rng))
