@@ -102,7 +102,7 @@ class Session:
             state = self._state
             if (engine := state.engine.fitting(x)) is not state.engine:
                 state = State(engine, revision=state.revision)
-            context = engine.nonempty_context(x, plain(y), plain(noise))
+            context = engine.nonempty_context(x, plain(y), {"noise": plain(noise)})
             outcome = state.add(context, engine.family.encode(context), score, allow_leap)
             if engine is not self._state.engine:
                 self._options = self._options.model_copy(update={"inputs": engine.family.axes})
@@ -114,7 +114,7 @@ class Session:
         with self._lock:
             x, y = plain(self._seen.arranged(x)), self._seen.arranged(y, "y")
             engine = self._state.engine.fitting(x)
-            context = engine.nonempty_context(x, plain(y), plain(noise))
+            context = engine.nonempty_context(x, plain(y), {"noise": plain(noise)})
             return self._take(self._state.retract(engine.family.retraction(context)))
 
     def _asked(self, x: Any) -> State:

@@ -205,6 +205,8 @@ class SessionInfo:
     timezone: str | None = None
     periods: list[float] | None = None
     inputs: int | None = None
+    drivers: list[str] | None = None
+    holidays: str | list[str] | None = None
     tags: dict[str, str] = field(default_factory=dict)
     watch: bool = False
     extent: list[list[float]] | None = None

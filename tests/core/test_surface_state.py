@@ -22,7 +22,8 @@ def family_of(axes, capacity=None):
 
 
 def encoded(family, x, y, noise=None):
-    return family.encode(Context(np.array(x, float), np.array(y, float)[:, None], (), noise))
+    columns = {} if noise is None else {"noise": noise}
+    return family.encode(Context(np.array(x, float), np.array(y, float)[:, None], (), columns))
 
 
 def assert_same_summary(first, second):

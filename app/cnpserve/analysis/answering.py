@@ -71,7 +71,7 @@ class Answers(Protocol):
 class LocalAnswers:
     def __init__(self, engine: Engine, x: Floats, y: Floats, noise: Floats | None = None) -> None:
         """x is [points, axes], y [points, outputs] and `noise` [points], in the user's units."""
-        self.state = State.of(engine, engine.context(x, y, noise))
+        self.state = State.of(engine, engine.context(x, y, {"noise": noise}))
 
     def predict(self, targets: Floats, question: Question) -> tuple[Columns, list[Notice]]:
         reply = self.state.prediction(self.state.engine.targets(targets, "targets"), *question)
@@ -83,7 +83,7 @@ class LocalAnswers:
 
     def covers(self, x: Floats, y: Floats, noise: Floats, share: float) -> Mask:
         """Which new points lie in the interval that allows for their own `noise` [points]."""
-        context = self.state.engine.context(x, y, noise)
+        context = self.state.engine.context(x, y, {"noise": noise})
         lower, upper = self.state.posterior.predict_points(context).distribution.interval(share)
         found: Mask = ((lower <= context.y) & (context.y <= upper))[:, 0]
         return found

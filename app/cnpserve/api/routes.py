@@ -259,7 +259,7 @@ async def predict_stateless(call: Call) -> Response:
     engine = Engine(model, request).fitting(points.x or request.x)
 
     def state() -> State:
-        context = engine.context(points.x, points.y, points.noise, "context.")
+        context = engine.context(points.x, points.y, points.columns(), "context.")
         return State.of(engine, context)
 
     cost = engine.family.cost(points=points.size())

@@ -1,7 +1,7 @@
 """The points that a session is given, parsed once and passed whole."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from cnpserve.core.arrays import Floats
 
@@ -13,9 +13,13 @@ class Context:
     y: Floats
     """[points, outputs]; without columns for a classifier."""
     labels: Sequence[str] = ()
-    noise: Floats | None = None
-    """[points]: each point's own standard deviation in the terms of y, where it was given."""
+    columns: Mapping[str, Floats] = field(default_factory=dict)
+    """Whatever else was given for each point, by its field in a write:
+
+    noise     [points]: each point's own standard deviation, in the terms of y
+    drivers   [points, drivers] in the order of the option, with NaN for a missing value
+    """
 
     def part(self, rows: slice) -> "Context":
-        noise = None if self.noise is None else self.noise[rows]
-        return Context(self.x[rows], self.y[rows], self.labels[rows], noise)
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Context(self.x[rows], self.y[rows], self.labels[rows], columns)

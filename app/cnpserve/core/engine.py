@@ -1,6 +1,6 @@
 """A model with a session's options: it checks and parses what users send, and folds summaries."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import takewhile
 from typing import Any
 
@@ -17,6 +17,9 @@ from cnpserve.core.times import iso_times
 from cnpserve.errors import InvalidError
 
 _LARGEST_IN_OWN_UNITS = 1e15
+
+Columns = Mapping[str, Any]
+"""The fields of a write besides x and y, as they were sent. None stands for one left out."""
 
 
 class Engine:
@@ -88,7 +91,7 @@ class Engine:
             raise InvalidError(f"{name} is empty. Give at least one place.")
         return found
 
-    def context(self, x: Any, y: Any, noise: Any = None, prefix: str = "") -> Context:
+    def context(self, x: Any, y: Any, columns: Columns | None = None, prefix: str = "") -> Context:
         """Points as they were sent, checked and in the model's terms. `prefix` is for errors."""
         x_name, y_name, space = f"{prefix}x", f"{prefix}y", self.manifest.outputs
         at = self.inputs(x, x_name)
@@ -109,11 +112,18 @@ class Engine:
                 rule = f"this model takes values within ±{most:g}. `curve` takes any units."
                 values.require_within(at, x_name, -most, most, rule)
                 values.require_within(seen, y_name, -most, most, rule)
-        sd = None if noise is None else self._noise(noise, len(at), f"{prefix}noise")
-        return self.transforms.forward(Context(at, seen, labels, sd), y_name)
+        readers = {"noise": self._noise, "drivers": self.drivers}
+        parsed = {
+            name: read(given, len(at), prefix + name)
+            for name, read in readers.items()
+            if (given := (columns or {}).get(name)) is not None
+        }
+        return self.transforms.forward(Context(at, seen, labels, parsed), y_name)
 
-    def nonempty_context(self, x: Any, y: Any, noise: Any = None, prefix: str = "") -> Context:
-        if not len((context := self.context(x, y, noise, prefix)).x):
+    def nonempty_context(
+        self, x: Any, y: Any, columns: Columns | None = None, prefix: str = ""
+    ) -> Context:
+        if not len((context := self.context(x, y, columns, prefix)).x):
             raise InvalidError(f"{prefix}x and {prefix}y are empty. Send at least one point.")
         return context
 
@@ -121,14 +131,35 @@ class Engine:
         self.require("noise")
         found = values.numbers(noise, name, 1)
         values.require_within(found, name, 0, np.inf, "a standard deviation cannot be negative.")
-        if not isinstance(noise, list | np.ndarray):
-            return np.full(count, found[0, 0])
-        if len(found) != count:
+        values.require_one_each(noise, name, count)
+        return np.full(count, found[:, 0])
+
+    def driver_columns(self, given: Any, name: str = "drivers") -> dict[str, Floats]:
+        """The values of each driver that was given, however many they are."""
+        self.require("drivers")
+        if not isinstance(given, dict):
             raise InvalidError(
-                f"{name} has {len(found)} values for {count} points. Give one for each point, or "
-                "one number for all."
+                f"{name} must give the values under each driver's name, as in "
+                '{"temperature": [21.5, 23]}.'
             )
-        return found[:, 0]
+        known = self.family.drivers
+        if unknown := [str(driver)[:64] for driver in given if driver not in known]:
+            cure = f"The session's are {known}."
+            if not known:
+                cure = "The session has none. Name them in the option `drivers` when you make it."
+            raise InvalidError(f"{name} has {unknown[0]!r}, which is not a driver. {cure}")
+        return {
+            driver: values.numbers_or_gaps(column, f"{name}.{driver}")
+            for driver, column in given.items()
+        }
+
+    def drivers(self, given: Any, count: int, name: str = "drivers", what: str = "point") -> Floats:
+        """[count, drivers] in the order of the option, with NaN for what is left out or null."""
+        found = np.full((count, len(self.family.drivers)), np.nan)
+        for driver, column in self.driver_columns(given, name).items():
+            values.require_one_each(given[driver], f"{name}.{driver}", count, what)
+            found[:, self.family.drivers.index(driver)] = column
+        return found
 
     def fold(self, stored: Iterable[Summary]) -> Summary:
         """The summary of stored parts, of which the first may be from the earlier version."""

@@ -12,6 +12,7 @@ from pydantic import (
     model_validator,
 )
 
+from cnpserve.core.timeline.holidays import known_place, listed_date
 from cnpserve.core.times import zone_names
 from cnpserve.core.values import LARGEST, is_time, length
 from cnpserve.errors import InvalidError
@@ -19,6 +20,8 @@ from cnpserve.errors import InvalidError
 Schema = TypeVar("Schema", bound=BaseModel)
 
 ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._:-]{0,127}$"
+MOST_DRIVERS = 8
+MOST_HOLIDAYS = 2000
 MOST_INPUTS = 8
 MOST_PERIODS = 4
 MOST_TAGS = 16
@@ -40,12 +43,39 @@ def _known_zone(name: str) -> str:
     return zone_names()[name.lower()]
 
 
+def _distinct(names: list[str] | None) -> list[str] | None:
+    """An empty list is no list, so that it is stored as earlier releases can read it."""
+    if not names:
+        return None
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"{repeated[0]!r} stands twice. Give each driver a name of its own")
+    return names
+
+
+def _place_or_dates(value: Any) -> Any:
+    if isinstance(value, str):
+        return known_place(value[:100])
+    if not isinstance(value, list):
+        raise ValueError('give a country or a region, such as "ES-MD", or a list of dates')
+    if len(value) > MOST_HOLIDAYS:
+        raise ValueError(f"there are {len(value):,} dates, and the most is {MOST_HOLIDAYS:,}")
+    return sorted(set(map(listed_date, value)))
+
+
 _Positive = Annotated[float, Field(ge=1e-100, le=LARGEST)]
 Length = Annotated[_Positive, BeforeValidator(_seconds_if_duration, _Positive | str)]
 """A length of x. A duration such as `24h` becomes seconds."""
 Value = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
 Timezone = Annotated[str, AfterValidator(_known_zone)]
 Periods = Annotated[list[Length], Field(max_length=MOST_PERIODS)]
+Drivers = Annotated[
+    Annotated[
+        list[Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,64}$")]], Field(max_length=MOST_DRIVERS)
+    ]
+    | None,
+    AfterValidator(_distinct),
+]
+Holidays = Annotated[str | list[str], BeforeValidator(_place_or_dates)]
 Tags = Annotated[
     dict[
         Annotated[str, Field(pattern=r"^[^:\x00-\x1f]{1,64}$")],
@@ -71,6 +101,12 @@ class DataOptions(Strict):
     periods: Periods | None = Field(None, description="Lengths of cycles that you know of.")
     inputs: int | None = Field(
         None, ge=1, le=MOST_INPUTS, description="For `surface`: how many inputs a point has."
+    )
+    drivers: Drivers = Field(
+        None, description="The names of numbers that bear on y, and are known at the targets too."
+    )
+    holidays: Holidays | None = Field(
+        None, description="A country or a region, such as `US` or `ES-MD`, or a list of dates."
     )
 
     @model_validator(mode="after")
@@ -106,6 +142,7 @@ class OptionChanges(Strict):
     ttl_seconds: float | None = Field(None, gt=0, le=1e10)
     timezone: Timezone | None = None
     periods: Periods | None = None
+    holidays: Holidays | None = None
 
     def applied(self, options: SessionOptions) -> SessionOptions:
         changed = options.model_dump() | self.model_dump(exclude_unset=True)

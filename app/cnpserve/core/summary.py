@@ -11,7 +11,7 @@ import orjson
 from cnpserve.core.arrays import Floats, Ints
 from cnpserve.errors import ConflictError
 
-FORMAT = 2
+FORMAT = 3
 """The newest. Formats share one layout, and differ in what the keys and sums mean."""
 _HEADER = struct.Struct("<BIBHIqI")
 """Format, CRC-32 of all that follows it, axes, channels, cells, count, length of the frame.
@@ -46,7 +46,8 @@ class Summary:
     frame: dict[str, Any] = field(default_factory=dict)
     """What the family needs to know to make sense of the keys."""
     format: int = 1
-    """Families that release 0.1.0 lacks write 2, so that it refuses their sums."""
+    """Families that release 0.1.0 lacks write 2, so that it refuses their sums. Cells with drivers
+    are 3, which 0.2.0 refuses too."""
     extra: Floats = field(default_factory=lambda: _NO_EXTRA)
     """[values]: further sums that only some cells have. They are stored last."""
 

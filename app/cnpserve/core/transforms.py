@@ -54,7 +54,7 @@ class Transforms:
         return np.stack([wrapped(x[:, 0]), x[:, 1]], 1) if self.lonlat else x
 
     def forward(self, context: Context, y_name: str) -> Context:
-        y, noise = context.y, context.noise
+        y, columns = context.y, dict(context.columns)
         if self.image:
             require_intensities(y, y_name)
         elif self.limited:
@@ -65,14 +65,14 @@ class Transforms:
             rule = f'with transform "log", y must be above {least}. Leave it out, or drop the '
             lowest = math.nextafter(-self.log_offset, math.inf)
             require_within(y, y_name, lowest, math.inf, rule + "transform.")
-            if noise is not None:
+            if (noise := columns.get("noise")) is not None:
                 # To first order, the sd of log y is the sd of y over y.
                 with np.errstate(over="ignore"):
-                    noise = np.minimum(noise / (y[:, 0] + self.log_offset), 1e6)
+                    columns["noise"] = np.minimum(noise / (y[:, 0] + self.log_offset), 1e6)
             y = np.log(y + self.log_offset)
         elif not self.lonlat:
             return context
-        return replace(context, x=self.placed(context.x), y=y, noise=noise)
+        return replace(context, x=self.placed(context.x), y=y, columns=columns)
 
     def backward(self, distribution: Distribution) -> Distribution:
         if self.log:

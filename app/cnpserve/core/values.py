@@ -135,6 +135,29 @@ def numbers(values: Any, name: str, width: int, times: bool = False, zone: tzinf
     return array.reshape(-1, width)
 
 
+def numbers_or_gaps(values: Any, name: str) -> Floats:
+    """[values], with NaN for a null or a NaN. True and false are 1 and 0."""
+    rows = listed(values.tolist() if isinstance(values, np.ndarray) else values)
+    if (found := _flat(rows)) is None:
+        gaps = [value is None or (type(value) is float and math.isnan(value)) for value in rows]
+        filled = [
+            0 if gap else int(value) if type(value) is bool else value
+            for value, gap in zip(rows, gaps, strict=True)
+        ]
+        found = np.where(gaps, np.nan, numbers(filled, name, 1)[:, 0])
+    # Adding zero makes -0.0 the same value as 0.0.
+    return found + 0.0
+
+
+def require_one_each(given: Any, name: str, count: int, what: str = "point") -> None:
+    """Refuse a list of another length. One value holds for all."""
+    if isinstance(given, list | np.ndarray) and len(given) != count:
+        raise InvalidError(
+            f"{name} has {len(given)} values for {count} {what}s. Give one for each {what}, or "
+            "one number for all."
+        )
+
+
 def require_within(values: Floats, name: str, low: float, high: float, rule: str) -> None:
     """values is [points, width]; `rule` finishes the sentence that names the first one outside."""
     if len(values) and (values.min() < low or values.max() > high):

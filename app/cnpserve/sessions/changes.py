@@ -9,7 +9,7 @@ import orjson
 from pydantic import Field
 
 from cnpserve.core.context import Context
-from cnpserve.core.engine import Engine
+from cnpserve.core.engine import Columns, Engine
 from cnpserve.core.options import Strict
 from cnpserve.core.requests import Stretch
 from cnpserve.core.state import Outcome, State
@@ -38,6 +38,12 @@ class Points(Strict):
     x: Any = Field(description="One entry for each point: a number, a time, a list or a drawing.")
     y: Any = Field(description="One entry for each point: a number, a list or a label.")
     noise: Any = Field(None, description="Each point's own sd, or one for all. 0 means exact.")
+    drivers: Any = Field(
+        None, description="By name: a value for each point, or one for all. Null is missing."
+    )
+
+    def columns(self) -> Columns:
+        return {"noise": self.noise, "drivers": self.drivers}
 
     def size(self) -> int:
         x, y = self.x, self.y
@@ -109,7 +115,7 @@ def prepare(engine: Engine, change: Change) -> Prepared:
     if change.score:
         engine.require("score")
     if points := change.points:
-        context = engine.nonempty_context(points.x, points.y, points.noise, change.prefix)
+        context = engine.nonempty_context(points.x, points.y, points.columns(), change.prefix)
         summary = family.encode(context) if change.kind == "add" else family.retraction(context)
     random = os.urandom(OPERATION_BYTES + NONCE_BYTES)
     operation, nonce = random[:OPERATION_BYTES], random[OPERATION_BYTES:]
@@ -130,8 +136,7 @@ def prepare(engine: Engine, change: Change) -> Prepared:
 
 def _fingerprint(engine: Engine, change: Change, context: Context) -> bytes:
     parts = [orjson.dumps([change.kind, context.labels]), context.x.tobytes(), context.y.tobytes()]
-    if context.noise is not None:
-        parts.append(context.noise.tobytes())
+    parts += [column.tobytes() for column in context.columns.values()]
     if change.kind == "delete":
         parts.append(orjson.dumps(change.stretch.ends(engine)))
     return hashlib.sha256(b"".join(parts)).digest()[:NONCE_BYTES]

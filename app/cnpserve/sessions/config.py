@@ -8,8 +8,11 @@ from cnpserve.core.engine import Engine
 from cnpserve.core.options import SessionOptions
 from cnpserve.core.summary import FORMAT, unreadable
 
-_FIRST_OPTIONS = {"model", "window", "transform", "coordinates", "ttl_seconds", "source"}
-"""Those of format 1. A session with any other is marked so that release 0.1.0 refuses it."""
+_FORMAT_OF = {
+    **dict.fromkeys(["model", "window", "transform", "coordinates", "ttl_seconds", "source"], 1),
+    **dict.fromkeys(["y_min", "y_max", "timezone", "periods", "inputs", "tags", "watch"], 2),
+}
+"""Later options need the newest format, so that a release that lacks one refuses the session."""
 
 
 class Config(BaseModel):
@@ -20,7 +23,7 @@ class Config(BaseModel):
 
     def to_bytes(self) -> bytes:
         options = {"model": self.options.model} | self.options.model_dump(exclude_defaults=True)
-        version = 1 if options.keys() <= _FIRST_OPTIONS else 2
+        version = max(_FORMAT_OF.get(name, FORMAT) for name in options)
         stored = {"format": version, "encoder": self.encoder, "options": options}
         return orjson.dumps(stored | ({"columns": self.columns} if self.columns else {}))
 

@@ -49,10 +49,10 @@ class CurveCells(NamedTuple):
     """The bounds of each cell's x, as closely as they are known."""
 
 
-def never_sent() -> ConflictError:
+def never_sent(fields: str = "x and y") -> ConflictError:
     return ConflictError(
         "The session does not hold all of these points, so nothing was retracted. Retract each "
-        "point once, with the x and y that it was sent with.",
+        f"point once, with the {fields} that it was sent with.",
         "invalid_retraction",
     )
 
@@ -76,6 +76,7 @@ class Family(ABC):
     def __init__(self, model: Model, options: DataOptions) -> None:
         self.model, self.manifest, self.options = model, model.manifest, options
         self.axes = options.inputs or self.manifest.inputs.size
+        self.drivers = options.drivers or []
         self.transforms, self.zone = (
             Transforms(self.manifest, options),
             zone_named(options.timezone),
@@ -184,6 +185,10 @@ class Family(ABC):
 
     def curve_cells(self, summary: Summary) -> CurveCells:
         """All that a summary with points holds, strays too."""
+        raise NotImplementedError
+
+    def cell_drivers(self, summary: Summary) -> Floats:
+        """[cells, drivers]: for `curve_cells`, the mean of the known values, or else NaN."""
         raise NotImplementedError
 
     def without(self, summary: Summary, gone: Mask) -> Summary:

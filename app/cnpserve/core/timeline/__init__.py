@@ -3,6 +3,7 @@
 spacing.py     the usual step
 clock.py       whether x is a time, and what a zone's clocks read at it
 cycles.py      the day, week and year that a step can show
+holidays.py    the days that a place, or a list, keeps as holidays
 hours.py       the hours and days at which there are never readings
 strays.py      the few x that a wrong clock has put far from the rest
 codes.py       the values that loggers write when they have no reading

@@ -22,7 +22,7 @@ from cnpserve.core.families.posterior import Posterior
 from cnpserve.core.families.series import retracting, upgrading
 from cnpserve.core.families.series.layout import Layout, usable, window_start
 from cnpserve.core.families.series.posterior import SeriesPosterior
-from cnpserve.core.families.series.table import EXTRA, Table, packed, places
+from cnpserve.core.families.series.table import Table, drivers_of, extra_of, packed, places
 from cnpserve.core.manifest import Manifest
 from cnpserve.core.replies import Notice
 from cnpserve.core.summary import Summary
@@ -31,10 +31,11 @@ from cnpserve.core.timeline import clock, strays
 _NO_EXTRA = np.zeros(0)
 
 
-def _points(context: Context) -> Summary:
+def _points(context: Context, drivers: int) -> Summary:
     """A row for each point, as it came."""
-    sums = np.ones((len(context.x), 2))
+    sums = np.ones((len(context.x), 2 + drivers))
     sums[:, 1] = context.y[:, 0]
+    sums[:, 2:] = context.columns.get("drivers", np.nan)
     # Adding zero makes -0.0 the same place as 0.0.
     return packed(context.x[:, 0] + 0.0, sums, _NO_EXTRA, len(sums), {})
 
@@ -52,7 +53,7 @@ class AgeingSeries(Family):
     # Adding
 
     def _encode(self, context: Context) -> Summary:
-        points = _points(context)
+        points = _points(context, len(self.drivers))
         if self.options.window:
             points.frame["earliest"] = float(context.x.min())
         return points if points.count == 1 else self._settled([points])
@@ -97,7 +98,7 @@ class AgeingSeries(Family):
             if moved.boundary > moved.cutoff:
                 return None
             gone = int(every.searchsorted(moved.cutoff))
-            extra = extra[EXTRA * np.count_nonzero(sums[:gone, 0] > 1) :]
+            extra = extra_of(sums, extra, every >= moved.cutoff)
             every, sums = every[gone:], sums[gone:]
             if dropping := self._dropping(moved, frame):
                 moved = moved.widened(every, dropping)
@@ -124,7 +125,8 @@ class AgeingSeries(Family):
 
     def retraction(self, context: Context) -> Summary:
         """It keeps every x, since the state's cells are not known yet."""
-        table = Table.of([_points(context)], self.model.encoder).sorted().in_cells(Layout())
+        points = _points(context, len(self.drivers))
+        table = Table.of([points], self.model.encoder).sorted().in_cells(Layout())
         return table.summary(len(context.x), {}).negated()
 
     def retracted(self, summary: Summary, retraction: Summary) -> Summary:
@@ -133,7 +135,7 @@ class AgeingSeries(Family):
 
     def without(self, summary: Summary, gone: Mask) -> Summary:
         counts = summary.sums[:, 0]
-        extra = summary.extra.reshape(-1, EXTRA)[~gone[counts > 1]]
+        extra = extra_of(summary.sums, summary.extra, ~gone)
         count = summary.count - int(counts[gone].sum())
         x, layout = places(summary)[~gone], Layout.of(summary.frame)
         if x[-1] >= layout.boundary:
@@ -200,13 +202,16 @@ class AgeingSeries(Family):
         return SeriesPosterior(self, summary)
 
     def curve_cells(self, summary: Summary) -> CurveCells:
-        x, (counts, total) = places(summary), summary.sums.T
+        x, (counts, total) = places(summary), summary.sums.T[:2]
         layout, low, high = Layout.of(summary.frame), x, x
         if old := int(x.searchsorted(layout.whole_from)):
             low, high, shared = x.copy(), x.copy(), counts[:old] > 1
             for ends, bounds in zip((low, high), layout.bounds(x[:old]), strict=True):
                 np.copyto(ends[:old], bounds, where=shared)
         return CurveCells(x, total / counts, counts, low, high)
+
+    def cell_drivers(self, summary: Summary) -> Floats:
+        return drivers_of(summary)
 
     def usable_cells(self, summary: Summary) -> CurveCells:
         kept = self.usable(summary)[0]

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from cnpserve.core.arrays import Ints, Mask
 from cnpserve.core.families.base import SAME_Y, never_sent
 from cnpserve.core.families.series.layout import Layout
 from cnpserve.core.families.series.table import Table, places
@@ -43,6 +44,14 @@ def _could_have_aged_out(summary: Summary, retraction: Summary) -> bool:
     )
 
 
+def _wrong_drivers(rows: Table, starts: Ints, left: Table) -> Mask:
+    """[cells, drivers]: where more values are left than points, or a total with no values in it."""
+    size = np.add.reduceat(np.abs(rows.totals) * (rows.counts < 0)[:, None], starts)
+    remainder = (left.known == 0) & (np.abs(left.totals) > SAME_Y * size + 1e-300)
+    found: Mask = (left.known < 0) | (left.known > left.counts[:, None]) | remainder
+    return found
+
+
 def require_possible(summary: Summary, retraction: Summary, encoder: Graph) -> None:
     """Refuse a retraction that leaves a cell with sums that no points could have."""
     if not summary.count or not _could_have_aged_out(summary, retraction):
@@ -73,3 +82,5 @@ def require_possible(summary: Summary, retraction: Summary, encoder: Graph) -> N
     touched = np.logical_or.reduceat(taken, starts)[~emptied]
     if misplaced.any() or wrong_y.any() or (touched & (scatter < -allowed[~emptied])).any():
         raise never_sent()
+    if _wrong_drivers(rows, starts, left)[low >= Layout.of(summary.frame).whole_from].any():
+        raise never_sent("x, y and drivers")

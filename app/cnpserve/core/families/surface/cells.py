@@ -100,9 +100,9 @@ def summarised(context: Context, codes: Floats, most: int) -> Summary:
     sums = np.zeros((len(codes), OFFSETS.start + context.x.shape[1]))
     sums[:, [COUNT, SAMPLE_COUNT]] = 1
     sums[:, [Y, SAMPLE_Y, Y_SQUARED, Y_SQUARED + 3]] = codes[:, [0, 0, 1, 2]]
-    if context.noise is not None:
-        sums[:, STATED] = context.noise**2
-    return settled(keys_of(context.x, context.noise), sums, most, Partition(), {})
+    if (noise := context.columns.get("noise")) is not None:
+        sums[:, STATED] = noise**2
+    return settled(keys_of(context.x, noise), sums, most, Partition(), {})
 
 
 def _joined(parts: list[Summary]) -> tuple[Ints, Floats, Partition]:

@@ -203,7 +203,8 @@ class SurfacePosterior(Posterior):
         return self._predicted(x, 0.0)
 
     def predict_points(self, context: Context) -> Predicted:
-        return self._predicted(context.x, None if context.noise is None else context.noise**2)
+        noise = context.columns.get("noise")
+        return self._predicted(context.x, None if noise is None else noise**2)
 
     def correlation(self, x: Floats) -> Floats:
         """[targets, targets], of the function's errors."""
@@ -234,6 +235,9 @@ class SurfacePosterior(Posterior):
         if noisy:
             draws += np.sqrt(noise) * rng.standard_normal(draws.shape)
         return draws[..., None]
+
+    def feeds_back(self, x: Floats) -> bool:
+        return False
 
     def sample(self, x: Floats, count: int, rng: np.random.Generator) -> Floats:
         return self._draws(x, count, rng, noisy=True)
