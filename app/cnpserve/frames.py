@@ -36,6 +36,11 @@ def _columns(values: Any) -> list[Any]:
     return list(found.iter_columns()) if hasattr(found, "columns") else [found]
 
 
+def by_name(values: Any) -> dict[Any, Any]:
+    """The columns of a frame, or one named column. Anything else has none."""
+    return {column.name: column.to_native() for column in _columns(values)}
+
+
 def with_times(values: Any) -> list[Any] | None:
     """The rows of a frame or column that NumPy would misread, and None for any other.
 

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from datetime import date, timedelta
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -11,8 +11,9 @@ from typing import Any, Literal, Self
 import orjson
 
 from cnpserve.core import requests
+from cnpserve.core.aggregating import Aggregate
 from cnpserve.core.catalog import Catalog
-from cnpserve.core.engine import Engine
+from cnpserve.core.engine import Columns, Engine
 from cnpserve.core.options import OptionChanges, SessionOptions, validated
 from cnpserve.core.state import Outcome, State
 from cnpserve.core.suggesting import Goal
@@ -20,7 +21,7 @@ from cnpserve.core.summary import Summary
 from cnpserve.core.values import is_time
 from cnpserve.errors import InvalidError
 from cnpserve.frames import Seen
-from cnpserve.plain import plain, plain_list, plain_options
+from cnpserve.plain import plain, plain_drivers, plain_list, plain_options
 from cnpserve.results import (
     Array,
     Prediction,
@@ -37,6 +38,8 @@ from cnpserve.sessions.config import Config
 Place = str | os.PathLike[str]
 Length = float | str | timedelta
 """A length of x: a number, or a duration such as "24h"."""
+Holidays = str | Sequence[str | date]
+"""A country or a region, such as "ES-MD", or dates."""
 
 _MAGIC = b"cnpserve session"
 _built_in = cache(Catalog)
@@ -61,6 +64,8 @@ class Session:
         timezone: str | None = None,
         periods: Sequence[Length] | None = None,
         inputs: int | None = None,
+        drivers: Sequence[str] | None = None,
+        holidays: Holidays | None = None,
         tags: Mapping[str, str] | None = None,
         watch: bool = False,
         models: Place | None = None,
@@ -69,6 +74,7 @@ class Session:
         given = plain_options(model=model, window=window, transform=transform, inputs=inputs)
         given |= plain_options(coordinates=coordinates, y_min=y_min, y_max=y_max, tags=tags)
         given |= plain_options(timezone=timezone, periods=periods, watch=watch)
+        given |= plain_options(drivers=drivers, holidays=holidays)
         options = validated(SessionOptions, given)
         self._start(options, State(Engine(_catalog(models).find(model), options)), models)
 
@@ -92,29 +98,45 @@ class Session:
         self._state = outcome.state
         return built(Written, outcome.reply)
 
+    def _drivers(self, drivers: Any) -> dict[str, Any] | None:
+        return plain_drivers(drivers, self._state.family.drivers)
+
+    def _columns(self, noise: Any, drivers: Any) -> Columns:
+        return {"noise": plain(noise), "drivers": self._drivers(drivers)}
+
     def observe(
-        self, x: Any, y: Any, *, noise: Any = None, score: bool = False, allow_leap: bool = False
+        self,
+        x: Any,
+        y: Any,
+        *,
+        noise: Any = None,
+        drivers: Any = None,
+        score: bool = False,
+        allow_leap: bool = False,
     ) -> Written:
-        """Add points. `score` gives each one's z as it was before they were added."""
+        """Add points. `score` gives each one's z as it was before they were added.
+
+        `drivers` is a dict or a frame, here and in a question. NaN or None is a missing value.
+        """
         given = x, y
         with self._lock:
             x, y = plain_list(self._seen.arranged(x)), self._seen.arranged(y, "y")
             state = self._state
             if (engine := state.engine.fitting(x)) is not state.engine:
                 state = State(engine, revision=state.revision)
-            context = engine.nonempty_context(x, plain(y), {"noise": plain(noise)})
+            context = engine.nonempty_context(x, plain(y), self._columns(noise, drivers))
             outcome = state.add(context, engine.family.encode(context), score, allow_leap)
             if engine is not self._state.engine:
                 self._options = self._options.model_copy(update={"inputs": engine.family.axes})
             self._given_times |= engine.family.axes == 1 and is_time(x[0])
             return self._seen.written(self._take(outcome), *given, self._lacks_zone)
 
-    def retract(self, x: Any, y: Any, *, noise: Any = None) -> Written:
+    def retract(self, x: Any, y: Any, *, noise: Any = None, drivers: Any = None) -> Written:
         """Take back points that were added earlier."""
         with self._lock:
             x, y = plain(self._seen.arranged(x)), self._seen.arranged(y, "y")
             engine = self._state.engine.fitting(x)
-            context = engine.nonempty_context(x, plain(y), {"noise": plain(noise)})
+            context = engine.nonempty_context(x, plain(y), self._columns(noise, drivers))
             return self._take(self._state.retract(engine.family.retraction(context)))
 
     def _asked(self, x: Any) -> State:
@@ -133,10 +155,13 @@ class Session:
         step: Length | None = None,
         open_only: bool = False,
         latent: bool = False,
+        drivers: Any = None,
+        aggregate: Aggregate | None = None,
     ) -> Prediction:
         """The distribution of a new observation at each x, or at each step up to `ahead`."""
         x = self._seen.arranged(x)
         given = plain_options(interval=interval, quantiles=quantiles, above=above)
+        given |= plain_options(drivers=self._drivers(drivers), aggregate=aggregate)
         asked = validated(
             requests.PredictionRequest, given | _targets(x, ahead, step, open_only, latent)
         )
@@ -155,10 +180,12 @@ class Session:
         step: Length | None = None,
         open_only: bool = False,
         latent: bool = False,
+        drivers: Any = None,
     ) -> Samples:
         """Joint draws at all of x."""
         x = self._seen.arranged(x)
-        given = plain_options(count=count, seed=seed) | _targets(x, ahead, step, open_only, latent)
+        given = plain_options(count=count, seed=seed, drivers=self._drivers(drivers))
+        given |= _targets(x, ahead, step, open_only, latent)
         asked = validated(requests.SamplesRequest, given)
         reply = asked.answer(self._asked(asked.x))
         found = built(Samples, reply, x=asked.x, timezone=self._options.timezone)
@@ -197,7 +224,7 @@ class Session:
         return built(SessionInfo, {**self._options.model_dump(), **self._state.description()})
 
     def update(self, **changes: Any) -> SessionInfo:
-        """Change `tags`, `watch`, `timezone` or `periods`. None restores a default."""
+        """Change `tags`, `watch`, `timezone`, `periods` or `holidays`. None restores a default."""
         asked = validated(OptionChanges, {name: plain(value) for name, value in changes.items()})
         with self._lock:
             state, options = self._state, asked.applied(self._options)

@@ -1,6 +1,8 @@
 """Turn what Python users hold (arrays, columns, datetimes, files) into what a request holds."""
 
 import base64
+import math
+from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -8,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from cnpserve.core.values import numbers_or_gaps
 from cnpserve.errors import InvalidError
-from cnpserve.frames import with_times
+from cnpserve.frames import by_name, with_times
 
 _PLAIN = {int, float, str, bool, type(None)}
 
@@ -30,6 +33,9 @@ def plain(values: Any) -> Any:
     if hasattr(type(values), "as_py"):
         # One value of an Arrow column.
         return plain(values.as_py())
+    if type(values).__name__ == "NAType":
+        # What pandas has for a gap in a column of flags or whole numbers.
+        return None
     if isinstance(values, Decimal):
         return float(values)
     if isinstance(values, bytes | Path):
@@ -65,6 +71,24 @@ def plain_options(**options: Any) -> dict[str, Any]:
     if isinstance(options.get("ahead"), timedelta | np.timedelta64):
         # As a duration, it asks for its targets to come back as times.
         found["ahead"] = f"{found['ahead']:f}s"
+    return found
+
+
+def plain_drivers(given: Any, names: Sequence[str] | None = None) -> dict[str, Any] | None:
+    """From a dict or a frame, with None for a missing value. A frame that has all of the session's
+    `names` may have other columns too."""
+    if given is None:
+        return None
+    columns = given if isinstance(given, Mapping) else by_name(given)
+    if not all(isinstance(name, str) for name in columns) or not (columns or columns is given):
+        raise InvalidError("Give the drivers' values by name: in a dict, or as a frame's columns.")
+    if names and columns is not given and columns.keys() >= set(names):
+        columns = {name: columns[name] for name in names}
+    found = {}
+    for name, column in columns.items():
+        values = numbers_or_gaps(sent := plain(column), f"drivers.{name[:64]}").tolist()
+        listed = [None if math.isnan(value) else value for value in values]
+        found[name] = listed if isinstance(sent, list) else listed[0]
     return found
 
 

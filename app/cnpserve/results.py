@@ -108,6 +108,8 @@ class Prediction:
     quantiles: Array = field(default_factory=_nothing)
     """[targets, levels]"""
     above: Array = field(default_factory=_nothing)
+    aggregate: str | None = None
+    """`sum` or `mean`, if the arrays have one row, for all of x together."""
     labels: list[str] = field(default_factory=list)
     probabilities: Array = field(default_factory=_nothing)
     label: list[str] = field(default_factory=list)
@@ -127,12 +129,18 @@ class Prediction:
                 f"p({name})": p for name, p in zip(self.labels, self.probabilities.T, strict=True)
             }
             return _frame({"label": self.label, **shares})
-        columns = {
-            name: getattr(self, name) for name in ("x", "mean", "variance", "lower", "upper")
-        }
+        columns = self._row_of_all() if self.aggregate else {"x": self.x}
+        columns |= {name: getattr(self, name) for name in ("mean", "variance", "lower", "upper")}
         for index, level in enumerate(self.levels):
             columns[f"q{level:g}" + ("_" if self.mean.ndim > 1 else "")] = self.quantiles[:, index]
         return _frame(columns | {"above": self.above}, self.timezone)
+
+    def _row_of_all(self) -> dict[str, Any]:
+        """What was aggregated. Along one axis, that includes the first and the last x."""
+        row: dict[str, Any] = {"aggregate": [self.aggregate], "targets": [len(self.x)]}
+        if "x" in (places := _frame({"x": self.x}, self.timezone)):
+            row |= {"from": [places["x"].min()], "to": [places["x"].max()]}
+        return row
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,11 +177,14 @@ class Stretch:
     x: list[Any]
     y: Array
     count: NDArray[np.int64]
+    drivers: dict[str, Array] = field(default_factory=dict)
+    """The mean of each one's known values: NaN where there are none, or cells are merged."""
     timezone: str | None = field(default=None, repr=False)
 
     def to_frame(self) -> "DataFrame":
-        x = _as_times(self.x, self.timezone)
-        return _frame({"x": x, "y": self.y, "count": self.count}, self.timezone)
+        own = {"x": _as_times(self.x, self.timezone), "y": self.y, "count": self.count}
+        drivers = {f"drivers.{n}" if n in own else n: v for n, v in self.drivers.items()}
+        return _frame(own | drivers, self.timezone)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -220,6 +231,8 @@ def built(kind: type[Result], reply: Mapping[str, Any], **sent: Any) -> Result:
     found = {name: value for name, value in {**sent, **reply}.items() if name in known}
     for name in found.keys() & _ARRAYS:
         found[name] = np.asarray(found[name], np.float64)
+    if isinstance(drivers := found.get("drivers"), dict):
+        found["drivers"] = {name: np.asarray(v, np.float64) for name, v in drivers.items()}
     if isinstance(found.get("count"), list):
         found["count"] = np.asarray(found["count"], np.int64)
     if "warnings" in found:

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from cnpserve.core.options import MOST_INPUTS, Schema, validated
+from cnpserve.core.options import MOST_DRIVERS, MOST_INPUTS, Schema, validated
 from cnpserve.core.values import MOST_DRAWINGS
 from cnpserve.errors import InvalidError, TooLargeError
 from cnpserve.settings import Settings
@@ -25,8 +25,10 @@ def parsed_size(schema: type[Schema], body: bytes, settings: Settings) -> int:
     most_fields = _FIELDS_IN_ANY_BODY
     if "operations" in schema.model_fields:
         most_fields += _MOST_FIELDS * settings.max_batch
-    # A point has its inputs, a y and a noise; a pixel has fewer numbers, but in two lists.
-    most_numbers = (MOST_INPUTS + 2) * points + MOST_INPUTS * targets
+    # A target has its inputs, or one x and drivers, and a point also has a y and a noise. A pixel
+    # has fewer numbers, but in two lists.
+    width = max(MOST_INPUTS, 1 + MOST_DRIVERS)
+    most_numbers = (width + 2) * points + width * targets
     most_values = max(most_numbers, drawings * _DRAWING_ROWS**2) + most_fields
     most_containers = 2 * points + targets + drawings * (_DRAWING_ROWS + 1) + most_fields // 4
     values, containers = body.count(b","), body.count(b"[") + body.count(b"{")

@@ -55,8 +55,11 @@ def _counted(request: Targeted, state: State) -> tuple[int, Floats | None]:
 
 async def _prediction(call: Call, request: PredictionRequest, state: State) -> Response:
     (count, x), levels = _counted(request, state), len(request.quantiles or ())
-    Allowance(call.settings).take(count, levels)
+    (allowance := Allowance(call.settings)).take(count, levels)
     cost = costs.predicting(state, count, levels)
+    if request.aggregate:
+        targets = partial(request.targets, state)
+        cost += await costs.aggregating(call.sessions.work, allowance, state, count, targets)
     return await call.answer(cost, partial(request.answer, state, x))
 
 
@@ -98,8 +101,11 @@ async def predict_from_query(call: Call) -> Response:
     if not query.grid:
         return await _prediction(call, request, state)
     grid, levels = Grid(query.grid, state.engine), len(query.quantiles)
-    Allowance(call.settings).take(grid.size, levels, "max_grid")
+    (allowance := Allowance(call.settings)).take(grid.size, levels, "max_grid")
     cost = costs.predicting(state, grid.size, levels)
+    if request.aggregate:
+        targets = partial(grid.points, state.engine)
+        cost += await costs.aggregating(call.sessions.work, allowance, state, grid.size, targets)
     return await call.answer(cost, partial(grid.answer, state, request))
 
 
@@ -256,11 +262,11 @@ async def predict_stateless(call: Call) -> Response:
     points = request.context
     call.settings.require_at_most("max_points", points.size(), "points")
     call.settings.require_at_most("max_targets", len(listed(request.x)), "targets")
-    engine = Engine(model, request).fitting(points.x or request.x)
+    engine = Engine(model, request.options()).fitting(points.x or request.x)
 
     def state() -> State:
         context = engine.context(points.x, points.y, points.columns(), "context.")
         return State.of(engine, context)
 
     cost = engine.family.cost(points=points.size())
-    return await _prediction(call, request, await call.sessions.work.run(cost, state))
+    return await _prediction(call, request.question(), await call.sessions.work.run(cost, state))

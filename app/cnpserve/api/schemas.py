@@ -5,10 +5,11 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from cnpserve.core.manifest import Card
-from cnpserve.core.options import DataOptions, SessionOptions, Strict
+from cnpserve.core.options import MOST_DRIVERS, DataOptions, SessionOptions, Strict, validated
 from cnpserve.core.requests import (
     MOST_QUANTILES,
     Above,
+    Aggregated,
     Interval,
     Latent,
     OpenOnly,
@@ -43,6 +44,13 @@ class PredictionQuery(Query):
     )
     above: Above = None
     latent: Latent = False
+    drivers: list[str] = Field(
+        [],
+        max_length=MOST_DRIVERS,
+        description="NAME:VALUES, once for each driver: a value for each target, with commas "
+        "between, or one for all. An empty value is unknown.",
+    )
+    aggregate: Aggregated = None
 
 
 class StretchQuery(Query):
@@ -52,6 +60,24 @@ class StretchQuery(Query):
 
 class StatelessRequest(PredictionRequest, DataOptions):
     context: Points = Points(x=[], y=[])
+    drivers: Any = Field(
+        None,
+        description="By name: a value for each target, or one for all. The names are those of "
+        "the context's `drivers`. A list of names is the option, and leaves them unknown.",
+    )
+
+    def options(self) -> DataOptions:
+        """`drivers` is both an option and a field of a question, and its form tells which."""
+        names = self.drivers if isinstance(self.drivers, list) else None
+        if names is None and isinstance(self.context.drivers, dict):
+            names = list(self.context.drivers)
+        if names is None and self.drivers is None:
+            return self
+        checked = validated(DataOptions, {"drivers": names})
+        return self.model_copy(update={"drivers": checked.drivers})
+
+    def question(self) -> PredictionRequest:
+        return self.model_copy(update={"drivers": None}) if isinstance(self.drivers, list) else self
 
 
 class BatchRequest(Strict):
@@ -138,6 +164,9 @@ class Stretch(BaseModel):
     x: list[float] | list[str]
     y: list[float]
     count: list[int]
+    drivers: dict[str, list[float | None]] | None = Field(
+        None, description="The mean of each one's known values. Null in merged cells."
+    )
 
 
 class ModelVersion(BaseModel):
@@ -155,6 +184,7 @@ class Prediction(BaseModel):
     quantiles: list[Values] | None = Field(None, description="A row for each target.")
     above: Values | None = None
     x: Values | list[str] | None = None
+    aggregate: str | None = Field(None, description="If set, there is one row for all of x.")
     labels: list[str] | None = None
     probabilities: list[list[float]] | None = None
     label: list[str] | None = None

@@ -1,6 +1,7 @@
 """A prediction asked for in a query: its targets one by one, as a grid, or `ahead`."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,23 @@ from cnpserve.core.requests import PredictionRequest
 from cnpserve.core.state import State
 from cnpserve.errors import InvalidError
 
+_DRIVER_WORDS = {"": None, "null": None, "true": True, "false": False}
+
+
+def _drivers(texts: list[str]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for text in texts:
+        name, colon, listed = text.rpartition(":")
+        if not colon:
+            raise InvalidError(
+                f"drivers is {text[:60]!r}, but must be NAME:VALUES, as in temperature:21.5,23."
+            )
+        if name in found:
+            raise InvalidError(f"drivers has {name[:64]!r} twice. Join its values with commas.")
+        column = [_DRIVER_WORDS.get(value.strip().lower(), value) for value in listed.split(",")]
+        found[name] = column if len(column) > 1 else column[0]
+    return found
+
 
 def as_request(query: PredictionQuery, engine: Engine) -> PredictionRequest:
     """What a POST would hold, but for a grid's targets."""
@@ -26,6 +44,8 @@ def as_request(query: PredictionQuery, engine: Engine) -> PredictionRequest:
         raise InvalidError("Drawings do not fit in a query. Send them with POST.", "unsupported")
     if query.x and engine.family.axes > 1:
         fields["x"] = [text.split(",") for text in query.x]
+    if query.drivers:
+        fields["drivers"] = _drivers(query.drivers)
     request = validated(PredictionRequest, fields)
     request.require_ahead_for_its_options()
     return request
@@ -39,14 +59,18 @@ class Grid:
         self._axes = [_axis(text, index) for index, text in enumerate(texts)]
         self.size = math.prod(count for _, _, count in self._axes)
 
-    def answer(self, state: State, request: PredictionRequest) -> PredictionReply:
-        """With the grid's points, as times if an end is one."""
-        engine, spans = state.engine, list[Floats]()
+    def points(self, engine: Engine) -> Floats:
+        spans = list[Floats]()
         for index, (*ends, count) in enumerate(self._axes):
             start, stop = (engine.place(end, f"An end of grid[{index}]") for end in ends)
             spans.append(np.linspace(start, stop, count))
         x = values.lattice(spans)
         engine.transforms.require_on_earth(x, "grid")
+        return x
+
+    def answer(self, state: State, request: PredictionRequest) -> PredictionReply:
+        """With the grid's points, as times if an end is one."""
+        engine, x = state.engine, self.points(state.engine)
         timed = any(map(values.is_time, self._axes[0][:2]))
         reply = request.answer(state, x)
         reply["x"] = engine.as_asked(x[:, 0], timed) if timed else as_sent(x)

@@ -11,10 +11,11 @@ from cnpserve.client import plans
 from cnpserve.client.exchange import DEFAULT_URL, Outcome, connection, steps
 from cnpserve.client.requests import Plan, Result
 from cnpserve.client.session_plans import SessionPlans
+from cnpserve.core.aggregating import Aggregate
 from cnpserve.core.manifest import Card
 from cnpserve.core.suggesting import Goal
 from cnpserve.errors import CnpError
-from cnpserve.local import Length
+from cnpserve.local import Holidays, Length
 from cnpserve.results import Prediction, Samples, SessionInfo, Status, Stretch, Suggestions, Written
 
 
@@ -64,6 +65,8 @@ class AsyncClient:
         timezone: str | None = None,
         periods: Sequence[Length] | None = None,
         inputs: int | None = None,
+        drivers: Sequence[str] | None = None,
+        holidays: Holidays | None = None,
         tags: Mapping[str, str] | None = None,
         watch: bool | None = None,
         ttl_seconds: float | timedelta | None = None,
@@ -74,6 +77,7 @@ class AsyncClient:
         options |= {"window": window, "transform": transform, "coordinates": coordinates}
         options |= {"y_min": y_min, "y_max": y_max, "timezone": timezone, "periods": periods}
         options |= {"inputs": inputs, "tags": tags, "watch": watch}
+        options |= {"drivers": drivers, "holidays": holidays}
         return self._opened(await self._run(plans.create(id, options, idempotency_key)))
 
     async def open(self, id: str) -> "AsyncRemoteSession":
@@ -137,20 +141,29 @@ class AsyncRemoteSession:
         y: Any,
         *,
         noise: Any = None,
+        drivers: Any = None,
         score: bool = False,
         allow_leap: bool = False,
         progress: Callable[[int], None] | None = None,
         idempotency_key: str | None = None,
     ) -> Written:
-        points, flags = (x, y, noise), {"score": score, "allow_leap": allow_leap}
+        points = {"x": x, "y": y, "noise": noise, "drivers": drivers}
+        flags = {"score": score, "allow_leap": allow_leap}
         return await self._run(
             self._plans.write("context", points, idempotency_key, progress, **flags)
         )
 
     async def retract(
-        self, x: Any, y: Any, *, noise: Any = None, idempotency_key: str | None = None
+        self,
+        x: Any,
+        y: Any,
+        *,
+        noise: Any = None,
+        drivers: Any = None,
+        idempotency_key: str | None = None,
     ) -> Written:
-        return await self._run(self._plans.write("retractions", (x, y, noise), idempotency_key))
+        points = {"x": x, "y": y, "noise": noise, "drivers": drivers}
+        return await self._run(self._plans.write("retractions", points, idempotency_key))
 
     async def predict(
         self,
@@ -163,10 +176,20 @@ class AsyncRemoteSession:
         step: Length | None = None,
         open_only: bool = False,
         latent: bool = False,
+        drivers: Any = None,
+        aggregate: Aggregate | None = None,
     ) -> Prediction:
         asked = {"interval": interval, "quantiles": quantiles, "above": above, "latent": latent}
         return await self._run(
-            self._plans.predict(x, ahead=ahead, step=step, open_only=open_only, **asked)
+            self._plans.predict(
+                x,
+                drivers,
+                aggregate=aggregate,
+                ahead=ahead,
+                step=step,
+                open_only=open_only,
+                **asked,
+            )
         )
 
     async def predict_grid(
@@ -176,9 +199,13 @@ class AsyncRemoteSession:
         quantiles: Sequence[float] | None = None,
         above: float | None = None,
         latent: bool = False,
+        drivers: Any = None,
+        aggregate: Aggregate | None = None,
     ) -> Prediction:
         asked = {"interval": interval, "quantiles": quantiles, "above": above, "latent": latent}
-        return await self._run(self._plans.predict_grid(axes, **asked))
+        return await self._run(
+            self._plans.predict_grid(axes, drivers, aggregate=aggregate, **asked)
+        )
 
     async def sample(
         self,
@@ -190,9 +217,10 @@ class AsyncRemoteSession:
         step: Length | None = None,
         open_only: bool = False,
         latent: bool = False,
+        drivers: Any = None,
     ) -> Samples:
         asked = {"count": count, "seed": seed, "ahead": ahead, "step": step, "latent": latent}
-        return await self._run(self._plans.sample(x, open_only=open_only, **asked))
+        return await self._run(self._plans.sample(x, drivers, open_only=open_only, **asked))
 
     async def suggest(
         self, count: int = 1, *, candidates: Any = None, goal: Goal = "explore", bounds: Any = None

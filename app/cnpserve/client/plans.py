@@ -11,16 +11,18 @@ from cnpserve.client.requests import (
     Request,
     joined,
     key_of_part,
+    part_of,
     parts,
     repeatable,
     require_finite,
+    require_lengths,
     require_present,
     with_key,
 )
 from cnpserve.core.manifest import Card
 from cnpserve.errors import CnpError, InvalidError, UnavailableError, error_for
 from cnpserve.frames import Seen
-from cnpserve.plain import plain, plain_list, plain_options
+from cnpserve.plain import plain, plain_drivers, plain_list, plain_options
 from cnpserve.results import Prediction, SessionInfo, Written, built
 
 _OPERATIONS_AT_ONCE = 1000
@@ -85,8 +87,12 @@ def predict(
         require_present(targets := plain_list(x), "x")
         if levels and isinstance(levels, list):
             size = min(size, _QUANTILES_AT_ONCE // len(levels) + 1)
-        for part in parts(targets, size):
-            asked = {"x": targets[part], **body}
+        columns = {"x": targets}
+        if isinstance(body.get("drivers"), dict):
+            columns["drivers"] = body["drivers"]
+        require_lengths(columns, len(targets), "target")
+        for part in [slice(None)] if "aggregate" in body else parts(targets, size):
+            asked = body | part_of(columns, part)
             replies.append((yield Request("POST", f"{path}/predictions", asked)))
     reply = joined(replies, _PER_TARGET)
     return built(Prediction, reply, x=targets, levels=levels, timezone=timezone)
@@ -95,10 +101,14 @@ def predict(
 def predict_stateless(
     name: str, points: tuple[Any, Any], x: Any, size: int, options: dict[str, Any]
 ) -> Plan[Prediction]:
-    body = fields(**options)
-    body["context"] = {"x": plain_list(points[0]), "y": plain_list(points[1])}
-    if "noise" in body:
-        body["context"]["noise"] = body.pop("noise")
+    options = dict(options)
+    names = drivers if isinstance(drivers := options.get("drivers"), list | tuple) else None
+    known = plain_drivers(options.pop("context_drivers", None), names)
+    if not names:
+        options["drivers"] = plain_drivers(drivers, list(known or ()))
+    context = {"x": plain_list(points[0]), "y": plain_list(points[1])}
+    context |= fields(noise=options.pop("noise", None), drivers=known)
+    body = fields(**options) | {"context": context}
     path, timezone, seen = f"/v1/models/{quote(name, safe='')}", body.get("timezone"), Seen()
     seen.note(*points)
     found = yield from predict(path, seen.arranged(x), size, body, timezone)
@@ -106,12 +116,16 @@ def predict_stateless(
 
 
 def _arranged(operation: Mapping[str, Any], seen: Seen) -> dict[str, Any]:
-    """With the columns of its frames in the order of the first that the batch gives its session."""
+    """With the columns of its frames in the order of the first that the batch gives its session,
+    and its drivers by name."""
     found = dict(operation)
     if isinstance(context := found.get("context"), Mapping):
         found["context"] = {role: seen.arranged(values, role) for role, values in context.items()}
+        if "drivers" in context:
+            found["context"]["drivers"] = plain_drivers(context["drivers"])
         seen.note(context.get("x"), context.get("y"))
-    return found | {"x": seen.arranged(found.get("x"))}
+    drivers = plain_drivers(found.get("drivers"))
+    return found | {"x": seen.arranged(found.get("x")), "drivers": drivers}
 
 
 def _operation(given: Mapping[str, Any]) -> dict[str, Any]:

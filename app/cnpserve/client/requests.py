@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from cnpserve.core.values import number
+from cnpserve.core.values import number, require_one_each
 from cnpserve.errors import CnpError, InvalidError, UnavailableError
 
 Result = TypeVar("Result")
@@ -69,6 +69,26 @@ def parts(values: list[Any], size: int) -> list[slice]:
     if (isinstance(first, str) and len(first) > 64) or (isinstance(first, list) and len(first) > 8):
         size = min(size, _DRAWINGS_AT_ONCE)
     return [slice(start, start + size) for start in range(0, max(len(values), 1), size)]
+
+
+def require_lengths(columns: dict[str, Any], count: int, what: str) -> None:
+    """Before a list is split, since its parts might each look right."""
+    for name, column in columns.items():
+        if isinstance(column, dict):
+            require_lengths({f"{name}.{key}": each for key, each in column.items()}, count, what)
+        else:
+            require_one_each(column, name, count, what)
+
+
+def part_of(columns: dict[str, Any], part: slice) -> dict[str, Any]:
+    """Those rows of each list, also of lists by name. A single value holds for every part."""
+    found = dict(columns)
+    for name, column in columns.items():
+        if isinstance(column, dict):
+            found[name] = part_of(column, part)
+        elif isinstance(column, list):
+            found[name] = column[part]
+    return found
 
 
 def require_present(values: list[Any], name: str) -> None:

@@ -12,16 +12,18 @@ from cnpserve.client.requests import (
     Request,
     joined,
     key_of_part,
+    part_of,
     parts,
     repeatable,
     require_finite,
+    require_lengths,
     require_present,
     reworded,
 )
-from cnpserve.core.values import LARGEST, is_time
-from cnpserve.errors import CnpError, InvalidError, NotFoundError
+from cnpserve.core.values import LARGEST, is_time, listed
+from cnpserve.errors import CnpError, NotFoundError
 from cnpserve.frames import Seen
-from cnpserve.plain import plain, plain_list, require_one_y_each
+from cnpserve.plain import plain, plain_drivers, plain_list, require_one_y_each
 from cnpserve.results import (
     Prediction,
     Samples,
@@ -42,9 +44,11 @@ class SessionPlans:
         self._id, self._path, self._size = id, plans.session_path(id), chunk_size
         self._timezone: str | None = None
         self._timed, self._seen = False, Seen()
+        self._drivers: list[str] | None = None
 
     def note(self, info: SessionInfo) -> SessionInfo:
-        """Learn the session's clock, on which results give their times."""
+        """Learn the session's clock, on which results give their times, and its drivers."""
+        self._drivers = info.drivers
         self._timezone, self._timed = info.timezone, self._timed or info.watch
         return info
 
@@ -56,22 +60,19 @@ class SessionPlans:
     def write(
         self,
         route: str,
-        points: tuple[Any, Any, Any],
+        points: dict[str, Any],
         key: str | None,
         progress: Callable[[int], None] | None = None,
         **flags: bool,
     ) -> Plan[Written]:
-        """`points` are x, y and noise."""
-        given_x, given_y, noise = points
-        lists, for_all = _columns(
-            self._seen.arranged(given_x), self._seen.arranged(given_y, "y"), noise
-        )
-        x, replies = lists["x"], []
+        """`points` has the fields of the body, as the user holds them."""
+        columns = self._columns(**points)
+        x, replies = columns["x"], []
         # A repeat starts from the first part, which the session must then still remember.
         slices = parts(x, max(self._size, len(x) // _MOST_PARTS + 1))
         with repeatable(key) as key:
             for part in slices:
-                body = {name: values[part] for name, values in lists.items()} | for_all
+                body = part_of(columns, part)
                 path, part_key = f"{self._path}/{route}", key_of_part(key, part)
                 try:
                     replies.append((yield Request("POST", path, body, fields(**flags), part_key)))
@@ -87,21 +88,40 @@ class SessionPlans:
             wide = next((z for z in scores if z is not None), 0)
             replies[-1]["z"] = [np.full(np.shape(wide), np.nan) if z is None else z for z in scores]
         written = built(Written, joined(replies, []))
-        return self._seen.written(written, given_x, given_y, not self._timezone)
+        return self._seen.written(written, points["x"], points["y"], not self._timezone)
 
-    def predict(self, x: Any, **asked: Any) -> Plan[Prediction]:
-        x = self._seen.arranged(x)
-        found = yield from plans.predict(self._path, x, self._size, fields(**asked), self._timezone)
+    def _columns(self, x: Any, y: Any, drivers: Any, **others: Any) -> dict[str, Any]:
+        """A write's body, checked as far as it must be before any part of it is sent."""
+        x, y = plain_list(self._seen.arranged(x)), plain_list(self._seen.arranged(y, "y"))
+        require_one_y_each(x, y)
+        columns = {"x": x, "y": y} | self._fields(drivers, **others)
+        require_lengths(columns, len(x), "point")
+        for name, values in columns.items():
+            if isinstance(values, list):
+                require_present(values, name)
+        return columns
+
+    def _fields(self, drivers: Any, **others: Any) -> dict[str, Any]:
+        return fields(drivers=plain_drivers(drivers, self._drivers), **others)
+
+    def predict(self, x: Any, drivers: Any, **asked: Any) -> Plan[Prediction]:
+        x, body = self._seen.arranged(x), self._fields(drivers, **asked)
+        found = yield from plans.predict(self._path, x, self._size, body, self._timezone)
         return self._seen.answered(found, x, not self._timezone)
 
-    def predict_grid(self, axes: Sequence[tuple[Any, Any, int]], **asked: Any) -> Plan[Prediction]:
-        query = fields(grid=[",".join(map(str, plain(axis))) for axis in axes], **asked)
+    def predict_grid(
+        self, axes: Sequence[tuple[Any, Any, int]], drivers: Any, **asked: Any
+    ) -> Plan[Prediction]:
+        grid = [",".join(map(str, plain(axis))) for axis in axes]
+        query = self._fields(drivers, grid=grid, **asked)
+        if "drivers" in query:
+            query["drivers"] = [_in_query(*driver) for driver in query["drivers"].items()]
         reply = yield Request("GET", f"{self._path}/predictions", query=query)
         return built(Prediction, reply, levels=query.get("quantiles", []), timezone=self._timezone)
 
-    def sample(self, x: Any, **asked: Any) -> Plan[Samples]:
+    def sample(self, x: Any, drivers: Any, **asked: Any) -> Plan[Samples]:
         x = self._seen.arranged(x)
-        body = fields(x=None if x is None else plain_list(x), **asked)
+        body = self._fields(drivers, x=None if x is None else plain_list(x), **asked)
         reply = yield Request("POST", f"{self._path}/samples", body, may_be_slow=True)
         found = built(Samples, reply, x=body.get("x"), timezone=self._timezone)
         return self._seen.answered(found, x, not self._timezone)
@@ -152,17 +172,5 @@ def _ends(start: Any, end: Any) -> dict[str, Any]:
     return {name: plain(value) for name, value in given.items() if value is not None}
 
 
-def _columns(x: Any, y: Any, noise: Any) -> tuple[dict[str, list[Any]], dict[str, Any]]:
-    """A write's fields that have an entry for each point, and those that hold for all points."""
-    lists, for_all = {"x": plain_list(x), "y": plain_list(y)}, fields(noise=noise)
-    require_one_y_each(lists["x"], lists["y"])
-    if isinstance(for_all.get("noise"), list):
-        lists["noise"] = for_all.pop("noise")
-        if len(lists["noise"]) != len(lists["x"]):
-            raise InvalidError(
-                f"noise has {len(lists['noise'])} values for {len(lists['x'])} points. Give one "
-                "for each point, or one number for all."
-            )
-    for name, values in lists.items():
-        require_present(values, name)
-    return lists, for_all
+def _in_query(name: str, values: Any) -> str:
+    return f"{name}:" + ",".join("" if value is None else repr(value) for value in listed(values))

@@ -11,10 +11,11 @@ from cnpserve.client import plans
 from cnpserve.client.exchange import DEFAULT_URL, Outcome, connection, steps
 from cnpserve.client.requests import Plan, Result
 from cnpserve.client.session_plans import SessionPlans
+from cnpserve.core.aggregating import Aggregate
 from cnpserve.core.manifest import Card
 from cnpserve.core.suggesting import Goal
 from cnpserve.errors import CnpError
-from cnpserve.local import Length
+from cnpserve.local import Holidays, Length
 from cnpserve.results import Prediction, Samples, SessionInfo, Status, Stretch, Suggestions, Written
 
 
@@ -68,6 +69,8 @@ class Client:
         timezone: str | None = None,
         periods: Sequence[Length] | None = None,
         inputs: int | None = None,
+        drivers: Sequence[str] | None = None,
+        holidays: Holidays | None = None,
         tags: Mapping[str, str] | None = None,
         watch: bool | None = None,
         ttl_seconds: float | timedelta | None = None,
@@ -79,6 +82,7 @@ class Client:
         options |= {"window": window, "transform": transform, "coordinates": coordinates}
         options |= {"y_min": y_min, "y_max": y_max, "timezone": timezone, "periods": periods}
         options |= {"inputs": inputs, "tags": tags, "watch": watch}
+        options |= {"drivers": drivers, "holidays": holidays}
         return self._opened(self._run(plans.create(id, options, idempotency_key)))
 
     def open(self, id: str) -> "RemoteSession":
@@ -105,7 +109,8 @@ class Client:
     def predict(
         self, context_x: Any, context_y: Any, x: Any = None, *, model: str = "curve", **options: Any
     ) -> Prediction:
-        """Predict and store nothing. Options are a session's, a prediction's, and `noise`."""
+        """Predict and store nothing. Options are a session's, a prediction's, `noise`, and
+        `context_drivers`, which also gives the drivers their names."""
         points = (context_x, context_y)
         return self._run(plans.predict_stateless(model, points, x, self._chunk, options))
 
@@ -146,19 +151,28 @@ class RemoteSession:
         y: Any,
         *,
         noise: Any = None,
+        drivers: Any = None,
         score: bool = False,
         allow_leap: bool = False,
         progress: Callable[[int], None] | None = None,
         idempotency_key: str | None = None,
     ) -> Written:
         """`progress` is told how many points each request added."""
-        points, flags = (x, y, noise), {"score": score, "allow_leap": allow_leap}
+        points = {"x": x, "y": y, "noise": noise, "drivers": drivers}
+        flags = {"score": score, "allow_leap": allow_leap}
         return self._run(self._plans.write("context", points, idempotency_key, progress, **flags))
 
     def retract(
-        self, x: Any, y: Any, *, noise: Any = None, idempotency_key: str | None = None
+        self,
+        x: Any,
+        y: Any,
+        *,
+        noise: Any = None,
+        drivers: Any = None,
+        idempotency_key: str | None = None,
     ) -> Written:
-        return self._run(self._plans.write("retractions", (x, y, noise), idempotency_key))
+        points = {"x": x, "y": y, "noise": noise, "drivers": drivers}
+        return self._run(self._plans.write("retractions", points, idempotency_key))
 
     def predict(
         self,
@@ -171,10 +185,20 @@ class RemoteSession:
         step: Length | None = None,
         open_only: bool = False,
         latent: bool = False,
+        drivers: Any = None,
+        aggregate: Aggregate | None = None,
     ) -> Prediction:
         asked = {"interval": interval, "quantiles": quantiles, "above": above, "latent": latent}
         return self._run(
-            self._plans.predict(x, ahead=ahead, step=step, open_only=open_only, **asked)
+            self._plans.predict(
+                x,
+                drivers,
+                aggregate=aggregate,
+                ahead=ahead,
+                step=step,
+                open_only=open_only,
+                **asked,
+            )
         )
 
     def predict_grid(
@@ -184,10 +208,12 @@ class RemoteSession:
         quantiles: Sequence[float] | None = None,
         above: float | None = None,
         latent: bool = False,
+        drivers: Any = None,
+        aggregate: Aggregate | None = None,
     ) -> Prediction:
         """Each axis is (start, stop, count)."""
         asked = {"interval": interval, "quantiles": quantiles, "above": above, "latent": latent}
-        return self._run(self._plans.predict_grid(axes, **asked))
+        return self._run(self._plans.predict_grid(axes, drivers, aggregate=aggregate, **asked))
 
     def sample(
         self,
@@ -199,9 +225,10 @@ class RemoteSession:
         step: Length | None = None,
         open_only: bool = False,
         latent: bool = False,
+        drivers: Any = None,
     ) -> Samples:
         asked = {"count": count, "seed": seed, "ahead": ahead, "step": step, "latent": latent}
-        return self._run(self._plans.sample(x, open_only=open_only, **asked))
+        return self._run(self._plans.sample(x, drivers, open_only=open_only, **asked))
 
     def suggest(
         self, count: int = 1, *, candidates: Any = None, goal: Goal = "explore", bounds: Any = None
@@ -224,7 +251,7 @@ class RemoteSession:
         return self._run(self._plans.info())
 
     def update(self, **changes: Any) -> SessionInfo:
-        """Change `tags`, `watch`, `ttl_seconds`, `timezone` or `periods`."""
+        """Change `tags`, `watch`, `ttl_seconds`, `timezone`, `periods` or `holidays`."""
         return self._run(self._plans.update(changes))
 
     def clear(self, *, idempotency_key: str | None = None) -> SessionInfo:

@@ -146,7 +146,7 @@ class Engine:
         if unknown := [str(driver)[:64] for driver in given if driver not in known]:
             cure = f"The session's are {known}."
             if not known:
-                cure = "The session has none. Name them in the option `drivers` when you make it."
+                cure = "The session has none. A new one takes their names in the option `drivers`."
             raise InvalidError(f"{name} has {unknown[0]!r}, which is not a driver. {cure}")
         return {
             driver: values.numbers_or_gaps(column, f"{name}.{driver}")

@@ -32,6 +32,7 @@ class PredictionReply(TypedDict):
     model: ModelVersion
     warnings: list[Notice]
     x: NotRequired[Floats | list[str]]
+    aggregate: NotRequired[str]
     mean: NotRequired[Floats]
     variance: NotRequired[Floats]
     lower: NotRequired[Floats]
@@ -66,6 +67,7 @@ class StretchReply(TypedDict):
     x: Floats | list[str]
     y: Floats
     count: list[int]
+    drivers: NotRequired[dict[str, Floats]]
 
 
 class StateReply(TypedDict):

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import AfterValidator, Field
 
 from cnpserve.core import values
+from cnpserve.core.aggregating import Aggregate
 from cnpserve.core.arrays import Floats
 from cnpserve.core.engine import Engine
 from cnpserve.core.options import Strict, Value
@@ -52,6 +53,9 @@ Step = Annotated[
 OpenOnly = Annotated[
     bool, Field(description="With `ahead`: skip the hours and days that the data never covers.")
 ]
+Aggregated = Annotated[
+    Aggregate | None, Field(description="One row: the distribution of the targets' sum or mean.")
+]
 
 
 class Targeted(Strict):
@@ -60,6 +64,9 @@ class Targeted(Strict):
     step: Step = None
     open_only: OpenOnly = False
     latent: Latent = False
+    drivers: Any = Field(
+        None, description="By name: a value for each target, or one for all. Null is unknown."
+    )
 
     def require_ahead_for_its_options(self) -> None:
         if self.ahead is None and (self.step is not None or self.open_only):
@@ -76,6 +83,12 @@ class Targeted(Strict):
         step = None if self.step is None else values.length(self.step, "step")
         return state.ahead(values.length(self.ahead, "ahead"), step, self.open_only)
 
+    def told(self, state: State, x: Floats) -> State:
+        """The state that answers at the targets x, given any drivers there."""
+        if self.drivers is None:
+            return state
+        return state.told(x, state.engine.drivers(self.drivers, len(x), what="target"))
+
     def _made_targets(self, engine: Engine, x: Floats) -> Floats | list[str]:
         """The targets of `ahead`: as times if it was a duration."""
         return engine.as_asked(x[:, 0], timed=values.is_time(self.ahead))
@@ -85,13 +98,19 @@ class PredictionRequest(Targeted):
     interval: Interval = None
     quantiles: Quantiles = None
     above: Above = None
+    aggregate: Aggregated = None
 
     def answer(self, state: State, x: Floats | None = None) -> PredictionReply:
         """`x` is `targets(state)`, if the caller has made them already."""
         x = self.targets(state) if x is None else x
-        reply = state.prediction(x, self.interval, self.quantiles, self.above, self.latent)
+        return self.answer_of(self.told(state, x), x)
+
+    def answer_of(self, told: State, x: Floats) -> PredictionReply:
+        """The rest of `answer`, for a caller that has the state from `told` already."""
+        asked = self.interval, self.quantiles, self.above, self.latent, self.aggregate
+        reply = told.prediction(x, *asked)
         if self.ahead is not None:
-            reply["x"] = self._made_targets(state.engine, x)
+            reply["x"] = self._made_targets(told.engine, x)
         return reply
 
 
@@ -102,7 +121,7 @@ class SamplesRequest(Targeted):
     def answer(self, state: State, x: Floats | None = None) -> SamplesReply:
         state.engine.require("samples")
         x = self.targets(state) if x is None else x
-        reply = state.samples(x, self.count, self.seed, self.latent)
+        reply = self.told(state, x).samples(x, self.count, self.seed, self.latent)
         if self.ahead is not None:
             reply["x"] = self._made_targets(state.engine, x)
         return reply
@@ -184,8 +203,14 @@ class Stretch(NamedTuple):
         """What the curve holds there. x comes back as times if an end is one."""
         engine = state.engine
         cells, touched = state.stretch(*self.ends(engine))
-        return {
+        reply: StretchReply = {
             "x": engine.as_asked(cells.x[touched], timed=any(map(values.is_time, self))),
             "y": engine.transforms.backward_values(cells.y[touched]),
             "count": cells.counts[touched].astype(int).tolist(),
         }
+        if names := engine.family.drivers:
+            means = np.zeros((0, len(names)))
+            if touched.any():
+                means = engine.family.cell_drivers(state.summary)[touched]
+            reply["drivers"] = dict(zip(names, means.T.copy(), strict=True))
+        return reply

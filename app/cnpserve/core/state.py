@@ -1,15 +1,19 @@
 """A session at one revision: the rules of writing to it, and its answers in the user's units."""
 
+import copy
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from cnpserve.core.aggregating import Aggregate, Draws, aggregated
 from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.context import Context
 from cnpserve.core.engine import Engine
 from cnpserve.core.families.base import CurveCells
 from cnpserve.core.families.posterior import Posterior, Predicted, beyond_training
+from cnpserve.core.memo import Memo
 from cnpserve.core.replies import (
     Notice,
     PredictionReply,
@@ -58,12 +62,14 @@ class State:
         engine: Engine,
         summary: Summary = EMPTY,
         revision: int = 0,
-        baseline: Baseline | None = None,
+        earlier: "State | None" = None,
     ) -> None:
-        """`baseline` is that of an earlier state. It saves work, and never changes an answer."""
+        """`earlier` is a state of the same session. It hands on a baseline and a memo, which save
+        work and never change an answer."""
         self.engine, self.family = engine, engine.family
         self.summary, self.revision = summary, revision
-        self.baseline = baseline
+        self.baseline: Baseline | None = earlier.baseline if earlier else None
+        self.memo: Memo = earlier.memo if earlier and earlier.engine is engine else Memo()
         self._write_warnings: list[Notice] = []
         self._posterior: Posterior | None = None
         self._assessment: Assessment | None = None
@@ -79,7 +85,7 @@ class State:
     # Writing
 
     def _next(self, summary: Summary) -> Outcome:
-        state = State(self.engine, summary, self.revision + 1, self.baseline)
+        state = State(self.engine, summary, self.revision + 1, self)
         return Outcome(state, written(self.engine, summary.count, state.revision))
 
     def add(
@@ -123,8 +129,10 @@ class State:
         self.engine.require("score")
         if not len(self.summary.keys):
             return [None] * len(context.x)
-        transforms = self.engine.transforms
-        distribution = self.posterior.predict_points(context).distribution
+        transforms, state = self.engine.transforms, self
+        if (drivers := context.columns.get("drivers")) is not None:
+            state = self.told(context.x, drivers)
+        distribution = state.posterior.predict_points(context).distribution
         return as_sent(transforms.limited_in_model_terms(distribution).z(context.y))
 
     # Reading
@@ -139,8 +147,18 @@ class State:
         if self._posterior is None:
             if not len(self.summary.keys) and not self.engine.manifest.inputs.range:
                 raise empty_session()
-            self._posterior = self.family.condition(self.summary)
+            posterior = self.family.condition(self.summary)
+            posterior.memo = self.memo
+            self._posterior = posterior
         return self._posterior
+
+    def told(self, x: Floats, drivers: Floats) -> "State":
+        """This state, told the drivers [targets, drivers] at x. Ask it about these x alone."""
+        if np.isnan(drivers).all():
+            return self
+        state = copy.copy(self)
+        state._posterior = self.posterior.with_drivers(x, drivers)
+        return state
 
     @property
     def assessment(self) -> Assessment:
@@ -228,9 +246,10 @@ class State:
         quantiles: Sequence[float] | None = None,
         above: float | None = None,
         latent: bool = False,
+        aggregate: Aggregate | None = None,
     ) -> PredictionReply:
         asked = {"interval": interval, "quantiles": quantiles, "above": above}
-        for name, value in (asked | {"latent": latent or None}).items():
+        for name, value in (asked | {"latent": latent or None, "aggregate": aggregate}).items():
             if value is not None:
                 self.engine.require(name)
         manifest = self.engine.manifest
@@ -244,6 +263,10 @@ class State:
             return self._with_classes(reply, x)
         predicted = self._predicted(x, latent)
         distribution = self.engine.transforms.backward(predicted.distribution)
+        if aggregate:
+            draws, draw = Draws.planned(self.posterior, x), partial(self._drawn, x, latent)
+            distribution = aggregated(aggregate, distribution, draws, draw)
+            reply["aggregate"] = aggregate
         mean, variance = distribution.moments()
         reply["mean"], reply["variance"] = as_sent(mean), as_sent(variance.clip(1e-300, 1e300))
         if interval is not None:
@@ -266,12 +289,16 @@ class State:
             reply["warnings"].append(notice("few_points", message))
         return reply
 
+    def _drawn(self, x: Floats, latent: bool, count: int, rng: np.random.Generator) -> Floats:
+        """[count, targets, outputs]"""
+        draw = self.posterior.sample_latent if latent else self.posterior.sample
+        return self.engine.transforms.backward_values(draw(x, count, rng))
+
     def samples(
         self, x: Floats, count: int, seed: int | None, latent: bool = False
     ) -> SamplesReply:
         warnings = self._warnings(self._predicted(x, latent))
-        draw = self.posterior.sample_latent if latent else self.posterior.sample
-        drawn = self.engine.transforms.backward_values(draw(x, count, np.random.default_rng(seed)))
+        drawn = self._drawn(x, latent, count, np.random.default_rng(seed))
         return {"samples": as_sent(drawn), "warnings": warnings}
 
     def best(self, candidates: Floats, count: int, goal: Goal) -> tuple[Ints, list[Notice]]:

@@ -16,13 +16,19 @@ class Allowance:
     """Counts targets as they become known, which for `ahead` is only once a state is read."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._targets, self._quantiles = settings, 0, 0
+        self._settings, self._targets, self._quantiles, self._draws = settings, 0, 0, 0
 
     def take(self, targets: int, levels: int = 0, limit: str = "max_targets") -> None:
         total, quantiles = self._targets + targets, self._quantiles + targets * levels
         self._settings.require_at_most(limit, total, "targets")
         self._settings.require_at_most("max_quantile_values", quantiles, "quantiles to work out")
         self._targets, self._quantiles = total, quantiles
+
+    def take_draws(self, draws: int) -> None:
+        """Draws that are fed back, which take milliseconds each."""
+        what = "samples to draw for aggregates that are not forecasts"
+        self._settings.require_at_most("max_samples", self._draws + draws, what)
+        self._draws += draws
 
 
 def require_few_pixels(texts: Iterable[str]) -> None:

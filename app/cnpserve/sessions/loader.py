@@ -10,7 +10,6 @@ from cnpserve.core.catalog import Catalog
 from cnpserve.core.engine import Engine
 from cnpserve.core.families.base import Metadata
 from cnpserve.core.state import State
-from cnpserve.core.status.baseline import Baseline
 from cnpserve.core.summary import Summary, unreadable
 from cnpserve.errors import ConflictError, InvalidError, NotFoundError
 from cnpserve.sessions.cache import Cache
@@ -23,6 +22,7 @@ Result = TypeVar("Result")
 _HEAD_BYTES = 1000
 _SNAPSHOT_BYTES = 4000
 _POSTERIOR_BYTES = 120_000
+_MEMO_ENTRY_BYTES = 150_000
 _FOLD_MS_PER_ENTRY = 0.05
 _FOLDED_BYTES_PER_MS = 50_000
 _REMEMBERED_CONFIGS = 16_384
@@ -126,9 +126,9 @@ class Loader:
         else:
             cost = len(log.summaries) * _FOLD_MS_PER_ENTRY
             cost += sum(map(len, log.summaries)) / _FOLDED_BYTES_PER_MS
-            baseline = known.state.baseline if known else None
+            earlier = known.state if known else None
             try:
-                state = await self.work.run(cost, _folded, engine, start, log, baseline)
+                state = await self.work.run(cost, _folded, engine, start, log, earlier)
             except ConflictError:
                 self.damaged.put(at, True, 1)
                 raise
@@ -143,12 +143,13 @@ def _weight(state: State) -> int:
     """An upper estimate of the memory that a snapshot takes."""
     summary = state.summary.keys.nbytes + state.summary.sums.nbytes + state.summary.extra.nbytes
     weight = _SNAPSHOT_BYTES + summary + (state.baseline.nbytes if state.baseline else 0)
+    weight += _MEMO_ENTRY_BYTES * len(state.memo)
     if state.conditioned:
         weight += _POSTERIOR_BYTES + 3 * summary + getattr(state.posterior, "bytes_held", 0)
     return weight
 
 
-def _folded(engine: Engine, start: list[Summary], log: Log, baseline: Baseline | None) -> State:
+def _folded(engine: Engine, start: list[Summary], log: Log, earlier: State | None) -> State:
     parts = [*start, *map(Summary.from_bytes, log.summaries)]
     try:
         summary = engine.fold(parts)
@@ -156,4 +157,4 @@ def _folded(engine: Engine, start: list[Summary], log: Log, baseline: Baseline |
         raise unreadable() from None
     if summary.count != log.head.points or not parts:
         raise unreadable()
-    return State(engine, summary, log.head.revision, baseline)
+    return State(engine, summary, log.head.revision, earlier)
