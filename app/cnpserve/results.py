@@ -129,7 +129,7 @@ class Prediction:
                 f"p({name})": p for name, p in zip(self.labels, self.probabilities.T, strict=True)
             }
             return _frame({"label": self.label, **shares})
-        columns = self._row_of_all() if self.aggregate else {"x": self.x}
+        columns: dict[str, Any] = self._row_of_all() if self.aggregate else {"x": self.x}
         columns |= {name: getattr(self, name) for name in ("mean", "variance", "lower", "upper")}
         for index, level in enumerate(self.levels):
             columns[f"q{level:g}" + ("_" if self.mean.ndim > 1 else "")] = self.quantiles[:, index]

@@ -108,7 +108,8 @@ def predict_stateless(
         options["drivers"] = plain_drivers(drivers, list(known or ()))
     context = {"x": plain_list(points[0]), "y": plain_list(points[1])}
     context |= fields(noise=options.pop("noise", None), drivers=known)
-    body = fields(**options) | {"context": context}
+    body = fields(**options)
+    body["context"] = context
     path, timezone, seen = f"/v1/models/{quote(name, safe='')}", body.get("timezone"), Seen()
     seen.note(*points)
     found = yield from predict(path, seen.arranged(x), size, body, timezone)

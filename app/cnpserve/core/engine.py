@@ -1,6 +1,6 @@
 """A model with a session's options: it checks and parses what users send, and folds summaries."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import takewhile
 from typing import Any
 
@@ -112,7 +112,10 @@ class Engine:
                 rule = f"this model takes values within ±{most:g}. `curve` takes any units."
                 values.require_within(at, x_name, -most, most, rule)
                 values.require_within(seen, y_name, -most, most, rule)
-        readers = {"noise": self._noise, "drivers": self.drivers}
+        readers: dict[str, Callable[[Any, int, str], Floats]] = {
+            "noise": self._noise,
+            "drivers": self.drivers,
+        }
         parsed = {
             name: read(given, len(at), prefix + name)
             for name, read in readers.items()
@@ -134,8 +137,13 @@ class Engine:
         values.require_one_each(noise, name, count)
         return np.full(count, found[:, 0])
 
-    def driver_columns(self, given: Any, name: str = "drivers") -> dict[str, Floats]:
-        """The values of each driver that was given, however many they are."""
+    def drivers(
+        self, given: Any, count: int | None, name: str = "drivers", what: str = "point"
+    ) -> Floats:
+        """[count, drivers] in the order of the option, with NaN for what is left out or null.
+
+        Without a count, the longest list sets it.
+        """
         self.require("drivers")
         if not isinstance(given, dict):
             raise InvalidError(
@@ -148,17 +156,13 @@ class Engine:
             if not known:
                 cure = "The session has none. A new one takes their names in the option `drivers`."
             raise InvalidError(f"{name} has {unknown[0]!r}, which is not a driver. {cure}")
-        return {
-            driver: values.numbers_or_gaps(column, f"{name}.{driver}")
-            for driver, column in given.items()
-        }
-
-    def drivers(self, given: Any, count: int, name: str = "drivers", what: str = "point") -> Floats:
-        """[count, drivers] in the order of the option, with NaN for what is left out or null."""
-        found = np.full((count, len(self.family.drivers)), np.nan)
-        for driver, column in self.driver_columns(given, name).items():
-            values.require_one_each(given[driver], f"{name}.{driver}", count, what)
-            found[:, self.family.drivers.index(driver)] = column
+        if count is None:
+            count = max((len(values.listed(column)) for column in given.values()), default=0)
+        found = np.full((count, len(known)), np.nan)
+        for driver, column in given.items():
+            place = f"{name}.{driver}"
+            values.require_one_each(column, place, count, what)
+            found[:, known.index(driver)] = values.numbers_or_gaps(column, place)
         return found
 
     def fold(self, stored: Iterable[Summary]) -> Summary:

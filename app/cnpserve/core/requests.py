@@ -209,7 +209,7 @@ class Stretch(NamedTuple):
             "count": cells.counts[touched].astype(int).tolist(),
         }
         if names := engine.family.drivers:
-            means = np.zeros((0, len(names)))
+            means: Floats = np.zeros((0, len(names)))
             if touched.any():
                 means = engine.family.cell_drivers(state.summary)[touched]
             reply["drivers"] = dict(zip(names, means.T.copy(), strict=True))

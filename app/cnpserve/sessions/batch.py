@@ -2,22 +2,25 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from pydantic import Field
 
 from cnpserve.core import values
 from cnpserve.core.arrays import Floats
+from cnpserve.core.batching import MOST_TOGETHER
 from cnpserve.core.cancelling import checkpoint
 from cnpserve.core.engine import Engine
 from cnpserve.core.options import ID_PATTERN, SessionOptions, validated
-from cnpserve.core.replies import Notice, PredictionReply, notice
+from cnpserve.core.replies import notice
 from cnpserve.core.requests import PredictionRequest
 from cnpserve.core.state import State
 from cnpserve.errors import CnpError, InvalidError, UnavailableError
 from cnpserve.sessions import costs
 from cnpserve.sessions.changes import Change, Points, operation_id
 from cnpserve.sessions.limits import SHORTEST_PNG, Allowance, require_few_pixels
+from cnpserve.sessions.questions import Question, prepare
 from cnpserve.sessions.scheduler import CALLER
 from cnpserve.sessions.service import Sessions
 from cnpserve.stores.base import Address, InBatch, NodeDownError
@@ -29,6 +32,7 @@ _AT_ONCE = 125
 """Sessions worked on together, so that they share trips to the store."""
 _USUAL_FIELDS = {"session", "context", "create", "score", "status"}
 """Any mix of these makes sense, given a context."""
+_EXTRAS = ("interval", "quantiles", "above", "ahead", "drivers", "aggregate")
 _PARSE_MS = 0.02
 _LOOK_MS_PER_VALUE = 0.0002
 _PNG_HEADER_MS = 0.1
@@ -68,9 +72,13 @@ class Operation(PredictionRequest):
 
     def _extras(self) -> list[str]:
         """The capabilities that the prediction needs."""
-        given = {"interval": self.interval, "quantiles": self.quantiles, "above": self.above}
-        given_too = {"ahead": self.ahead, "latent": self.latent or None}
-        return [name for name, value in {**given, **given_too}.items() if value is not None]
+        given = [name for name in _EXTRAS if getattr(self, name) is not None]
+        return [*given, "latent"] if self.latent else given
+
+    def longest_list(self) -> int:
+        """Of the prediction's x and drivers."""
+        drivers = self.drivers.values() if isinstance(self.drivers, dict) else ()
+        return max(len(values.listed(column)) for column in (self.x, *drivers))
 
     def checked_targets(self, engine: Engine) -> Floats | None:
         """Refuse whatever can be refused without the state. Gives x, if there is one."""
@@ -83,7 +91,10 @@ class Operation(PredictionRequest):
             engine.require("status")
         if self.now is not None:
             engine.place(self.now, "now")
-        return None if self.x is None else engine.targets(self.x)
+        x = None if self.x is None else engine.targets(self.x)
+        if self.drivers is not None:
+            engine.drivers(self.drivers, None if x is None else len(x), what="target")
+        return x
 
 
 class _Plan(NamedTuple):
@@ -105,8 +116,18 @@ def _planned(sent: list[Any]) -> _Plan:
     return plan
 
 
-def _without_repeats(warnings: list[Notice]) -> list[Notice]:
-    return list({warning["message"]: warning for warning in warnings}.values())
+class _Step(NamedTuple):
+    position: int
+    """In the batch."""
+    operation: Operation
+    change: Change | None
+
+
+def _extend(result: Result, reply: Mapping[str, Any]) -> None:
+    """Add a reply's fields to a result, and those of its warnings that are new."""
+    warnings = result["warnings"]
+    result.update(reply)
+    result["warnings"] = warnings + [each for each in reply["warnings"] if each not in warnings]
 
 
 class Batch:
@@ -115,6 +136,7 @@ class Batch:
         self._owner, self._key = owner, key
         self._allowance = Allowance(sessions.settings)
         self._results: dict[int, Result] = {}
+        self._waiting: list[tuple[_Step, Question]] = []
         self._store_down: CnpError | None = None
         self._node_down: CnpError | None = None
 
@@ -125,7 +147,7 @@ class Batch:
         groups = list(by_session.values())
         await self._require_within_limits([each for group in groups for _, each in group])
         for start in range(0, len(groups), _AT_ONCE):
-            await asyncio.gather(*map(self._run_in_order, groups[start : start + _AT_ONCE]))
+            await self._run_sessions(groups[start : start + _AT_ONCE])
         results = [self._results[index] for index in range(len(sent))]
         down = self._store_down or self._node_down
         if down and all(result.get("code") == down.code for result in results):
@@ -150,26 +172,40 @@ class Batch:
         if texts := await self._work.run((points + targets) * _LOOK_MS_PER_VALUE, long_texts):
             await self._work.run(len(texts) * _PNG_HEADER_MS, require_few_pixels, texts)
 
-    async def _run_in_order(self, operations: list[tuple[int, Operation]]) -> None:
-        caller, step = CALLER.get(), 0
-        node_down: CnpError | None = None
+    async def _run_sessions(self, sessions: list[list[tuple[int, Operation]]]) -> None:
+        """In rounds: each session goes on to its next prediction, and those are made together."""
+        going = [self._steps(operations) for operations in sessions]
+        while going:
+            stopped = await asyncio.gather(*map(self._run_until_question, going))
+            going = [steps for steps, waits in zip(going, stopped, strict=True) if waits]
+            await self._answer_waiting()
+
+    def _steps(self, operations: list[tuple[int, Operation]]) -> Iterator[_Step]:
+        writes = 0
         for index, operation in operations:
+            yield _Step(index, operation, self._change(operation, writes, len(operations)))
+            writes += bool(operation.context)
+
+    async def _run_until_question(self, steps: Iterator[_Step]) -> bool:
+        """Whether the session has stopped at a prediction, rather than at its end."""
+        caller = CALLER.get()
+        for step in steps:
             caller.require_present()
-            if down := self._store_down or node_down:
-                self._results[index] = down.problem()
+            if self._store_down:
+                self._results[step.position] = self._store_down.problem()
                 continue
-            change = self._change(operation, step, len(operations))
-            if change:
-                step += 1
             try:
-                self._results[index] = await self._result(operation, change)
+                if await self._begin(step):
+                    return True
             except CnpError as error:
-                self._results[index] = error.problem()
+                self._results[step.position] = error.problem()
                 if isinstance(error, NodeDownError):
                     # Only this session's later operations are given up.
-                    self._node_down = node_down = error
+                    self._node_down = error
+                    self._results |= {later.position: error.problem() for later in steps}
                 elif error.code == UnavailableError.code:
                     self._store_down = error
+        return False
 
     def _change(self, operation: Operation, step: int, steps: int) -> Change | None:
         """A write is known by its place among its own session's, whatever else the batch holds."""
@@ -183,71 +219,78 @@ class Batch:
             change.batch = InBatch(operation_id(self._key), step, steps)
         return change
 
-    async def _result(self, operation: Operation, change: Change | None) -> Result:
-        at = Address(self._owner, operation.session)
-        if not operation.create:
-            return await self._steps(at, operation, change)
-        head, warnings = await self._sessions.ensure_for_writing(at, operation.create)
-        result: Result = {"count": head.points, "revision": head.revision, "warnings": []}
-        if change or operation.predicts or operation.status:
-            result = await self._steps(at, operation, change)
-        return result | {"warnings": warnings + result["warnings"]}
-
-    async def _steps(self, at: Address, operation: Operation, change: Change | None) -> Result:
-        """All that follows `create`."""
-        if change and not (operation.predicts or operation.status):
-            return dict((await self._sessions.writer.apply(at, change)).reply)
-        result, snapshot = Result(), None
+    async def _begin(self, step: _Step) -> bool:
+        """All of an operation but its prediction. Gives whether that is now waiting."""
+        (index, operation, change), at = step, Address(self._owner, step.operation.session)
+        result = self._results[index] = {"warnings": []}
+        if operation.create:
+            head, result["warnings"] = await self._sessions.ensure_for_writing(at, operation.create)
+            result["count"], result["revision"] = head.points, head.revision
+        if not (operation.predicts or operation.status):
+            if change:
+                _extend(result, (await self._sessions.writer.apply(at, change)).reply)
+            return False
         # The question is checked first, so that an operation that fails has added nothing.
         cached, x = await self._loader.parsed(at, lambda engine: self._checked(operation, engine))
+        snapshot = None
         if change:
             reply, snapshot = await self._sessions.writer.apply(at, change)
-            result = dict(reply)
+            _extend(result, reply)
         try:
-            snapshot = snapshot or await self._loader.snapshot(at)
-            await self._answer(operation, snapshot.state, x, cached.engine, result)
+            state = (snapshot or await self._loader.snapshot(at)).state
+            result["count"], result["revision"] = state.summary.count, state.revision
+            if operation.status:
+                cost = costs.status(state)
+                result["status"] = await self._work.run(cost, state.status, operation.now)
+            if operation.predicts:
+                x = x if state.engine is cached.engine else None
+                self._waiting.append((step, await self._question(operation, state, x)))
+                return True
+        except UnavailableError:
+            raise
         except CnpError as error:
-            if not change or isinstance(error, UnavailableError):
-                raise
-            # A problem here would invite the caller to send the points again.
-            message = f"The points were added, but: {error.detail}"
-            result["warnings"] = [*result["warnings"], notice("not_answered", message)]
+            self._unanswered(step, error)
         self._loader.reweigh(at)
-        return result
+        return False
+
+    def _unanswered(self, step: _Step, error: CnpError) -> None:
+        if not step.change or isinstance(error, UnavailableError):
+            self._results[step.position] = error.problem()
+            return
+        # A problem here would invite the caller to send the points again.
+        message = f"The points were added, but: {error.detail}"
+        _extend(self._results[step.position], {"warnings": [notice("not_answered", message)]})
 
     async def _checked(self, operation: Operation, engine: Engine) -> Floats | None:
-        if operation.x is None:
+        if operation.x is None and operation.drivers is None:
             return operation.checked_targets(engine)
-        cost = engine.family.cost(points=len(values.listed(operation.x)))
+        cost = engine.family.cost(points=operation.longest_list())
         return await self._work.run(cost, operation.checked_targets, engine)
 
-    async def _answer(
-        self,
-        operation: Operation,
-        state: State,
-        x: Floats | None,
-        parsed_by: Engine,
-        result: Result,
-    ) -> None:
-        """Add the status and the prediction to `result`."""
-        result["count"], result["revision"] = state.summary.count, state.revision
-        warnings = result.setdefault("warnings", [])
-        if operation.status:
-            result["status"] = await self._work.run(
-                costs.status(state), state.status, operation.now
-            )
-        if operation.predicts:
-            result.update(await self._prediction(operation, state, x, parsed_by))
-            result["warnings"] = _without_repeats(warnings + result["warnings"])
-
-    async def _prediction(
-        self, operation: Operation, state: State, x: Floats | None, parsed_by: Engine
-    ) -> PredictionReply:
-        if operation.ahead is not None:
-            x = await self._work.run(0, operation.targets, state)
-        assert x is not None
+    async def _question(self, operation: Operation, state: State, x: Floats | None) -> Question:
+        """Charged to the batch. `x` is the targets, if they have been parsed for this state."""
+        if x is None:
+            cost = state.family.cost(points=len(values.listed(operation.x)))
+            x = await self._work.run(cost, operation.targets, state)
         levels = len(operation.quantiles or ())
         self._allowance.take(len(x), levels)
         cost = costs.predicting(state, len(x), levels)
-        still_valid = operation.ahead is not None or state.engine is parsed_by
-        return await self._work.run(cost, operation.answer, state, x if still_valid else None)
+        if operation.aggregate:
+            cost += await costs.aggregating(self._work, self._allowance, state, len(x), lambda: x)
+        return Question(operation, state, x, cost)
+
+    async def _answer_waiting(self) -> None:
+        """A group at a time, so that only its posteriors are held beyond what the cache keeps."""
+        # Calls can be shared only between questions of one model and size.
+        self._waiting.sort(key=lambda each: (each[1].state.engine.model.reference, len(each[1].x)))
+        while group := self._waiting[:MOST_TOGETHER]:
+            del self._waiting[:MOST_TOGETHER]
+            CALLER.get().require_present()
+            await prepare(self._work, [question for _, question in group])
+            for step, question in group:
+                try:
+                    reply = await self._work.run(question.cost_ms, question.answer)
+                    _extend(self._results[step.position], reply)
+                except CnpError as error:
+                    self._unanswered(step, error)
+                self._loader.reweigh(Address(self._owner, step.operation.session))

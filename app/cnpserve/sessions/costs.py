@@ -11,7 +11,7 @@ from cnpserve.sessions.scheduler import Scheduler
 _MERGE_MS = 1
 _MERGE_MS_PER_POINT = 0.001
 _QUANTILE_MS = 0.0003
-_DRAWN_VALUE_MS = 0.0002
+_DRAWN_VALUE_MS = 0.0005
 _CELL_MS = 0.004
 _STATUS_MS = 0.4
 _FIRST_STATUS_MS = 4

@@ -72,6 +72,8 @@ class Family(ABC):
     points_at_once = 16_384
     point_ms, target_ms, posterior_ms = 0.002, 0.02, 0.0
     """Rough CPU times: to encode a point, to answer at a target, and to get ready to answer."""
+    shares_calls = False
+    """Whether its posteriors have a `preparation`, which is worth running for many together."""
 
     def __init__(self, model: Model, options: DataOptions) -> None:
         self.model, self.manifest, self.options = model, model.manifest, options
@@ -91,7 +93,8 @@ class Family(ABC):
         """Roughly how many milliseconds of CPU a request takes, for deciding where to run it."""
         answer = self.posterior_ms + targets * self.target_ms if targets else 0
         # A draw is fed back as context about ten times.
-        return points * self.point_ms + answer + draws * (answer + 10 * (1 + self.posterior_ms))
+        encoding = points * self.point_ms * (1 + len(self.drivers))
+        return encoding + answer + draws * (answer + 10 * (1 + self.posterior_ms))
 
     # Writing
 

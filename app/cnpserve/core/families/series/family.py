@@ -45,6 +45,7 @@ class AgeingSeries(Family):
     `aged_out`, the latest x that were retracted after the window had dropped them."""
 
     point_ms, target_ms, posterior_ms = 0.0005, 0.02, 3.0
+    shares_calls = True
 
     @classmethod
     def capabilities(cls, manifest: Manifest) -> list[str]:

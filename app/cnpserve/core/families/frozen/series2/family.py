@@ -9,6 +9,8 @@ from cnpserve.core.summary import Summary
 
 
 class RuledSeries(AgeingSeries):
+    shares_calls = False
+
     @classmethod
     def capabilities(cls, manifest: Manifest) -> list[str]:
         return [*VALUES, *TIMELINE, "transform", "window", "timezone", "periods", "aggregate"]
