@@ -49,10 +49,10 @@ class CurveCells(NamedTuple):
     """The bounds of each cell's x, as closely as they are known."""
 
 
-def never_sent() -> ConflictError:
+def never_sent(fields: str = "x and y") -> ConflictError:
     return ConflictError(
         "The session does not hold all of these points, so nothing was retracted. Retract each "
-        "point once, with the x and y that it was sent with.",
+        f"point once, with the {fields} that it was sent with.",
         "invalid_retraction",
     )
 
@@ -72,10 +72,13 @@ class Family(ABC):
     points_at_once = 16_384
     point_ms, target_ms, posterior_ms = 0.002, 0.02, 0.0
     """Rough CPU times: to encode a point, to answer at a target, and to get ready to answer."""
+    shares_calls = False
+    """Whether its posteriors have a `preparation`, which is worth running for many together."""
 
     def __init__(self, model: Model, options: DataOptions) -> None:
         self.model, self.manifest, self.options = model, model.manifest, options
         self.axes = options.inputs or self.manifest.inputs.size
+        self.drivers = options.drivers or []
         self.transforms, self.zone = (
             Transforms(self.manifest, options),
             zone_named(options.timezone),
@@ -90,7 +93,8 @@ class Family(ABC):
         """Roughly how many milliseconds of CPU a request takes, for deciding where to run it."""
         answer = self.posterior_ms + targets * self.target_ms if targets else 0
         # A draw is fed back as context about ten times.
-        return points * self.point_ms + answer + draws * (answer + 10 * (1 + self.posterior_ms))
+        encoding = points * self.point_ms * (1 + len(self.drivers))
+        return encoding + answer + draws * (answer + 10 * (1 + self.posterior_ms))
 
     # Writing
 
@@ -184,6 +188,10 @@ class Family(ABC):
 
     def curve_cells(self, summary: Summary) -> CurveCells:
         """All that a summary with points holds, strays too."""
+        raise NotImplementedError
+
+    def cell_drivers(self, summary: Summary) -> Floats:
+        """[cells, drivers]: for `curve_cells`, the mean of the known values, or else NaN."""
         raise NotImplementedError
 
     def without(self, summary: Summary, gone: Mask) -> Summary:

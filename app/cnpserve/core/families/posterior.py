@@ -122,6 +122,10 @@ class Posterior(ABC):
         """[count, targets, outputs]: joint draws of new observations."""
         return sampling.matched_draws(self, x, count, rng)
 
+    def feeds_back(self, x: Floats) -> bool:
+        """Whether `sample` feeds its draws at x back, which takes milliseconds for each."""
+        return True
+
     def sample_latent(self, x: Floats, count: int, rng: np.random.Generator) -> Floats:
         """The same of the function itself, for a family with the capability `latent`."""
         raise NotImplementedError

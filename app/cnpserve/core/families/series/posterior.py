@@ -219,6 +219,9 @@ class SeriesPosterior(Posterior):
         """The graphs set how targets go together, and `predict` each one's distribution."""
         return self.predict(x).distribution.value_at(self.scores(x, count, rng))
 
+    def feeds_back(self, x: Floats) -> bool:
+        return not self.outlook.covers(x[:, 0]).all()
+
     def sites(self) -> Floats:
         return self.x[:, None]
 

@@ -182,6 +182,10 @@ class ScreenedPosterior(SeriesPosterior):
         self.screened  # noqa: B018
         return super().scores(x, count, rng)
 
+    def feeds_back(self, x: Floats) -> bool:
+        self.screened  # noqa: B018
+        return super().feeds_back(x)
+
     def sites(self) -> Floats:
         return self.cells.x
 

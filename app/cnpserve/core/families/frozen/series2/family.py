@@ -9,9 +9,11 @@ from cnpserve.core.summary import Summary
 
 
 class RuledSeries(AgeingSeries):
+    shares_calls = False
+
     @classmethod
     def capabilities(cls, manifest: Manifest) -> list[str]:
-        return [*VALUES, *TIMELINE, "transform", "window", "timezone", "periods"]
+        return [*VALUES, *TIMELINE, "transform", "window", "timezone", "periods", "aggregate"]
 
     def condition(self, summary: Summary) -> Posterior:
         return RuledPosterior(self, summary)
