@@ -35,12 +35,12 @@ class Moment(NamedTuple):
     step: float
 
 
-Forecaster = Callable[[Floats, Floats, Moment], Floats]
-"""Deciles [targets, 9], from a stream's x and y. A stream's moments come in order."""
+Forecaster = Callable[[Floats, Floats, Moment], tuple[Floats, Floats]]
+"""Deciles [targets, 9] and means, from a stream's x and y. A stream's moments come in order."""
 
 
-def _read(path: Path) -> tuple[Floats, Floats]:
-    times, values = pandas.read_csv(path).to_numpy().T
+def read(path: Path) -> tuple[Floats, Floats]:
+    times, values = pandas.read_csv(path, usecols=[0, 1]).to_numpy().T
     seconds = (pandas.to_datetime(times, utc=True) - pandas.Timestamp(0, tz="UTC")).total_seconds()
     return np.array(seconds), values.astype(float)
 
@@ -59,26 +59,29 @@ def _steps_ahead(x: Floats, moment: Moment) -> Any:
     return np.rint((x[moment.known : moment.stop] - x[moment.known - 1]) / moment.step).astype(int)
 
 
-def _scores(x: Floats, y: Floats, forecast: Forecaster) -> dict[str, float]:
-    """The pinball loss over the deciles, at all steps and at the next few, and the coverage."""
+def scores(x: Floats, y: Floats, forecast: Forecaster) -> dict[str, float]:
+    """The pinball loss over the deciles, at all steps and at the next few; coverage; bias."""
     moments = list(_moments(x))
-    misses = np.concatenate([y[m.known : m.stop, None] - forecast(x, y, m) for m in moments])
+    deciles, means = map(np.concatenate, zip(*(forecast(x, y, m) for m in moments), strict=True))
+    truth = np.concatenate([y[m.known : m.stop] for m in moments])
+    misses = truth[:, None] - deciles
     soon = np.concatenate([_steps_ahead(x, moment) for moment in moments]) <= NEXT_STEPS
     loss = (misses * (DECILES - (misses < 0))).mean(1)
     # A zero counts as inside an interval that ends at about zero.
-    slack = 1e-3 * np.concatenate([y[m.known : m.stop] for m in moments]).std()
+    slack = 1e-3 * truth.std()
     covered = (misses[:, 0] >= -slack) & (misses[:, -1] <= slack)
-    return {"ahead": loss.mean(), "next": loss[soon].mean(), "coverage": covered.mean()}
+    found = {"ahead": loss.mean(), "next": loss[soon].mean(), "coverage": covered.mean()}
+    return found | {"bias": means.sum() / truth.sum()}
 
 
 def _streamed(model: str) -> Forecaster:
     session = Session(model)
 
-    def forecast(x: Floats, y: Floats, moment: Moment) -> Floats:
+    def forecast(x: Floats, y: Floats, moment: Moment) -> tuple[Floats, Floats]:
         new = slice(session.info().count, moment.known)
         session.observe(x[new], y[new])
         found = session.predict(x[moment.known : moment.stop], quantiles=DECILES.tolist())
-        return np.asarray(found.quantiles)
+        return np.asarray(found.quantiles), np.asarray(found.mean)
 
     return forecast
 
@@ -100,14 +103,30 @@ def _chronos() -> Callable[[Floats], Floats]:
 
 
 def _on_steps(deciles: Callable[[Floats], Floats]) -> Forecaster:
-    def forecast(x: Floats, y: Floats, moment: Moment) -> Floats:
+    def forecast(x: Floats, y: Floats, moment: Moment) -> tuple[Floats, Floats]:
         age = np.rint((x[moment.known - 1] - x[: moment.known]) / moment.step).astype(int)
         values = np.full(age[0] + 1, np.nan)
         values[age[0] - age] = y[: moment.known]
         found: Floats = deciles(values)[_steps_ahead(x, moment) - 1]
-        return found
+        return found, found.mean(1)
 
     return forecast
+
+
+def print_ratios(found: dict[str, dict[str, float]], peers: dict[str, Any]) -> None:
+    ours = pandas.DataFrame(found)
+    ratios = pandas.DataFrame(
+        {
+            f"{kind} / {peer}": ours.loc[kind] / pandas.DataFrame(theirs).loc[kind]
+            for peer, theirs in peers.items()
+            for kind in ("ahead", "next")
+        }
+    )
+    ratios.loc["all"] = np.exp(np.log(ratios).mean())
+    ratios["80% covers"] = [*ours.loc["coverage"], ours.loc["coverage"].mean()]
+    ratios["Mean / truth"] = [*ours.loc["bias"], ours.loc["bias"].mean()]
+    rows = [[name, *(f"{value:.3f}" for value in row)] for name, row in ratios.iterrows()]
+    print(table(["Stream", *ratios.columns], rows))
 
 
 @app.command()
@@ -116,24 +135,13 @@ def streams(folder: Path, model: str = "curve", refit: bool = False) -> None:
 
     Peers' scores are read from a peer-scores.json beside the files, if there is one.
     """
-    data = {path.stem: _read(path) for path in sorted(folder.glob("*.csv"))}
+    data = {path.stem: read(path) for path in sorted(folder.glob("*.csv"))}
     if refit or not (kept := folder / "peer-scores.json").exists():
         chronos = _on_steps(_chronos())
-        peers = {"chronos-2": {name: _scores(*data[name], chronos) for name in data}}
+        peers = {"chronos-2": {name: scores(*data[name], chronos) for name in data}}
     else:
         peers = json.loads(kept.read_text())
-    ours = pandas.DataFrame({name: _scores(*data[name], _streamed(model)) for name in data})
-    ratios = pandas.DataFrame(
-        {
-            f"{kind} / {peer}": ours.loc[kind] / pandas.DataFrame(scores).loc[kind]
-            for peer, scores in peers.items()
-            for kind in ("ahead", "next")
-        }
-    )
-    ratios.loc["all"] = np.exp(np.log(ratios).mean())
-    ratios["80% covers"] = [*ours.loc["coverage"], ours.loc["coverage"].mean()]
-    rows = [[name, *(f"{value:.3f}" for value in row)] for name, row in ratios.iterrows()]
-    print(table(["Stream", *ratios.columns], rows))
+    print_ratios({name: scores(*data[name], _streamed(model)) for name in data}, peers)
 
 
 @app.command()
@@ -141,7 +149,7 @@ def totals(files: list[Path], model: str = "curve", days: int = 40) -> None:
     """How often 90% intervals from samples cover the total of each of a file's last days."""
     rows = []
     for path in files:
-        (x, y), session, covered = _read(path), Session(model), []
+        (x, y), session, covered = read(path), Session(model), []
         steps = max(round(DAY / np.median(np.diff(x))), 7)
         for start in range(len(x) - steps * min(days, len(x) // steps - 14), len(x), steps):
             new = slice(session.info().count, start)
@@ -160,7 +168,7 @@ def m3(model: str = "curve", dates: bool = False) -> None:
 
     rows = []
     for kind, (year, published) in M3.items():
-        errors, covered = [], []
+        errors, covered, biases = [], [], []
         for series in COMPETITION.subset(kind):
             past, future = np.array(series["x"], float), np.array(series["xx"], float)
             x: Any = np.arange(len(past) + len(future))
@@ -174,9 +182,12 @@ def m3(model: str = "curve", dates: bool = False) -> None:
                 np.abs(future - median).mean() / np.abs(past[year:] - past[:-year]).mean()
             )
             covered.append(np.mean((low <= future) & (future <= high)))
-        figures = np.mean(errors), np.mean(errors) / published, np.mean(covered)
+            biases.append(np.sum(found.mean) / future.sum())
+        figures = np.mean(errors), np.mean(errors) / published, np.mean(covered), np.mean(biases)
         rows.append([kind, str(len(errors)), *(f"{figure:.3f}" for figure in figures)])
-    print(table(["M3", "Series", "MASE", "/ Chronos-Bolt base", "90% covers"], rows))
+    print(
+        table(["M3", "Series", "MASE", "/ Chronos-Bolt base", "90% covers", "Mean / truth"], rows)
+    )
 
 
 @app.command()

@@ -20,6 +20,7 @@ from cnpserve.core.families.base import (
 )
 from cnpserve.core.families.posterior import Posterior
 from cnpserve.core.families.series import retracting, upgrading
+from cnpserve.core.families.series.drivers.posterior import DrivenPosterior
 from cnpserve.core.families.series.layout import Layout, usable, window_start
 from cnpserve.core.families.series.screened import ScreenedPosterior
 from cnpserve.core.families.series.table import Table, drivers_of, extra_of, packed, places
@@ -201,7 +202,8 @@ class AgeingSeries(Family):
     # Reading
 
     def condition(self, summary: Summary) -> Posterior:
-        return ScreenedPosterior(self, summary)
+        driven = self.options.drivers or self.options.holidays
+        return (DrivenPosterior if driven else ScreenedPosterior)(self, summary)
 
     def curve_cells(self, summary: Summary) -> CurveCells:
         x, (counts, total) = places(summary), summary.sums.T[:2]

@@ -1,4 +1,4 @@
-"""What drivers and holidays add to a curve. The forecaster is handed that effect, and does the rest.
+"""What drivers and holidays add to a curve. The forecaster is handed that effect.
 
 rows.py        the drivers and holidays at each x, with their gaps filled
 terms.py       the columns of the regression

@@ -127,13 +127,15 @@ class Told(NamedTuple):
 class Effect:
     """What an influence adds to y, at readings up to the latest and at the targets after them."""
 
-    def __init__(self, influence: Influence, x: Floats, y: Floats, columns: Floats, told: Told):
+    def __init__(
+        self, influence: Influence, x: Floats, y: Floats, columns: Floats, told: Told
+    ) -> None:
         self.influence, self.x, rhythm = influence, x, influence.rhythm
         later = told.x > x[-1]
         steps = min(float(told.x.max(initial=x[-1]) - x[-1]) / rhythm.step, HORIZON)
         # A driver's recent mean needs its way to each target, and not only its value there.
-        between = x[-1] + rhythm.step * np.arange(1, steps - 0.5)
-        between = between[~np.isin(np.rint((between - x[-1]) / rhythm.step), np.rint((told.x[later] - x[-1]) / rhythm.step))]
+        taken = np.rint((told.x[later] - x[-1]) / rhythm.step)
+        between = x[-1] + rhythm.step * np.setdiff1d(np.arange(1, steps - 0.5), taken)
         ahead, rows = np.unique(np.append(told.x[later], between), return_index=True)
         unknown = np.full((len(between), columns.shape[1]), np.nan)
         columns = np.concatenate([columns, np.concatenate([told.columns[later], unknown])[rows]])

@@ -39,7 +39,7 @@ FAR_OUTSIDE = 0.25
 
 
 class DrivenPosterior(ScreenedPosterior):
-    """It knows the holidays, and the drivers that are `used` at the targets that it is `told` of."""
+    """It knows the holidays, and the `used` drivers at the targets that it is `told` of."""
 
     def __init__(self, family: Origin, summary: Summary) -> None:
         super().__init__(family, summary)
@@ -143,6 +143,9 @@ class InformedPosterior(Posterior):
     def preparation(self, x: Floats) -> Preparation:
         for rows, posterior in self.groups:
             yield from posterior.preparation(x[rows])
+
+    def feeds_back(self, x: Floats) -> bool:
+        return self.main.feeds_back(x)
 
     def _outside(self) -> Mask:
         """[targets]: which have a driver far outside those that were seen, or that never was."""

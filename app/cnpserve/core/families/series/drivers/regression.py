@@ -109,7 +109,9 @@ def _at_depth(parts: Floats, used: Ints, groups: Ints, count: float) -> tuple[Co
     inverse = np.linalg.inv(gram)
     found = Coefficients(np.zeros(terms), np.zeros((terms, terms)))
     found.mean[used] = inverse @ moment
-    found.covariance[np.ix_(used, used)] = inverse * max(total - found.mean[used] @ moment, 0) / count
+    found.covariance[np.ix_(used, used)] = (
+        inverse * max(total - found.mean[used] @ moment, 0) / count
+    )
     without = np.zeros((len(parts), terms))
     without[:, used] = np.linalg.solve(gram - grams, (moment - moments)[..., None])[..., 0]
     return found, without

@@ -96,7 +96,9 @@ class Path(NamedTuple):
         return Path(x, np.reshape(rows, (*self.values.shape[:2], len(x))))
 
 
-def driver_terms(path: Path, drivers: list[Driver], shape: Floats, rhythm: Rhythm) -> Iterator[Term]:
+def driver_terms(
+    path: Path, drivers: list[Driver], shape: Floats, rhythm: Rhythm
+) -> Iterator[Term]:
     """`shape` [rows] is the usual y at each row's phase, in standard units."""
     angles = 2 * math.pi * rhythm.turns(path.x) * np.array([[1], [2]])
     hours = [*np.cos(angles), *np.sin(angles)] if rhythm.phases > 4 and drivers else []
