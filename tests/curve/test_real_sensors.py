@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
+from streams import session_with
 
 from cnpserve import Session
 from support import assert_same_answers, codes, coverage
@@ -17,12 +18,6 @@ def hourly(count, seed=0, noise=0.4):
     hours = np.arange(count)
     y = 20 - 5 * np.cos(2 * np.pi * (hours - 2) / 24)
     return START + HOUR * hours, y + np.random.default_rng(seed).normal(0, noise, count)
-
-
-def session_with(x, y, **options):
-    session = Session(**options)
-    session.observe(x, y)
-    return session
 
 
 def error(found, y):
@@ -81,9 +76,9 @@ def test_wild_values_barely_move_the_answers(count, wild, rows):
     clean, at = session_with(x, y), np.append(x[-1] + HOUR * np.arange(1, 25), x[-30] + 1800)
     y[rows] = wild
     expected, found = clean.predict(at), session_with(x, y).predict(at)
-    # Leaving readings out moves an answer by less than their noise, which is 0.4.
-    assert codes(found) == {"outliers"} and error(found, expected.mean) < 0.4
-    assert (found.variance < 2 * expected.variance).all()
+    # The noise is 0.4.
+    assert codes(found) == {"outliers"} and error(found, expected.mean) < 0.1
+    assert (found.variance < 1.5 * expected.variance).all()
 
 
 def test_a_storm_after_a_dry_spell_is_no_outlier():
@@ -183,7 +178,7 @@ def test_amounts_with_a_floor_or_a_ceiling_stay_sensible_with_no_options(kind):
 def test_the_chance_of_rain_is_about_right():
     y = floored("rain", 3000)
     found = session_with(HOUR * np.arange(3000), y, y_min=0).predict(ahead="100h", above=0)
-    assert 0.6 < found.above[24:].mean() / np.mean(y > 0) < 2
+    assert 0.8 < found.above[24:].mean() / np.mean(y > 0) < 1.25
 
 
 def test_the_week_after_a_clock_change_is_as_good_as_any_other():

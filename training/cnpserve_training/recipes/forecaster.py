@@ -18,6 +18,7 @@ from cnpserve_training.networks.forecaster.features import Past
 from cnpserve_training.networks.forecaster.loss import Outcome
 from cnpserve_training.recipes.base import Recipe
 from cnpserve_training.tasks.streams.cutting import Task, cut
+from cnpserve_training.tasks.streams.hard import draw_hard_series
 from cnpserve_training.tasks.streams.prior import Series, draw_series
 
 LOSS_WEIGHTS = (1, 0.02, 0.2, 0.3, 0.05, 1)
@@ -29,6 +30,8 @@ LEAST_HIDDEN = 13
 USES = 6
 """How many tasks are cut from each series, since drawing one costs half as much as learning."""
 KEPT_SERIES = 3000
+HARD_FROM, HARD_SHARE = 0.3, 0.2
+"""From this share of the run on, this share of the series show rare and costly moments."""
 
 
 def _is_limit(later: Floats, value: float, side: int, tolerance: float) -> bool:
@@ -68,7 +71,9 @@ class Forecasting(Recipe):
         if not self.network.training:
             return [cut(rng, draw_series(rng)) for _ in range(self.batch)]
         fresh = self.batch // USES if self.series else self.batch
-        self.series.extend(draw_series(rng) for _ in range(fresh))
+        for _ in range(fresh):
+            hard = self.progress >= HARD_FROM and rng.random() < HARD_SHARE
+            self.series.append(draw_hard_series(rng) if hard else draw_series(rng))
         return [
             cut(rng, self.series[row]) for row in rng.integers(len(self.series), size=self.batch)
         ]

@@ -29,7 +29,7 @@ def _spells(rng: Generator, steps: int, first: float, second: float) -> Ints:
     return np.asarray(ends.searchsorted(np.arange(steps) + ends[1] * rng.random()))
 
 
-def _use(rng: Generator, clock: Clock) -> Floats:
+def use(rng: Generator, clock: Clock) -> Floats:
     """What a meter counts in each step."""
     kind = rng.random()
     if kind < 0.25:
@@ -45,7 +45,7 @@ def _use(rng: Generator, clock: Clock) -> Floats:
     return np.asarray(rate.clip(0) * rng.gamma(spread**-2, spread**2, clock.steps))
 
 
-def _since(total: Floats, reset: Mask) -> Floats:
+def since(total: Floats, reset: Mask) -> Floats:
     """What has been added to a total since its latest reset."""
     latest = np.maximum.accumulate(np.arange(len(total)) * reset)
     return np.asarray(total - total[(latest - 1).clip(0)])
@@ -53,7 +53,7 @@ def _since(total: Floats, reset: Mask) -> Floats:
 
 def meter(rng: Generator, clock: Clock) -> Floats:
     """A running total. It may be reset by the calendar, at a threshold, or now and then."""
-    total, kind, steps = _use(rng, clock).cumsum(), rng.random(), clock.steps
+    total, kind, steps = use(rng, clock).cumsum(), rng.random(), clock.steps
     if kind < 0.35:
         return total
     if kind < 0.62:
@@ -63,9 +63,9 @@ def meter(rng: Generator, clock: Clock) -> Floats:
             spans[-1] = dates.month // rng.choice([3, 12])
         elif clock.day > 48:
             spans[0] = dates.number
-        return _since(total, np.diff(spans[rng.integers(4)][date], prepend=-1) != 0)
+        return since(total, np.diff(spans[rng.integers(4)][date], prepend=-1) != 0)
     if kind < 0.72:
-        return _since(total, rng.random(steps) < log_uniform(rng, 3e-4, 1e-2))
+        return since(total, rng.random(steps) < log_uniform(rng, 3e-4, 1e-2))
     # A disk that is cleaned when it is full, or a tank that is filled when it is low.
     cycles = log_uniform(rng, 6, 200)
     room, count = total[-1] / cycles + 1e-9, int(2 * cycles) + 9

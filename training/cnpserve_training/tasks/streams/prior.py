@@ -13,6 +13,8 @@ from cnpserve_training.tasks.streams.effects import driven
 from cnpserve_training.tasks.streams.parts import chance, log_uniform
 
 Choice = TypeVar("Choice")
+Kind = Callable[[Generator, Clock], Floats | people.Activity]
+ShortKind = Callable[[Generator, int, int], Floats]
 
 LENGTH = 4608
 SHORT_SHARE, SPOILED_SHARE, DRIVEN_SHARE = 0.25, 0.13, 0.2
@@ -20,7 +22,7 @@ OUTAGE_SHARE, JUMP_SHARE = 0.04, 0.22
 """Of long series, those that are forecast just after an outage, or just after a jump if any."""
 JUMP = 12
 """A jump is this many times the mean change before it, and nearly the largest so far."""
-KINDS: dict[Callable[[Generator, Clock], Floats | people.Activity], float] = {
+KINDS: dict[Kind, float] = {
     people.activity: 0.24,
     kinds.weather: 0.15,
     kinds.weekly: 0.05,
@@ -36,7 +38,12 @@ KINDS: dict[Callable[[Generator, Clock], Floats | people.Activity], float] = {
     equipment.setting: 0.015,
     equipment.rare_counts: 0.015,
 }
-SHORT_KINDS = {short.business: 0.7, short.retail: 0.06, short.cases: 0.08, short.spare_parts: 0.16}
+SHORT_KINDS: dict[ShortKind, float] = {
+    short.business: 0.7,
+    short.retail: 0.06,
+    short.cases: 0.08,
+    short.spare_parts: 0.16,
+}
 STEPS_IN_A_DAY = {1: 0.22, 4: 0.01, 8: 0.01, 12: 0.01, 24: 0.38, 48: 0.11, 96: 0.07, 144: 0.04}
 STEPS_IN_A_DAY |= {288: 0.13, 720: 0.005, 1440: 0.015}
 _OFF_THE_CALENDAR = (kinds.oscillation, kinds.steady, kinds.drifting, kinds.trending)
@@ -65,12 +72,11 @@ class Series(NamedTuple):
     """How far most targets lie ahead."""
 
 
-def _pick(rng: Generator, shares: dict[Choice, float]) -> Choice:
+def pick(rng: Generator, shares: dict[Choice, float]) -> Choice:
     return list(shares)[rng.choice(len(shares), p=list(shares.values()))]
 
 
-def _clock(rng: Generator) -> Clock:
-    day = _pick(rng, STEPS_IN_A_DAY)
+def _clock(rng: Generator, day: int) -> Clock:
     ticks = np.arange(LENGTH) + rng.integers(7000 * day, 20_000 * day)
     if day >= 24 and chance(rng, 0.1):
         ticks[rng.integers(1, LENGTH) :] += rng.choice([-1, 1]) * (day // 24)
@@ -104,8 +110,9 @@ def _origins(rng: Generator, y: Floats, observed: Mask) -> tuple[int, int]:
     return 2000, LENGTH - 64
 
 
-def _long_series(rng: Generator) -> Series:
-    clock, kind = _clock(rng), _pick(rng, KINDS)
+def long_series(rng: Generator, kind: Kind | None = None, day: int | None = None) -> Series:
+    """The kind and the steps in a day are drawn, unless they are given."""
+    clock, kind = _clock(rng, day or pick(rng, STEPS_IN_A_DAY)), kind or pick(rng, KINDS)
     drawn, effect = kind(rng, clock), np.zeros(LENGTH)
     if isinstance(drawn, people.Activity):
         drawn, effect = drawn.y, drawn.holidays * chance(rng, 0.25)
@@ -125,11 +132,11 @@ def _long_series(rng: Generator) -> Series:
     return Series(y, recorded, observed, effect, periods, start, step, origins, 64)
 
 
-def _short_series(rng: Generator) -> Series:
-    kind = _pick(rng, SHORT_KINDS)
-    year = _pick(rng, {1: 0.25, 4: 0.25, 12: 0.44, 52: 0.06})
+def short_series(rng: Generator, kind: ShortKind | None = None) -> Series:
+    kind = kind or pick(rng, SHORT_KINDS)
+    year = pick(rng, {1: 0.25, 4: 0.25, 12: 0.44, 52: 0.06})
     if kind is not short.business:
-        year = _pick(rng, {4: 0.05, 12: 0.8, 52: 0.15})
+        year = pick(rng, {4: 0.05, 12: 0.8, 52: 0.15})
     horizon = {1: 8, 4: 10, 12: 20, 52: 40}[year]
     shortest, longest = {1: (8, 70), 4: (12, 120), 12: (24, 300), 52: (60, 700)}[year]
     if kind is not short.business or chance(rng, 0.08):
@@ -155,4 +162,4 @@ def _short_series(rng: Generator) -> Series:
 
 
 def draw_series(rng: Generator) -> Series:
-    return _short_series(rng) if chance(rng, SHORT_SHARE) else _long_series(rng)
+    return short_series(rng) if chance(rng, SHORT_SHARE) else long_series(rng)

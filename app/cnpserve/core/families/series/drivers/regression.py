@@ -81,10 +81,10 @@ def _blend(guesses: Floats, y: Floats, weights: Floats) -> Floats:
     for _ in range(3):
         weighed = guesses.T * (weights * _robust_weights(errors, 1.5))
         gram, moment = weighed @ guesses, weighed @ y
-        ridge = 0.02 * gram.diagonal() + 1e-150
+        ridge = 0.02 * gram.diagonal().mean() + 1e-150
         for index in list(range(len(shares))) * 15:
-            change = moment[index] - gram[index] @ shares - ridge[index] * shares[index]
-            shares[index] = max(0, shares[index] + change / (gram[index, index] + ridge[index]))
+            change = moment[index] - gram[index] @ shares - ridge * shares[index]
+            shares[index] = max(0, shares[index] + change / (gram[index, index] + ridge))
         shares /= max(1, shares.sum())
         errors = y - guesses @ shares
     return shares
