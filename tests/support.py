@@ -30,6 +30,12 @@ def needs(program):
     return path
 
 
+def missed(*values, reason):
+    """A case whose bound is right, and which the product misses. `reason` gives the figure."""
+    mark = pytest.mark.xfail(strict=True, raises=AssertionError, reason=reason)
+    return pytest.param(*values, marks=mark)
+
+
 def cnp(*arguments, stdin=None, cwd=None):
     command = [sys.executable, "-m", "cnpserve", *map(str, arguments)]
     return subprocess.run(command, input=stdin, cwd=cwd, capture_output=True, text=True)

@@ -72,7 +72,7 @@ def test_a_field_may_have_axes_in_unrelated_units(count):
     session = Session("field")
     session.observe(x[:count], y[:count])
     found = session.predict(x[count:], interval=0.9)
-    assert rmse(found, truth[count:]) < 0.07 and 0.82 < coverage(found, y[count:]) < 0.98
+    assert rmse(found, truth[count:]) < 0.07 and 0.85 < coverage(found, y[count:]) < 0.95
 
 
 def test_few_points_and_coarse_resolution_come_only_when_true():
@@ -84,7 +84,7 @@ def test_few_points_and_coarse_resolution_come_only_when_true():
         ("windowed", 50_000, 1000),
     ]:
         session = Session(window=window)
-        session.observe(x[:count], np.sin(x[:count] / 5))
+        session.observe(x[:count], np.sin(x[:count]))
         seen[name] = codes(session.predict([count - 1.5, (count - (window or count)) + 1.5]))
     assert seen == {
         "few": {"few_points"},

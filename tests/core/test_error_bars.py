@@ -40,7 +40,7 @@ def test_sums_of_fed_back_draws_cover_where_independent_ones_do_not():
         for found, draws in ((inside, drawn), (inside_if_independent, rng.permuted(drawn, axis=0))):
             totals = draws.sum(1)
             found.append(abs(walk[gap].sum() - totals.mean()) < 1.9 * totals.std(ddof=1))
-    assert np.mean(inside) >= 0.75 > np.mean(inside_if_independent)
+    assert np.mean(inside) >= 0.85 and np.mean(inside_if_independent) < 0.75
 
 
 def test_suggestions_fill_the_gaps_and_keep_off_the_boundary():
@@ -81,7 +81,7 @@ def test_a_log_transform_keeps_intervals_positive_and_in_the_users_units():
     logged.observe(x[:150], y[:150])
     by_hand.observe(x[:150], np.log(y[:150]))
     found, inner = logged.predict(x[150:], interval=0.9), by_hand.predict(x[150:])
-    assert found.lower.min() > 0 and 0.83 < coverage(found, y[150:]) < 0.97
+    assert found.lower.min() > 0 and 0.85 < coverage(found, y[150:]) < 0.95
     np.testing.assert_allclose(found.mean, np.exp(inner.mean + inner.variance / 2), rtol=1e-4)
     np.testing.assert_allclose(found.variance, found.mean**2 * np.expm1(inner.variance), rtol=1e-3)
     assert np.isfinite(logged.predict([[1e9, 1e9]]).variance).all()

@@ -76,6 +76,7 @@ PILED = ByQuantiles(
         NORMAL,
         PILED,
         Exponentiated(NORMAL),
+        Exponentiated(NORMAL, offset=0.5),
         Exponentiated(Limited(PILED, -1, 1), offset=0.5),
         Limited(NORMAL, 0, 1),
     ],

@@ -14,6 +14,7 @@ from cnpserve import Session
 from cnpserve.core.status import ALARMS, Calendar, assess, filters, replaying
 from cnpserve.core.status.measures import HOLD
 from cnpserve.errors import InvalidError
+from support import missed
 
 HISTORY = 1000
 
@@ -70,6 +71,18 @@ def test_a_shift_is_an_alarm_for_exactly_as_long_as_it_lasts(length):
     assert {each.since for each in found[:length]} == {x[HISTORY]}
     assert min(found[0].score, found[1].score) > 2 > np.median([each.score for each in found])
     assert found[length - 1].expected[0] == pytest.approx(clean[HISTORY + length - 1], abs=2)
+
+
+@pytest.mark.parametrize("size", [2, -2])
+def test_a_small_step_that_starts_with_a_spike_mostly_goes_on_to_be_a_shift(size):
+    """It is about the smallest step that can be seen. As one bad reading, it would page nobody."""
+    followed = []
+    for seed in range(20):
+        x, y = room(HISTORY + 24, seed)
+        y[HISTORY:] += size
+        if after(x, y, 1)[0].state == "spike":
+            followed.append("shift" in dict(story(after(x, y, 24))))
+    assert len(followed) >= 10 and np.mean(followed) > 0.75
 
 
 def test_a_new_level_becomes_normal_and_a_late_repair_is_no_alarm():
@@ -187,6 +200,14 @@ def test_silence_is_judged_by_the_usual_gap_and_by_closing_hours():
     assert friday_noon.at(x[775] + 2 * HOUR).state == "silent"
 
 
+@pytest.mark.parametrize(("days", "state"), [([1], "silent"), ([1, 2], "ok"), ([1, 3], "ok")])
+def test_one_earlier_outage_at_this_time_excuses_no_silence_but_two_do(days, state):
+    x, y = room()
+    lost = [len(x) - 24 * day + np.arange(10) for day in days]
+    status = assess(np.delete(x, lost), np.delete(y, lost)).assessment
+    assert status.at(x[-1] + 8 * HOUR).state == state
+
+
 def test_a_long_outage_is_followed_by_no_alarm():
     x, y = room(3000)
     kept = np.r_[:HISTORY, 2011:3000]
@@ -208,10 +229,34 @@ def test_healthy_sensors_of_every_kind_seldom_alarm_and_faulty_ones_do(name):
     x, y = SENSORS[name](2000, rng)
     found = statuses(x, y, np.linspace(len(x) * 0.8, len(x), 60).astype(int))
     assert sum(each.state != "ok" for each in found) <= 2
-    assert np.mean([each.expected[1] <= each.last[1] <= each.expected[2] for each in found]) > 0.7
     assert not [each for each in found[:-1] if each.overdue < x[x.searchsorted(each.last[0]) + 1]]
     y[-30:] += 8 * np.std(y[24:] - y[:-24])
     assert assess(x, y).assessment.state == "shift"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [missed(name, reason="It covers 0.775") if name == "schedule" else name for name in SENSORS],
+)
+def test_the_expected_interval_holds_nine_in_ten_healthy_readings(name):
+    x, y = SENSORS[name](2000, np.random.default_rng(0))
+    found = statuses(x, y, np.linspace(len(x) * 0.8, len(x), 240).astype(int))
+    inside = [each.expected[1] <= each.last[1] <= each.expected[2] for each in found]
+    # This is three standard errors of a share of 240.
+    assert np.mean(inside) == pytest.approx(0.9, abs=0.06)
+
+
+@pytest.mark.parametrize("period", [17, 37, 50])
+def test_a_cycle_that_is_no_day_or_week_is_learned_and_hides_no_spike(period):
+    hours = np.arange(HISTORY + period)
+    x, pumping = START + HOUR * hours, hours % period < period // 3
+    y = 10 * pumping + np.random.default_rng(0).normal(0, 0.3, len(x))
+    healthy = after(x, y, period)
+    assert story(healthy) == [("ok", period)]
+    expected = [each.expected[0] for each in healthy]
+    np.testing.assert_allclose(expected, 10 * pumping[HISTORY:], atol=1)
+    y[-1] += 4
+    assert assess(x, y).assessment.state == "spike"
 
 
 def test_a_daily_switch_is_no_fault_even_where_a_baseline_is_shorter_than_three_days():

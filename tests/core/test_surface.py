@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from benchmarks.functions import FUNCTIONS, branin, forrester
 from cnpserve import Session
-from support import assert_same_answers, codes, coverage
+from support import assert_same_answers, codes, coverage, missed
 
 
 def session_with(x, y, noise=None, model="surface", **options):
@@ -55,9 +55,20 @@ def test_each_point_counts_by_its_own_noise_and_is_scored_by_it():
     told = session_with(x, y, noise, "field")
     found = told.predict(at, latent=True, interval=0.9)
     assert rmse(found, hills(at)) < 0.3 * rmse(session_with(x, y).predict(at), hills(at))
-    assert coverage(found, hills(at)) > 0.8
+    assert coverage(found, hills(at)) > 0.85
     z = told.observe(at[:120], hills(at[:120]) + rng.normal(0, noise), noise=noise, score=True).z
-    assert 0.6 < z[::2].std() < 1.4 and 0.7 < z[1::2].std() < 1.3
+    assert 0.75 < z[::2].std() < 1.25 and 0.75 < z[1::2].std() < 1.25
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="90% intervals cover 0.97")
+def test_with_stated_noise_the_latent_interval_is_no_wider_than_it_need_be():
+    shares = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        x, at, noise = rng.random((120, 2)), rng.random((300, 2)), np.tile([0.01, 1.0], 60)
+        session = session_with(x, hills(x) + rng.normal(0, noise), noise, "field")
+        shares.append(coverage(session.predict(at, latent=True, interval=0.9), hills(at)))
+    assert np.mean(shares) < 0.95
 
 
 def test_latent_leaves_out_the_noise_and_nothing_else():
@@ -67,7 +78,7 @@ def test_latent_leaves_out_the_noise_and_nothing_else():
     whole, latent = session.predict(at), session.predict(at, latent=True, interval=0.9)
     np.testing.assert_array_equal(whole.mean, latent.mean)
     assert np.sqrt(np.mean(whole.variance - latent.variance)) == pytest.approx(0.2, rel=0.2)
-    assert 0.8 < coverage(latent, hills(at)) < 0.995
+    assert 0.85 < coverage(latent, hills(at)) < 0.995
 
 
 @pytest.mark.parametrize(("model", "count"), [("field", 80), ("field", 700), ("surface", 280)])
@@ -114,8 +125,9 @@ def test_a_track_gets_no_worse_as_it_outgrows_the_state():
 
 
 def test_clusters_keep_their_coverage_in_between():
+    """One map's share varies by 0.11, so it takes this many to know their mean to 0.015."""
     shares = []
-    for seed in range(6):
+    for seed in range(60):
         rng = np.random.default_rng(seed)
         x = rng.random((8, 2)).repeat(10, 0) + rng.normal(0, 0.015, (80, 2))
         at = rng.random((100, 2))
@@ -123,7 +135,7 @@ def test_clusters_keep_their_coverage_in_between():
         shares.append(
             coverage(session.predict(at, interval=0.9), hills(at) + rng.normal(0, 0.1, 100))
         )
-    assert 0.75 < np.mean(shares) < 0.99
+    assert 0.85 < np.mean(shares) < 0.95
 
 
 @pytest.mark.parametrize("latent", [True, False])
@@ -148,11 +160,22 @@ def test_suggestions_find_a_minimum_outside_the_data_but_inside_the_bounds():
     assert x.min() >= 0 and x.max() <= 1 and forrester(x).min() < -6.02 + 0.01
 
 
-def test_a_batch_of_suggestions_is_spread_over_the_promising_places():
-    x = np.random.default_rng(0).random((25, 2))
-    picks = np.array(session_with(x, branin(x), 0).suggest(3, goal="minimize").x)
+def branin_runs_and_next_three(seed):
+    x = np.random.default_rng(seed).random((25, 2))
+    return x, np.array(session_with(x, branin(x), 0).suggest(3, goal="minimize").x)
+
+
+def test_a_batch_of_suggestions_is_spread_out():
+    _, picks = branin_runs_and_next_three(0)
     assert np.sort(np.linalg.norm(picks[:, None] - picks, axis=2))[:, 1].min() > 0.03
-    assert np.median(branin(picks)) < np.median(branin(x)) / 2
+
+
+@pytest.mark.parametrize(
+    "seed", [missed(0, reason="A pick gives 30.4, where the median run gave 23.0"), *range(1, 8)]
+)
+def test_no_suggestion_in_a_batch_is_wasted(seed):
+    x, picks = branin_runs_and_next_three(seed)
+    assert branin(picks).max() < np.median(branin(x)) / 2
 
 
 @pytest.mark.parametrize(("held", "changed"), [(20, 25), (0, 5), (1.7e9, 1.7e9 + 86400)])
@@ -176,6 +199,19 @@ def test_one_wild_point_is_set_aside_with_a_warning(x, y, code):
     after = session.predict(places[:9] + 0.01)
     assert codes(after) == {code}
     assert_same_answers(before, after)
+
+
+@pytest.mark.parametrize(
+    "factor", [missed(10, reason="The error there grows from 0.014 to 0.11, with no warning"), 100]
+)
+def test_a_slipped_decimal_point_does_not_spoil_the_map_far_from_it(factor):
+    rng, centre = np.random.default_rng(0), np.array([[0.5, 0.5]])
+    x, at = rng.random((60, 2)), rng.random((300, 2))
+    far = at[np.linalg.norm(at - centre, axis=1) > 0.25]
+    session = session_with(x, hills(x), model="field")
+    before = rmse(session.predict(far), hills(far))
+    session.observe(centre, factor * hills(centre))
+    assert rmse(session.predict(far), hills(far)) < 2 * before
 
 
 def test_a_narrow_plume_is_no_outlier():

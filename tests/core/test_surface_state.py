@@ -141,7 +141,9 @@ def test_an_upgraded_field_with_merged_cells_answers_and_takes_retractions_and_p
     found = state.add(context, state.family.encode(context)).state.prediction(at)
     assert found["count"] == 8705
     assert np.abs(found["mean"] - np.sin(5 * at).sum(1)).mean() < 0.03
-    np.testing.assert_allclose(np.sqrt(found["variance"]), 0.11, rtol=0.25)
+    readings = np.sin(5 * at).sum(1) + rng.normal(0, 0.1, (500, len(at)))
+    inside = np.abs(readings - found["mean"]) < 1.645 * np.sqrt(found["variance"])
+    assert 0.85 < inside.mean() < 0.95 and inside.mean(0).min() > 0.8
 
 
 def test_noise_sent_point_by_point_is_the_same_as_in_one_batch():
