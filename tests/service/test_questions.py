@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+from starlette.testclient import TestClient
 
 from cnpserve import Client, InvalidError, Session
+from cnpserve.api.app import create_app
+from cnpserve.settings import Settings
 from support import add, assert_problem, new_session, points_for
 
 HOURS = (1.71e9 + 3600 * np.arange(60)).tolist()
@@ -121,3 +124,12 @@ def test_quantiles_count_against_a_limit(sqlite_service):
     query = {"grid": "0,1,100000", "quantiles": np.linspace(0.1, 0.9, 50).tolist()}
     reply = http.get(f"{session}/predictions", params=query)
     assert_problem(reply, 413, "too_large", "CNP_MAX_QUANTILE_VALUES")
+
+
+def test_a_batchs_quantiles_count_against_that_limit_together(tmp_path):
+    settings = Settings(store=f"sqlite:///{tmp_path}/sessions.db", max_quantile_values=10)
+    with TestClient(create_app(settings)) as http:
+        add(http, session := new_session(http), HOURS, READINGS)
+        ask = {"session": session.rpartition("/")[2], "ahead": "3h", "quantiles": [0.1, 0.9]}
+        first, second = http.post("/v1/batch", json={"operations": [ask] * 2}).json()["results"]
+    assert len(first["quantiles"]) == 3 and "CNP_MAX_QUANTILE_VALUES" in second["detail"]

@@ -77,15 +77,20 @@ def test_a_full_queue_refuses_only_its_owner_and_only_while_it_is_full(limit, co
     asyncio.run(run())
 
 
-def test_many_small_jobs_leave_the_event_loop_to_others():
+@pytest.mark.parametrize(("known", "most"), [(False, 20), (True, 4)])
+def test_many_small_jobs_leave_the_event_loop_to_others(known, most):
+    """A request waits for four rounds at most: each of five jobs, or of one on a shared worker."""
+
     async def run():
         callers, done = Callers(), []
+        if known:
+            await callers.request("bo", 1, len, done)
         small = [
             callers.request("ann", 1, lambda: done.append(time.sleep(0.005))) for _ in range(60)
         ]
         together = asyncio.gather(*small)
         await asyncio.sleep(0.001)
-        assert await callers.request("bo", 1, len, done) < 30
+        assert await callers.request("bo", 1, len, done) <= most
         await together
 
     asyncio.run(run())

@@ -64,6 +64,15 @@ def test_wide_results_get_a_column_for_each_part(make):
     assert session.suggest(3).to_frame().shape == (3, 2)
 
 
+@pytest.mark.parametrize(
+    "start", ["2024-03-10 16:00", "20240310 1600", "2024-03-10 17:00:00+01:00"]
+)
+def test_spaces_and_plus_signs_in_a_query_stay_what_they_are(make, start):
+    session = make()
+    session.observe([f"2024-03-10T{hour}:00Z" for hour in range(10, 20)], np.arange(10))
+    assert session.context(start, None).count.sum() == 4
+
+
 def test_chunks_make_no_difference(client):
     (x, y), local, remote, told = points_for("curve", 50), Session(), client.session(), []
     local.observe(x, y)
