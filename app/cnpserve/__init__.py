@@ -1,4 +1,7 @@
-"""Conditional Neural Processes as a service.
+"""Stream points into a session, and ask for a distribution anywhere.
+
+Curves and images come from Conditional Neural Processes, and maps and experiments from Gaussian
+processes. A stream's status is a statistical rule.
 
 The public Python interface is `__all__` and `CNPRegressor`, which needs scikit-learn.
 """

@@ -10,7 +10,8 @@ from cnpserve.cli.lists import WithLists
 from cnpserve.errors import CnpError
 
 app = typer.Typer(
-    help="Means and variances for curves, maps and images, from Conditional Neural Processes.",
+    help="Predictions with error bars: Conditional Neural Processes for curves and images, and "
+    "Gaussian processes for maps and experiments.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
