@@ -83,7 +83,7 @@ def test_a_file_after_a_flag_is_not_taken_for_another_of_its_values():
         ("BME", "3mo", None),
         ("BMS", "3mo", None),
         ("WOM-3FRI", "3mo", None),
-        ("LWOM-THU", "3mo", None),
+        (pandas.offsets.LastWeekOfMonth(weekday=3), "3mo", None),
         ("QS", "9mo", None),
         ("BQE", "9mo", None),
         ("YS-APR", "3y", None),
