@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import inspect
 import ipaddress
 import logging
 import logging.config
@@ -29,6 +30,7 @@ _LOGGING = {
     "root": {"handlers": ["stderr"], "level": "INFO"},
 }
 _GRACE_SECONDS = 25
+_SILENT_SECONDS = 30
 _KEPT_BYTES = 8 * 2**20
 
 
@@ -76,6 +78,15 @@ async def _check_store(settings: Settings) -> None:
         await store.close()
 
 
+def _patience_with_workers() -> dict[str, Any]:
+    """uvicorn kills a worker that is silent for 5 s, too little to start in on a busy machine.
+
+    Its oldest releases have no setting for this.
+    """
+    name = "timeout_worker_healthcheck"
+    return {name: _SILENT_SECONDS} if name in inspect.signature(uvicorn.run).parameters else {}
+
+
 def serve(settings: Settings) -> None:
     logging.config.dictConfig(_LOGGING)
     # A wrong folder or URL is reported once, and a new SQLite file is made before workers race.
@@ -106,4 +117,5 @@ def serve(settings: Settings) -> None:
             proxy_headers=False,
             timeout_keep_alive=75,
             timeout_graceful_shutdown=_GRACE_SECONDS,
+            **_patience_with_workers(),
         )
