@@ -56,6 +56,7 @@ def forecast(folder: Path, x: np.ndarray, y: np.ndarray, step: float, steps: int
     past |= {"aside": set_aside, "effect": none}
     targets = {"ahead": np.arange(1, steps + 1), "effect_ahead": np.zeros(steps)}
     knots, piles, masses, *_ = run(folder / "decoder.onnx", **past, **calendar, **targets)
+    masses[:, -1] *= doubt[-1] == 0
 
     # y lands on each pile with its mass. Otherwise, it is linear in a normal score between knots.
     scores = [NormalDist().inv_cdf((index + 0.5) / DRAWS) for index in range(DRAWS)]

@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Generator, Iterable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from cnpserve.core.arrays import Floats
 from cnpserve.core.cancelling import checkpoint
 from cnpserve.core.model import Graph
+
+Result = TypeVar("Result")
 
 MOST_TOGETHER = 16
 """With more in one call, the graph's arrays outgrow the processor's cache."""
@@ -31,6 +33,16 @@ def _outputs(calls: list[Call]) -> list[list[Floats]]:
     columns = zip(*(call.inputs for call in calls), strict=True)
     outputs = calls[0].graph(*(np.array(column, np.float32) for column in columns))
     return [list(row) for row in zip(*outputs, strict=True)]
+
+
+def run_alone(steps: Generator[Call, list[Floats], Result]) -> Result:
+    try:
+        call = next(steps)
+        while True:
+            call = steps.send(_outputs([call])[0])
+    except StopIteration as end:
+        found: Result = end.value
+        return found
 
 
 def run_together(preparations: Iterable[Preparation]) -> None:

@@ -34,6 +34,12 @@ def negative_log_likelihood(mean: Tensor, sd: Tensor, y: Tensor) -> Tensor:
     return 0.5 * ((y - mean) / sd) ** 2 + sd.log() + 0.5 * math.log(2 * math.pi)
 
 
+def half_precision(device: torch.device, training: bool) -> torch.autocast:
+    """bfloat16 while training, on a GPU or on a processor that has instructions for it."""
+    fast = device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, fast and training)
+
+
 def exporting() -> bool:
     return bool(torch.jit.is_tracing())  # type: ignore[attr-defined,no-untyped-call]
 

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from cnpserve_training.networks.base import Network
+from cnpserve_training.networks.base import Network, half_precision
 
 VALIDATION_SEED = 2**31
 
@@ -21,8 +21,6 @@ class Recipe(ABC):
     learning_rate = 2e-3
     weight_decay = 0.01
     validation_batches = 20
-    progress = 0.0
-    """The share of the run that is done, for a recipe whose tasks change on the way."""
     validations = 20
     """How many times a run is validated and saved."""
 
@@ -57,10 +55,7 @@ class Recipe(ABC):
         return next(self.network.parameters()).device
 
     def half_precision(self) -> torch.autocast:
-        """bfloat16 while training, on a GPU or on a processor that has instructions for it."""
-        fast = self.device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
-        enabled = fast and self.network.training
-        return torch.autocast(self.device.type, torch.bfloat16, enabled)
+        return half_precision(self.device, self.network.training)
 
     def tensor(self, values: ArrayLike) -> Tensor:
         return torch.as_tensor(np.asarray(values), dtype=self.network.dtype, device=self.device)

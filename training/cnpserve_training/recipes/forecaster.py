@@ -30,8 +30,8 @@ LEAST_HIDDEN = 13
 USES = 6
 """How many tasks are cut from each series, since drawing one costs half as much as learning."""
 KEPT_SERIES = 3000
-HARD_FROM, HARD_SHARE = 0.3, 0.2
-"""From this share of the run on, this share of the series show rare and costly moments."""
+HARD_SHARE = 0.18
+"""Of the series, those that show rare and costly moments."""
 
 
 def _is_limit(later: Floats, value: float, side: int, tolerance: float) -> bool:
@@ -41,7 +41,7 @@ def _is_limit(later: Floats, value: float, side: int, tolerance: float) -> bool:
 
 
 class Forecasting(Recipe):
-    minutes = 120.0
+    minutes = 122.0
     learning_rate = 2e-3
     weight_decay = 0.05
     validation_batches = 6
@@ -72,7 +72,7 @@ class Forecasting(Recipe):
             return [cut(rng, draw_series(rng)) for _ in range(self.batch)]
         fresh = self.batch // USES if self.series else self.batch
         for _ in range(fresh):
-            hard = self.progress >= HARD_FROM and rng.random() < HARD_SHARE
+            hard = rng.random() < HARD_SHARE
             self.series.append(draw_hard_series(rng) if hard else draw_series(rng))
         return [
             cut(rng, self.series[row]) for row in rng.integers(len(self.series), size=self.batch)

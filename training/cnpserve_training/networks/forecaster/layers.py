@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from cnpserve_training.networks.base import half_precision
 from cnpserve_training.networks.forecaster.history import squash
 
 HEADS = 4
@@ -28,11 +29,21 @@ def gate(logit: Tensor) -> Tensor:
     return (1.1 * logit.sigmoid()).clamp(max=1)
 
 
+class Dense(nn.Linear):
+    """A linear layer that multiplies in half precision while it trains, where that is faster."""
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        if not self.training:
+            return super().forward(hidden)
+        with half_precision(hidden.device, training=True):
+            return super().forward(hidden).float()
+
+
 class Residual(nn.Module):
     def __init__(self, width: int, inner: int) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(width)
-        self.up, self.down = nn.Linear(width, inner), nn.Linear(inner, width)
+        self.up, self.down = Dense(width, inner), Dense(inner, width)
 
     def forward(self, hidden: Tensor) -> Tensor:
         found: Tensor = hidden + self.down(functional.silu(self.up(self.norm(hidden))))
@@ -46,8 +57,8 @@ class SelfAttention(nn.Module):
         super().__init__()
         self.count, self.width = count, width
         self.norm = nn.LayerNorm(width)
-        self.project = nn.Linear(width, 3 * width)
-        self.out = nn.Linear(width, width)
+        self.project = Dense(width, 3 * width)
+        self.out = Dense(width, width)
         self.after = Residual(width, 2 * width)
 
     def forward(self, codes: Tensor) -> Tensor:

@@ -32,6 +32,8 @@ SPECTRUM_FLOOR = 1e-3
 SPECTRA = 5
 WIDTH = 16
 DRIFT_BLOCKS = 7
+CACHED_SERIES = 4
+"""Training runs the spectrum's network on so few series at once that they fit a CPU's cache."""
 
 Complex = tuple[Tensor, Tensor]
 """Real and imaginary parts."""
@@ -104,6 +106,12 @@ class LinearForecaster(nn.Module):
         self.mixture = nn.Linear(WIDTH, SPECTRA + 1)
         self.mixture.weight.data *= 0.1
 
+    def _mixed(self, bins: Tensor, code: Tensor) -> Tensor:
+        """A small network, run at each frequency of [batch, features, BINS]."""
+        hidden = _applied(self.from_bin, bins).add_(code).relu_()
+        hidden = _applied(self.middle, hidden).add_(self.middle.bias[:, None]).relu_()
+        return _applied(self.mixture, hidden).add_(self.mixture.bias[:, None])
+
     def _log_spectrum(
         self, spectra: Tensor, length: Tensor, persistence: Tensor, periods: Tensor, tails: Tensor
     ) -> Tensor:
@@ -120,9 +128,12 @@ class LinearForecaster(nn.Module):
         slowness = 1 / (1 + 0.3 * frequency * length[..., None])
         bins = torch.cat([detail, 0.5 * broad, on_harmonic, place, slowness], 1)
         series = [length.log() * 0.5 - 3, persistence, (1 - persistence).log() * 0.4, tails]
-        hidden = _applied(self.from_bin, bins) + self.from_series(torch.cat(series, 1))[..., None]
-        hidden = _applied(self.middle, hidden.relu()) + self.middle.bias[:, None]
-        mixed = _applied(self.mixture, hidden.relu()) + self.mixture.bias[:, None]
+        code = self.from_series(torch.cat(series, 1))[..., None]
+        if exporting():
+            mixed = self._mixed(bins, code)
+        else:
+            parts = zip(bins.split(CACHED_SERIES), code.split(CACHED_SERIES), strict=True)
+            mixed = torch.cat([self._mixed(*part) for part in parts])
         gains, offset = mixed[:, : SPECTRA - 1], mixed[:, SPECTRA - 1 :]
         blend = ((0.3 * gains + 0.2) * detail).sum(1) + broad[:, 0] * (1 + 0.1 * offset[:, 0])
         logarithm: Tensor = (blend + offset[:, 1]).clamp(-12, 12)

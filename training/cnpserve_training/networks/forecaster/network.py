@@ -14,7 +14,7 @@ from cnpserve_training.networks.forecaster.features import Features, Past
 from cnpserve_training.networks.forecaster.guesses import Analogues, Guesses
 from cnpserve_training.networks.forecaster.history import History, squash
 from cnpserve_training.networks.forecaster.lags import LAGS
-from cnpserve_training.networks.forecaster.layers import HEADS, Residual, SelfAttention, gate
+from cnpserve_training.networks.forecaster.layers import HEADS, Dense, Residual, SelfAttention, gate
 from cnpserve_training.networks.forecaster.linear import (
     LinearForecast,
     LinearForecaster,
@@ -59,32 +59,32 @@ class Forecaster(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.linear = LinearForecaster()
-        self.from_present = nn.Linear(past_sizes.PRESENT_FEATURES, PRESENT_WIDTH)
-        self.from_moment = nn.Linear(past_sizes.MOMENT_FEATURES, MOMENT_WIDTH)
+        self.from_present = Dense(past_sizes.PRESENT_FEATURES, PRESENT_WIDTH)
+        self.from_moment = Dense(past_sizes.MOMENT_FEATURES, MOMENT_WIDTH)
         self.moment_codes = nn.Parameter(0.1 * torch.randn(LAGS, MOMENT_WIDTH))
-        self.present_to_moment = nn.Linear(PRESENT_WIDTH, MOMENT_WIDTH)
+        self.present_to_moment = Dense(PRESENT_WIDTH, MOMENT_WIDTH)
         self.compare = nn.Sequential(
             Residual(MOMENT_WIDTH, MOMENT_WIDTH),
             SelfAttention(LAGS, MOMENT_WIDTH),
             SelfAttention(LAGS, MOMENT_WIDTH),
             nn.LayerNorm(MOMENT_WIDTH),
         )
-        self.moments_to_present = nn.Linear(MOMENT_WIDTH, PRESENT_WIDTH)
+        self.moments_to_present = Dense(MOMENT_WIDTH, PRESENT_WIDTH)
         self.digest = nn.Sequential(
             Residual(PRESENT_WIDTH, PRESENT_WIDTH),
             nn.LayerNorm(PRESENT_WIDTH),
-            nn.Linear(PRESENT_WIDTH, TARGET_WIDTH),
+            Dense(PRESENT_WIDTH, TARGET_WIDTH),
         )
-        self.from_target = nn.Linear(sizes.TARGET_FEATURES + _SIDE + PILES, TARGET_WIDTH)
+        self.from_target = Dense(sizes.TARGET_FEATURES + _SIDE + PILES, TARGET_WIDTH)
         self.before = Residual(TARGET_WIDTH, TARGET_WIDTH // 2)
 
-        self.from_analogue = nn.Linear(sizes.ANALOGUE_FEATURES, ANALOGUE_WIDTH, bias=False)
-        self.moment_to_analogue = nn.Linear(MOMENT_WIDTH, ANALOGUE_WIDTH)
-        self.target_to_analogue = nn.Linear(TARGET_WIDTH, ANALOGUE_WIDTH + HEADS)
-        self.analogue = nn.Linear(ANALOGUE_WIDTH, ANALOGUE_WIDTH)
+        self.from_analogue = Dense(sizes.ANALOGUE_FEATURES, ANALOGUE_WIDTH, bias=False)
+        self.moment_to_analogue = Dense(MOMENT_WIDTH, ANALOGUE_WIDTH)
+        self.target_to_analogue = Dense(TARGET_WIDTH, ANALOGUE_WIDTH + HEADS)
+        self.analogue = Dense(ANALOGUE_WIDTH, ANALOGUE_WIDTH)
         self.attend = nn.Linear(ANALOGUE_WIDTH, HEADS, bias=False)
         blends = HEADS * sizes.ANALOGUE_GUESSES
-        self.from_blends = nn.Linear(HEADS * ANALOGUE_WIDTH + 2 * blends, TARGET_WIDTH)
+        self.from_blends = Dense(HEADS * ANALOGUE_WIDTH + 2 * blends, TARGET_WIDTH)
         self.after = nn.Sequential(
             Residual(TARGET_WIDTH, TARGET_WIDTH),
             Residual(TARGET_WIDTH, TARGET_WIDTH),
@@ -117,8 +117,8 @@ class Forecaster(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Attend over the lags. Returns blended guesses, and what to add to each target's code."""
         query, strictness = self.target_to_analogue(targets).split([ANALOGUE_WIDTH, HEADS], 2)
-        codes = self.from_analogue(analogues.features.transpose(2, 3)) + moments[:, None]
-        codes = self.analogue((codes + query[:, :, None]).relu_()).relu()
+        codes = self.from_analogue(analogues.features.transpose(2, 3))
+        codes = self.analogue(codes.add_(moments[:, None]).add_(query[:, :, None]).relu_()).relu_()
         logits = self.attend(codes).transpose(2, 3) + 30 * analogues.available
         # A second look gives less weight to an analogue that disagrees, as a holiday does.
         first, own = logits.softmax(3), analogues.guesses[:, :, :HEADS]

@@ -14,7 +14,7 @@ from cnpserve.core.families.series.inputs import SUSPECTS
 from cnpserve_training.networks.base import mlp
 from cnpserve_training.networks.forecaster.calendar import MONTH, Calendar
 from cnpserve_training.networks.forecaster.history import STEPS, pick, positions
-from cnpserve_training.networks.forecaster.layers import gate, joined, nearness
+from cnpserve_training.networks.forecaster.layers import joined, nearness
 from cnpserve_training.networks.forecaster.piles import BEYOND, SAMPLED
 
 REACH = 3
@@ -188,5 +188,5 @@ class Screen(nn.Module):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """docs/curve-graphs.md describes each input and output."""
         found = self.screened(values, steps, effect, count, periods, clock)
-        firmness = (gate(2 * found.limit_logits) * 1.1 - 0.1).relu()
+        firmness = ((found.limit_logits.sigmoid() - 0.6) / 0.25).clamp(0, 1)
         return found.chances, found.limits, firmness

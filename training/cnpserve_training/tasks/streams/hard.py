@@ -1,5 +1,4 @@
-"""Moments that are rare in the prior, and costly to get wrong. Training turns to them once the
-common ones have been learned."""
+"""Moments that are rare in the prior and costly to get wrong, so training sees more of them."""
 
 import numpy as np
 from numpy.random import Generator

@@ -1,5 +1,6 @@
 """What is said of each target: chances of landing exactly on a few values, and quantiles if not."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,7 +9,9 @@ from scipy.special import ndtr, ndtri
 
 from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.distributions import Distribution
-from cnpserve.core.families.series.quantiles import SCORES, Tailed, blended
+from cnpserve.core.families.cells import Cells
+from cnpserve.core.families.posterior import NARROWEST
+from cnpserve.core.families.series.quantiles import SCORES, Tailed, blended, normal_knots
 
 PILES = 3
 """A floor, a ceiling and the latest reading."""
@@ -65,14 +68,15 @@ class Piled(Distribution):
 
     def value_at(self, z: Floats) -> Floats:
         level, left = ndtr(z), self._left
-        passed, lower_piles, landings = 0.0, 0.0, []
-        for place, mass in zip(self.places, self.masses, strict=True):
-            start = lower_piles + left * ndtr(self.rest.score_of(np.full((1, 1), place)))
-            landings.append((level > start) & (level <= start + mass))
-            passed, lower_piles = passed + (level - start).clip(0, mass), lower_piles + mass
+        scores = [self.rest.score_of(np.full((1, 1), place)) for place in self.places]
+        # The levels at which each pile starts: [piles, targets, 1].
+        starts = left * ndtr(np.stack(scores)) + self.masses.cumsum(0) - self.masses
+        into = level[..., None, :, :] - starts
+        passed = np.minimum(np.maximum(into, 0), self.masses).sum(-3)
         found = self.rest.value_at(ndtri(((level - passed) / left).clip(_SMALLEST, 1 - _SMALLEST)))
-        for place, landed in zip(self.places, landings, strict=True):
-            found = np.where(landed, place, found)
+        landed = (into > 0) & (into <= self.masses)
+        for pile, place in enumerate(self.places.tolist()):
+            np.copyto(found, place, where=landed[..., pile, :, :])
         return found
 
     def score_of(self, y: Floats) -> Floats:
@@ -89,3 +93,20 @@ class Piled(Distribution):
         apart = (places - overall).clip(-1e150, 1e150)
         within = variance + (mean - overall).clip(-1e150, 1e150) ** 2
         return overall, self._left * within + (self.masses * apart**2).sum(0)
+
+
+def of_constant(cells: Cells, x: Floats) -> Answer:
+    """Equal readings will likely go on, and say nothing of how far y moves when it does.
+
+    The chance that they go on is Laplace's rule of succession, and falls with the distance over the
+    time that they have lasted. One reading has only its own size as a scale. After several, that
+    size may be an accident of the zero, so the unit of y serves.
+    """
+    count, level = float(cells.count.sum()), float(cells.mean[0])
+    first, last = cells.x[[0, -1], 0].tolist()
+    outside = np.maximum(first - x, x - last).clip(0)
+    extents = np.minimum(outside / (last - first + NARROWEST), 1e6 if last > first else 1)
+    sd = math.hypot(max(0.25, 1e-9 * abs(level)), 2 * level * 0.25 ** min(count, 99))
+    masses = np.zeros((PILES, len(x)))
+    masses[0] = (count - 1) / (count + 1) / (1 + extents)
+    return Answer(normal_knots(np.full(len(x), level), sd * np.sqrt(1 + extents)), masses)

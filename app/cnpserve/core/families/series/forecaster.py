@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cnpserve.core.arrays import Floats
-from cnpserve.core.batching import Call, Preparation, run_together
+from cnpserve.core.batching import Call, Preparation, run_alone
 from cnpserve.core.families.cells import Cells
 from cnpserve.core.families.series.answers import Answer
 from cnpserve.core.families.series.forecasting import Forecast, Run
@@ -46,7 +46,7 @@ class ScreenedForecast(Forecast):
         days = step / DAY * told.timed
         readings = Readings(self.nodes, raw, effect, periods, origin / DAY, days)
         self.scaled = for_forecaster(readings, y)
-        self.latest = float(raw[-1])
+        self.latest, self._latest_counts = float(raw[-1]), raw[-1] == y[-1]
         self.usable = self.usable and bool(y.max() > y.min())
         self._kept: tuple[bytes, Run] | None = None
 
@@ -66,9 +66,11 @@ class ScreenedForecast(Forecast):
         knots = centre + unit * np.maximum.accumulate(quantiles.T, dtype=np.float64)
         # The mean of a step's points may stay put while each of them does not.
         masses = masses.T.astype(float) * (not self.noise)
+        # That y stays on a reading which was set aside is no part of the forecast.
+        masses[-1] *= self._latest_counts
         self._kept = ahead.tobytes(), Run(Answer(self._of_points(knots), masses), shares, response)
 
     def _run(self, ahead: Floats) -> Run:
         while not (kept := self._kept) or kept[0] != ahead.tobytes():
-            run_together([self.preparation(ahead)])
+            run_alone(self.preparation(ahead))
         return kept[1]

@@ -24,6 +24,9 @@ REPLICATED = 4
 """Degrees of freedom from which repeats at one x are trusted to measure the noise."""
 _PAST, _ALL = -1, -2
 """Stretches besides the whole cells: the merged cells, and everything at one width."""
+_NEWEST, NEWEST_CELLS, SETTLING = 1000, 512, 64
+"""Steady stretches end at a multiple of SETTLING whole cells, so that most writes leave them as
+they were. A short one of the newest cells answers for the rest."""
 _STRIDE = MOST_CELLS // 4
 _TARGETS_AT_ONCE = 256
 
@@ -55,12 +58,23 @@ class Interpolation(Posterior):
         self.cells, self.bump = cells, None
         if not merged and not cells.scatter.any():
             self.bump = bumps.lone_bump(cells.x[:, 0], cells.mean)
+        self.steady = False
         self._smoothers: dict[int, Smoother] = {}
         self.bursts = None if merged else _burst_starts(cells.x[:, 0])
         self._between_bursts: Smoother | None = None
 
+    @property
+    def _settled(self) -> int | None:
+        """How many of the cells the steady stretches take, if there are such stretches."""
+        whole = (len(self.cells.count) - self.merged) // SETTLING * SETTLING
+        return self.merged + whole if self.steady and whole > MOST_CELLS else None
+
     def _stretch(self, number: int) -> Cells:
         cells, merged = self.cells, self.merged
+        if number == _NEWEST:
+            return part(cells, slice(-NEWEST_CELLS, None))
+        if number != _ALL:
+            cells = part(cells, slice(self._settled)) if self._settled else cells
         if self.bump is not None:
             return part(cells, np.arange(len(cells.count)) != self.bump)
         if len(cells.count) <= MOST_CELLS and (not merged or number == _PAST):
@@ -86,6 +100,10 @@ class Interpolation(Posterior):
         index = places.searchsorted(x, "right") - 1 - merged
         last = max(0, math.ceil((whole - MOST_CELLS) / _STRIDE))
         numbers: Ints = ((index - (MOST_CELLS - _STRIDE) // 2) // _STRIDE).clip(0, last)
+        if settled := self._settled:
+            # The middle stretches would each cost a call to the graph, for little.
+            numbers = np.where(index < (settled - merged) // 2, 0, last)
+            numbers[index >= settled - merged - SETTLING // 2] = _NEWEST
         if merged:
             numbers[(index < 0) | (whole < 16)] = _PAST
         span = places[-1] - places[max(merged, len(places) - MOST_CELLS) if whole >= 16 else 0]
@@ -148,6 +166,13 @@ class Interpolation(Posterior):
             far[first],
         )
 
+    def at_merged_width(self, x: Floats) -> Gaussians:
+        """At x [targets, 1], from all cells at the width of the newest merged ones."""
+        gaps = np.diff(self.cells.x[: self.merged, 0][-9:])
+        width = 2.0 ** round(math.log2(np.median(gaps))) if len(gaps) else 0
+        smoother = Smoother(self.graph, thinned(self.cells, MOST_CELLS, width))
+        return in_chunks(smoother.predict, x, _TARGETS_AT_ONCE)
+
     def _add_bump(self, x: Floats, mean: Floats, sd: Floats, index: int) -> None:
         """The lone point may be a fault or a narrow peak, so the band near it spans both."""
         around = self.cells.x[index - 1 : index + 2]
@@ -200,8 +225,17 @@ class Interpolation(Posterior):
         freedom = (cells.count[near] - 1).sum(1)
         noise = 0.0
         if len(cells.count) - merged >= 16:
-            probes = cells.x[np.linspace(merged, len(cells.count) - 2, 64).astype(np.intp)[32:]]
-            noise = float(np.mean(self.gaussians(probes).sd ** 2))
+            end = self._settled - SETTLING if self._settled else len(cells.count)
+            probes = cells.x[np.linspace(merged, end - 2, 64).astype(np.intp)[32:]]
+            whole = part(cells, slice(merged, self._settled))
+            noise = self.memo.get(
+                "noise",
+                (
+                    fingerprint(cells.x[: merged + 1], whole.x, whole.mean, whole.scatter),
+                    *self.periods,
+                ),
+                lambda: float(np.mean(self.gaussians(probes).sd ** 2)),
+            )
         # The allowance is for the chance scatter of a variance with that many degrees of freedom.
         allowance = 1.5 * (freedom + 3 * np.sqrt(2 * freedom))
         found: Mask = among & (cells.scatter[near].sum(1) > allowance * noise)

@@ -70,6 +70,8 @@ class SeriesPosterior(Posterior):
 
     far_ahead = FAR
     """A forecast this many extents past the data is an extrapolation."""
+    steady_stretches = False
+    """Whether the interpolator's stretches stay as they are from one write to the next."""
 
     def __init__(self, family: Origin, summary: Summary) -> None:
         super().__init__(family, summary)
@@ -131,7 +133,7 @@ class SeriesPosterior(Posterior):
             self._interpolation = Interpolation(
                 self.family, self.summary, *self._for_interpolation(), periods
             )
-            self._interpolation.memo = self.memo
+            self._interpolation.memo, self._interpolation.steady = self.memo, self.steady_stretches
         return self._interpolation
 
     def _for_interpolation(self) -> tuple[Cells, int]:

@@ -8,19 +8,20 @@ from functools import partial
 
 import numpy as np
 
-from cnpserve.core.arrays import Floats
-from cnpserve.core.batching import Call, Preparation, run_together
+from cnpserve.core.arrays import Floats, Ints, Mask
+from cnpserve.core.batching import Call, Preparation, run_alone
 from cnpserve.core.distributions import Distribution
 from cnpserve.core.families.cells import Cells
 from cnpserve.core.families.posterior import NARROWEST, Origin
-from cnpserve.core.families.series.answers import PILES, Answer, Piled
+from cnpserve.core.families.series.answers import PILES, Answer, Piled, of_constant
 from cnpserve.core.families.series.cells import part
 from cnpserve.core.families.series.forecaster import Circumstances, ScreenedForecast
-from cnpserve.core.families.series.inputs import STEPS, Readings
+from cnpserve.core.families.series.inputs import STEPS, SUSPECTS, Readings
 from cnpserve.core.families.series.posterior import Reply, SeriesPosterior
 from cnpserve.core.families.series.quantiles import Tailed, normal_knots
 from cnpserve.core.families.series.screening import Screened, logger_codes, screened
 from cnpserve.core.families.series.table import cells_of
+from cnpserve.core.memo import Memo, fingerprint
 from cnpserve.core.model import Graph
 from cnpserve.core.summary import Summary
 from cnpserve.core.timeline import clock
@@ -28,52 +29,51 @@ from cnpserve.core.timeline.cycles import periods_in_steps
 from cnpserve.core.timeline.spacing import Spacing
 from cnpserve.core.times import DAY
 
+HANDED_OVER = (24, 120)
+"""After an upgrade or a deletion, the newest cells may be merged ones, which the forecaster cannot
+read. It takes over from the interpolator as the whole readings grow between these numbers."""
+WARNED_FROM = 0.5
+"""A reading that has lost this share of its weight is called an outlier."""
+
 Effect = Callable[[Floats], Floats]
 """What drivers and holidays add to y, at any x on the local clock."""
 
 
-def _trusted(
-    summary: Summary, rows: Floats, y: Floats, shares: Floats, older: int, screen: Graph
-) -> Cells:
-    """The summary's cells at `rows` with this y, without those that have no weight.
+def _trusted(summary: Summary, rows: Ints, found: Screened, screen: Graph, memo: Memo) -> Cells:
+    """The summary's cells at `rows`, screened, and without those that have no weight.
 
-    The first `older` have not been screened, since a forecast does not need them.
+    `found` covers only the newest, since a forecast needs no others.
     """
-    cells = replace(part(cells_of(summary), rows), mean=y)
+    cells = part(cells_of(summary), rows)
+    older, shares = len(rows) - len(found.y), np.zeros(len(rows))
+    if found.shares is not None:
+        shares[older:] = found.shares
     if older:
-        first = part(cells, slice(min(STEPS, older + 64)))
-        count, found = len(first.mean), []
-
-        def screening() -> Preparation:
-            readings = Readings(np.arange(1.0 - count, 1), first.mean, None, [], 0, 0)
-            found.append((yield from screened(screen, readings)).shares)
-
-        run_together([screening()])
-        if found[0] is not None:
-            shares = np.concatenate([found[0][:older], shares[older:]])
+        y = cells.mean[: min(STEPS, (older // SUSPECTS + 2) * SUSPECTS)]
+        screening = screened(screen, Readings(np.arange(1.0 - len(y), 1), y, None, [], 0, 0))
+        old = memo.get("older", fingerprint(y), partial(run_alone, screening)).shares
+        shares[:older] = 0 if old is None else np.append(old, np.zeros(older))[:older]
+    cells = replace(cells, mean=np.concatenate([cells.mean[:older], found.y]))
     return part(cells, shares < 1) if shares.any() else cells
 
 
 class ScreenedPosterior(SeriesPosterior):
     """It runs no graph until it is asked, so that a batch can share the calls."""
 
-    far_ahead = 1.0
+    far_ahead = 1.25
+    steady_stretches = True
 
     def __init__(self, family: Origin, summary: Summary) -> None:
         super().__init__(family, summary)
-        kept, cells = self._without_strays()
-        self.rows = np.arange(kept.start, kept.stop)
+        kept, self._unscreened = self._without_strays()
+        self.rows, self.cells = np.arange(kept.start, kept.stop), self._unscreened
         """Of the summary: neither strays nor loggers' codes."""
-        self._coded = part(cells, slice(0))
-        if (coded := logger_codes(cells.mean)) is not None:
-            self._coded, self.rows, cells = (
-                part(cells, coded),
-                self.rows[~coded],
-                part(cells, ~coded),
-            )
-        self.cells, self.local = cells, clock.local(cells.x[:, 0], self.zone)
-        x = cells.x[:, 0]
-        self.step = Spacing.of(x).step if x[-1] - x[0] > NARROWEST else 1.0
+        self._coded = logger_codes(self.cells.mean)
+        if self._coded is not None:
+            self.rows, self.cells = self.rows[~self._coded], part(self.cells, ~self._coded)
+        x = self.cells.x[:, 0]
+        self.local = clock.local(x, self.zone)
+        self.step = max(Spacing.of(x).step, NARROWEST) if len(x) > 1 else 1.0
         self.timed = clock.counts_seconds(float(x[-1]), self.step, self.zone)
         self.effect: Effect | None = None
         self._screened: Screened | None = None
@@ -83,41 +83,42 @@ class ScreenedPosterior(SeriesPosterior):
         return None
 
     def _screening(self) -> Generator[Call, list[Floats], Screened]:
-        local, y, step = self.local[-STEPS:], self.cells.mean[-STEPS:], max(self.step, NARROWEST)
+        local, y, step = self.local[-STEPS:], self.cells.mean[-STEPS:], self.step
         periods = periods_in_steps(step, self.known_periods, self.timed, STEPS)
-        steps = ((local - local[-1]) / step).clip(-1e9)
+        steps = np.maximum((local - local[-1]) / step, -1e9)
         effect = self.effect(local) if self.effect else None
         readings = Readings(steps, y, effect, periods, local[-1] / DAY, step / DAY * self.timed)
         return (yield from screened(self.model.graph("screen"), readings))
 
+    def _warn_of_outliers(self, shares: Floats | None) -> None:
+        every = self._unscreened
+        wrong = np.zeros(len(every.mean), bool) if self._coded is None else self._coded.copy()
+        if shares is not None:
+            wrong[(~wrong).nonzero()[0][-len(shares) :]] = shares > WARNED_FROM
+        if wrong.any():
+            warning = self._outliers(every.x[wrong, 0], every.mean[wrong])
+            self.warnings = [*self._first_warnings, warning]
+
     def _readying(self) -> Preparation:
+        """Two threads may both run this, so nothing shows as done before all of it is."""
         if self._screened:
             return
         self.effect = self._find_effect()
-        found, cells = (yield from self._screening()), self.cells
-        older, shares = len(cells.mean) - len(found.y), np.zeros(len(cells.mean))
-        raw, doubted = None, self._coded
+        found, cells, raw = (yield from self._screening()), self.cells, None
         if found.shares is not None:
-            shares[older:], raw = found.shares, (self.local, cells.mean)
-            doubted = part(cells, shares > 0.5)
-            cells = replace(cells, mean=np.concatenate([cells.mean[:older], found.y]))
-        x = np.union1d(doubted.x, self._coded.x)
-        if len(x):
-            latest = max((doubted, self._coded), key=lambda each: each.x.max(initial=-math.inf))
-            self.warnings = [
-                *self._first_warnings,
-                self._outliers(x, np.resize(latest.mean[-1], len(x))),
-            ]
+            raw = self.local, cells.mean
+            cells = replace(cells, mean=np.concatenate([cells.mean[: -len(found.y)], found.y]))
+        self._warn_of_outliers(found.shares)
         screen = self.model.graph("screen")
-        every = partial(_trusted, self.summary, self.rows, cells.mean, shares, older, screen)
+        every = partial(_trusted, self.summary, self.rows, found, screen, self.memo)
         told = Circumstances(self.model.decoder, self.timed, raw, self.effect)
         self._settle(cells, every, partial(ScreenedForecast, told))
         self._screened = found
 
-    @property
-    def screened(self) -> Screened:
+    def ready(self) -> Screened:
+        """Do what a batch has not done already."""
         if not self._screened:
-            run_together([self._readying()])
+            run_alone(self._readying())
         assert self._screened
         return self._screened
 
@@ -130,65 +131,64 @@ class ScreenedPosterior(SeriesPosterior):
     def _for_interpolation(self) -> tuple[Cells, int]:
         cells, merged = self._every()
         if self.effect:
-            cells = replace(
-                cells, mean=cells.mean - self.effect(clock.local(cells.x[:, 0], self.zone))
-            )
+            effect = self.effect(clock.local(cells.x[:, 0], self.zone))
+            cells = replace(cells, mean=cells.mean - effect)
         return cells, merged
 
-    def _interpolated(self, x: Floats) -> tuple[Floats, Floats]:
+    def _with_effect(self, x: Floats, knots: Floats) -> Floats:
+        return knots + self.effect(clock.local(x, self.zone)) if self.effect else knots
+
+    def _interpolated(self, x: Floats) -> tuple[Floats, Mask]:
         knots, far = super()._interpolated(x)
-        if self.effect:
-            knots += self.effect(clock.local(x, self.zone))
-        return self.screened.limited(knots), far
+        return self.ready().limited(self._with_effect(x, knots)), far
 
-    @property
     def _is_constant(self) -> bool:
-        cells = self.cells
-        if cells.mean[0] != cells.mean[-1] or np.ptp(cells.mean):
-            return False
-        return not cells_of(self.summary).scatter[self.rows].any()
+        y = self.cells.mean
+        return (
+            y[0] == y[-1] and not np.ptp(y) and not cells_of(self.summary).scatter[self.rows].any()
+        )
 
-    def _of_constant(self, x: Floats) -> Answer:
-        """Equal readings will likely go on, and say nothing of how far y moves when it does.
-
-        The chance that they do is Laplace's rule of succession, and falls with the distance over
-        the time that they have lasted. One reading has only its own size as a scale. After several,
-        that size may be an accident of the zero, so the unit of y serves.
-        """
-        count, level = float(self.cells.count.sum()), float(self.y[0])
-        extent = float(self.x[-1] - self.x[0])
-        outside = np.maximum(self.x[0] - x, x - self.x[-1]).clip(0)
-        extents = np.minimum(outside / (extent + NARROWEST), 1e6 if extent else 1)
-        sd = math.hypot(max(0.25, 1e-9 * abs(level)), 2 * level * 0.25 ** min(count, 99))
-        masses = np.zeros((PILES, len(x)))
-        masses[0] = (count - 1) / (count + 1) / (1 + extents)
-        return Answer(normal_knots(np.full(len(x), level), sd * np.sqrt(1 + extents)), masses)
+    def _handing_over(self, at: Floats, found: Answer) -> None:
+        """Move forecasts towards version 1's, while the newest cells are as it left them."""
+        first, last = HANDED_OVER
+        share = min(1, (last - (len(self.x) - self.merged)) / (last - first))
+        if self.merged > 1 and share > 0 and (ahead := at > self.x[-1]).any():
+            mean, sd, _ = self.interpolation.at_merged_width(at[ahead, None])
+            knots = self._with_effect(at[ahead], normal_knots(mean[:, 0], sd[:, 0]))
+            earlier = Answer.without_piles(self.ready().limited(knots))
+            found.put(ahead, found.take(ahead).towards(earlier, np.full(len(mean), share)))
 
     def _reply(self, at: Floats) -> Reply:
-        self.screened  # noqa: B018
+        self.ready()
         reply = super()._reply(at)
-        return reply._replace(answer=self._of_constant(at)) if self._is_constant else reply
+        if self._is_constant():
+            return reply._replace(answer=of_constant(self.cells, at))
+        self._handing_over(at, reply.answer)
+        return reply
 
     def _distribution(self, found: Answer) -> Distribution:
-        """A firm limit also cuts the tail beyond the outermost quantile."""
-        (_, _, limits, firmness), knots = self.screened, found.knots
-        floor = min(limits[0], knots[0].min()) if firmness[0] >= 1 else -math.inf
-        ceiling = max(limits[1], knots[-1].max()) if firmness[1] >= 1 else math.inf
-        rest = Tailed(knots[..., None], self._least_slope(), floor, ceiling)
-        first = self.outlook.first
+        """Nothing passes the least or the greatest y, where the screen is sure of a limit."""
+        below, above = self.ready().firmness.tolist()
+        floor = float(self.y.min()) if below >= 1 else -math.inf
+        ceiling = float(self.y.max()) if above >= 1 else math.inf
+        knots = found.knots.clip(floor, ceiling) if max(below, above) >= 1 else found.knots
+        rest, first = (
+            Tailed(knots[..., None], self._least_slope(), floor, ceiling),
+            self.outlook.first,
+        )
         return Piled.of(rest, first.piles if first else np.full(PILES, self.y[0]), found.masses)
 
     def scores(self, x: Floats, count: int, rng: np.random.Generator) -> Floats:
-        self.screened  # noqa: B018
+        self.ready()
         return super().scores(x, count, rng)
 
     def feeds_back(self, x: Floats) -> bool:
-        self.screened  # noqa: B018
+        self.ready()
         return super().feeds_back(x)
 
     def sites(self) -> Floats:
         return self.cells.x
 
     def bounds(self) -> Floats:
-        self.screened  # noqa: B018
+        self.ready()
         return super().bounds()

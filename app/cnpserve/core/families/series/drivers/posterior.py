@@ -93,7 +93,7 @@ class DrivenPosterior(ScreenedPosterior):
         local = clock.local(x, self.zone)
         own, variance = effect.at_targets(Told(local, drivers[:, self.used]))
         knots = widened(reply.answer.knots + (own - effect(local)), variance)
-        return reply._replace(answer=Answer(self.screened.limited(knots), reply.answer.masses))
+        return reply._replace(answer=Answer(self.ready().limited(knots), reply.answer.masses))
 
     def _unknown(self, unknown: Mask) -> list[Notice]:
         """The warning for unknown [targets, drivers], if any is."""
