@@ -174,5 +174,7 @@ def test_a_session_that_cannot_be_read_is_an_alarm(redis):
             s for s in samples(http, "cnp_session_state") if s.labels["id"].endswith("ok")
         ]
         assert damaged.labels["state"] == "unreadable"
+        gauges = {s.labels["id"]: s.value for s in samples(http, "cnp_session_alarm")}
+        assert gauges[f"{name}.ok"] == 1
         alarms = http.get("/v1/sessions?state=alarm").json()["sessions"]
         assert alarms[0]["problem"]["code"] == "state_corrupt" and len(alarms) == 5

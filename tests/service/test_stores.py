@@ -269,6 +269,25 @@ def test_a_cached_state_weighs_at_least_what_it_stores():
     assert state.summary.extra.nbytes > 10_000 and _weight(state) >= state.summary.size
 
 
+def test_another_owners_expired_sessions_make_no_room_in_a_quota(scenario):
+    async def steps(store):
+        await store.create(Address("limited", "only"), HEAD, b"", None, quota=1)
+        await store.create(Address("other", "brief"), HEAD, b"", 0.001)
+        await asyncio.sleep(0.01)
+        with pytest.raises(ConflictError) as refusal:
+            await store.create(Address("limited", "second"), HEAD, b"", None, quota=1)
+        assert refusal.value.code == "quota_exceeded"
+
+    scenario(steps)
+
+
+def test_what_is_cached_again_weighs_once_and_counts_as_the_newest():
+    cache = Cache(10)
+    for key in "abaaac":
+        cache.put(key, key, 4)
+    assert [cache.get(key) for key in "abc"] == ["a", None, "c"] and cache.weight == 8
+
+
 def test_a_cache_drops_its_oldest_to_stay_within_its_weight():
     cache = Cache(10)
     for key in "abc":
