@@ -106,6 +106,14 @@ class Screen(nn.Module):
         found: Tensor = self.limit((torch.stack(totals, 2) + 0.5).log() - 1.5)[..., 0]
         return found
 
+    def _most_surprising(self, misses: Tensor) -> Tensor:
+        """[batch, SUSPECTS]: the ages of the largest misses."""
+        sizes = misses.abs()
+        if not self.training:
+            # Neighbours often miss by the same amount, and runtimes order equal values differently.
+            sizes = (sizes + 1e-20) * (1 - 2**-22 * positions(STEPS, sizes))
+        return sizes.topk(SUSPECTS, 1).indices
+
     def screened(
         self,
         values: Tensor,
@@ -117,8 +125,9 @@ class Screen(nn.Module):
     ) -> Screened:
         medians = _running_median(values, count)
         misses = (values - medians) * (count - positions(STEPS, values)).clamp(0, 1)
-        size, ages = misses.abs().topk(SUSPECTS, 1)
+        ages = self._most_surprising(misses)
         y, miss, step = (table.gather(1, ages) for table in (values, misses, steps))
+        size = miss.abs()
         age, own = ages.float(), size + 1e-20
 
         sampled = (positions(SAMPLED, values) * ((count - 1) / SAMPLED)).floor()
