@@ -1,1 +1,1 @@
-"""Version 2 of `curve`. docs/curve.md describes it, and docs/curve-graphs.md its graphs."""
+"""`curve`, from version 2 on. docs/curve.md describes it, and docs/curve-graphs.md its graphs."""

@@ -228,13 +228,9 @@ class Interpolation(Posterior):
             end = self._settled - SETTLING if self._settled else len(cells.count)
             probes = cells.x[np.linspace(merged, end - 2, 64).astype(np.intp)[32:]]
             whole = part(cells, slice(merged, self._settled))
+            key = fingerprint(whole.x, whole.count, whole.mean, whole.scatter), *self.periods
             noise = self.memo.get(
-                "noise",
-                (
-                    fingerprint(cells.x[: merged + 1], whole.x, whole.mean, whole.scatter),
-                    *self.periods,
-                ),
-                lambda: float(np.mean(self.gaussians(probes).sd ** 2)),
+                "noise", key, lambda: float(np.mean(self.gaussians(probes).sd ** 2))
             )
         # The allowance is for the chance scatter of a variance with that many degrees of freedom.
         allowance = 1.5 * (freedom + 3 * np.sqrt(2 * freedom))

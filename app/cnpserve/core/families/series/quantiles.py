@@ -1,4 +1,4 @@
-"""The distribution of a version 2 answer: quantiles, with tails that are heavier than normal."""
+"""The distribution of a curve's answer: quantiles, with tails that are heavier than normal."""
 
 import math
 from dataclasses import dataclass

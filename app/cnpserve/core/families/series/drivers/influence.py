@@ -90,7 +90,8 @@ class Influence:
             self.named = holidays_around(x, self.holidays)[0][1:]
         terms, expected = self._terms(Path.of(x, columns, self.drivers, rhythm))
         table = np.stack([z - expected, *(term.values for term in terms)], 1)
-        self.mean_terms = table[:, 1:].mean(0)
+        values = table[:, 1:].copy()
+        self.mean_terms = values.mean(0)
         self.coefficients = regression.Coefficients(np.zeros(0), np.zeros((0, 0)))
         if terms:
             table -= means_by_slot(slots, table, rhythm)[slots]
@@ -98,6 +99,9 @@ class Influence:
             groups = np.array([names.index(term.group) for term in terms])
             depths = np.array([term.depth for term in terms])
             self.coefficients = regression.fit(table, groups, depths, rhythm.span)
+        self.fitted = expected + (values - self.mean_terms) @ self.coefficients.mean
+        """What is added to the warped y at each of the fit's own rows."""
+        self.recent_terms = values[-round(4 * rhythm.span) :].mean(0)[:, None]
 
     def _terms(self, path: Path) -> tuple[list[Term], Floats]:
         """The terms at each row, and what holidays are expected to add before any fit."""
@@ -128,8 +132,9 @@ class Effect:
     """What an influence adds to y, at readings up to the latest and at the targets after them."""
 
     def __init__(
-        self, influence: Influence, x: Floats, y: Floats, columns: Floats, told: Told
+        self, influence: Influence, fitted: slice, x: Floats, y: Floats, columns: Floats, told: Told
     ) -> None:
+        """`fitted` are the rows from which the influence was made."""
         self.influence, self.x, rhythm = influence, x, influence.rhythm
         later = told.x > x[-1]
         steps = min(float(told.x.max(initial=x[-1]) - x[-1]) / rhythm.step, HORIZON)
@@ -141,17 +146,23 @@ class Effect:
         columns = np.concatenate([columns, np.concatenate([told.columns[later], unknown])[rows]])
         self.path = Path.of(np.append(x, ahead), columns, influence.drivers, rhythm)
 
-        added, table = influence.added(Path(x, self.path.values[..., : len(x)]))
-        self._recent_terms = table[:, -round(4 * rhythm.span) :].mean(1, keepdims=True)
+        added, others = np.empty(len(x)), np.r_[: fitted.start, fitted.stop : len(x)]
+        added[fitted] = influence.fitted
+        if len(others):
+            added[others] = influence.added(Path(x[others], self.path.values[..., others]))[0]
         slots, rest = rhythm.slots(x), influence.warp.forward(y) - added
         self._usual = means_by_slot(slots, rest[:, None], rhythm)[:, 0]
         memory = LEVEL_SPANS * max(rhythm.span, 3)
         self._level = faded(np.arange(float(len(x))), rest - self._usual[slots], memory)
-        self._past = self._in_units_of_y(x, added)
+        self._past = self._in_units_of_y(self._usual[slots] + self._level, added)
+        self._kept: tuple[bytes, Floats] | None = None
 
-    def _in_units_of_y(self, x: Floats, added: Floats) -> Floats:
-        """It is added to what y would be without it: the usual shape, at the level of that time."""
-        base = self._usual[self.influence.rhythm.slots(x)] + np.interp(x, self.x, self._level)
+    def _base(self, x: Floats) -> Floats:
+        """The warped y without the effect: the usual shape, at the level of that time."""
+        level = np.interp(x, self.x, self._level)
+        return np.asarray(self._usual[self.influence.rhythm.slots(x)] + level)
+
+    def _in_units_of_y(self, base: Floats, added: Floats) -> Floats:
         backward = self.influence.warp.backward
         return backward(base + added) - backward(base)
 
@@ -159,9 +170,15 @@ class Effect:
         """Before the first reading that has drivers, it is 0: their mean."""
         found = np.interp(x, self.x, self._past, left=0)
         if (later := x > self.x[-1]).any():
-            added = self.influence.added(self.path.at(x[later]))[0]
-            found[later] = self._in_units_of_y(x[later], added)
+            found[later] = self._ahead(x[later])
         return found
+
+    def _ahead(self, x: Floats) -> Floats:
+        """A forecast asks twice about the same x."""
+        if not (kept := self._kept) or kept[0] != x.tobytes():
+            added = self.influence.added(self.path.at(x))[0]
+            kept = self._kept = x.tobytes(), self._in_units_of_y(self._base(x), added)
+        return kept[1]
 
     def at_targets(self, told: Told) -> tuple[Floats, Floats]:
         """The effect with each target's own drivers, and its variance."""
@@ -178,8 +195,9 @@ class Effect:
             path.values[1:, index, x < self.x[0]] = own[x < self.x[0]]
             beyond = np.maximum(beyond, np.maximum(own - driver.high, driver.low - own))
         added, table = influence.added(path)
-        news = table - self._recent_terms
+        news = table - influence.recent_terms
         doubt = np.sqrt((news * (influence.coefficients.covariance @ news)).sum(0).clip(0))
-        effect = self._in_units_of_y(x, added)
-        variance = (self._in_units_of_y(x, added + doubt) - effect) ** 2
+        base = self._base(x)
+        effect = self._in_units_of_y(base, added)
+        variance = (self._in_units_of_y(base, added + doubt) - effect) ** 2
         return effect, variance + (BEYOND_DOUBT * effect * beyond / (1 + beyond)) ** 2

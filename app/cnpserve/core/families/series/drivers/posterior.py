@@ -5,7 +5,7 @@ widens the answer by what it would have explained.
 """
 
 import math
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -48,9 +48,11 @@ class DrivenPosterior(ScreenedPosterior):
         self.told = Told(np.zeros(0), np.zeros((0, len(self.names))))
         self._last_asked: tuple[bytes, Posterior] | None = None
 
+    @cached_property
     def columns(self) -> Floats:
         """[cells, drivers], with NaN for a value that is missing or a logger's code."""
         found = drivers_of(self.summary)[self.rows] if self.names else np.zeros((len(self.rows), 0))
+        found = np.asfortranarray(found)
         for column in found.T:
             known = (~np.isnan(column)).nonzero()[0]
             if (coded := logger_codes(column[known])) is not None:
@@ -58,14 +60,15 @@ class DrivenPosterior(ScreenedPosterior):
         return found
 
     def _find_effect(self) -> Effect | None:
-        holidays, whole = self.family.options.holidays, self.cells.x[:, 0] >= self.whole_from
+        holidays = self.family.options.holidays
+        whole = slice(int(self.cells.x[:, 0].searchsorted(self.whole_from)), None)
         if not (self.used.any() or holidays):
             return None
         # An hour that comes twice stands still.
         x, y = np.maximum.accumulate(self.local[whole]), self.cells.mean[whole]
         if len(x) < FEWEST or x[-1] <= x[0]:
             return None
-        columns = self.columns()[whole][:, self.used]
+        columns = self.columns[whole, self.used]
         stop = len(x)
         if stop >= 4 * REFITS:
             width = 2.0 ** math.floor(math.log2(min(stop, STEPS) * self.step / REFITS))
@@ -82,7 +85,8 @@ class DrivenPosterior(ScreenedPosterior):
         )
         if not len(influence.coefficients.mean):
             return None
-        return Effect(influence, x, y, columns, Told(self.told.x, self.told.columns[:, self.used]))
+        told = Told(self.told.x, self.told.columns[:, self.used])
+        return Effect(influence, fitted, x, y, columns, told)
 
     def reply(self, x: Floats, drivers: Floats) -> Reply:
         """At x [targets], where drivers [targets, drivers] are known as far as they are used."""
@@ -149,7 +153,7 @@ class InformedPosterior(Posterior):
 
     def _outside(self) -> Mask:
         """[targets]: which have a driver far outside those that were seen, or that never was."""
-        columns = self.main.columns()
+        columns = self.main.columns
         low, high = np.fmin.reduce(columns), np.fmax.reduce(columns)
         margin = FAR_OUTSIDE * (high - low)
         inside = (self.drivers >= low - margin) & (self.drivers <= high + margin)

@@ -50,7 +50,8 @@ class Rhythm(NamedTuple):
         return max(self.day, 2)
 
     def turns(self, x: Floats) -> Floats:
-        return x / self.cycle % 1 if self.cycle else np.zeros(len(x))
+        cycles = x / (self.cycle or math.inf)
+        return cycles - np.floor(cycles)
 
     def slots(self, x: Floats, as_sunday: bool = False) -> Ints:
         """Each x's kind of day and phase, as one number."""
@@ -63,7 +64,7 @@ class Rhythm(NamedTuple):
 
 
 def days_of(x: Floats) -> Ints:
-    return (x // DAY).clip(-1e7, 1e7).astype(np.intp)
+    return np.floor(x / DAY).clip(-1e7, 1e7).astype(np.intp)
 
 
 def faded(x: Floats, values: Floats, memory: float) -> Floats:
@@ -71,7 +72,8 @@ def faded(x: Floats, values: Floats, memory: float) -> Floats:
     of e over `memory`."""
     # The weights would overflow over a long stretch, so each block of x has its own origin.
     time = np.append(0, np.minimum(np.diff(x) / memory, 30).cumsum())
-    starts = np.append(0, np.diff(time // _BLOCK_MEMORIES).nonzero()[0] + 1).tolist()
+    starts = np.unique(time.searchsorted(np.arange(0, time[-1] + 1, _BLOCK_MEMORIES))).tolist()
+    starts = [start for start in starts if start < len(x)]
     rows = np.c_[values, np.ones(len(x))]
     sums, carried, origin = np.empty_like(rows), np.zeros(rows.shape[1]), 0.0
     for start, stop in zip(starts, [*starts[1:], len(x)], strict=True):

@@ -106,8 +106,7 @@ def driver_terms(
         for lag, values in enumerate(path.values[:, index]):
             yield Term((index, lag, "line"), Depth.LAGGED if lag else Depth.STRAIGHT, values)
             yield Term((index, lag, "line by shape"), Depth.SHAPED, values * shape)
-            for bend in driver.bends:
-                bent = np.abs(values - bend)
+            for bent in np.abs(values - np.array(driver.bends)[:, None]):
                 yield Term((index, lag, "bend"), Depth.LAGGED if lag else Depth.BENT, bent)
                 if not lag:
                     yield Term((index, "bend by shape"), Depth.SHAPED, bent * shape)
