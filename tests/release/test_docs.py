@@ -95,7 +95,7 @@ def test_the_own_model_guide(follow, tmp_path):
         assert 5 < json.loads(follow(use, service.url))["mean"][-1] < 30
 
 
-@pytest.mark.parametrize("page", ["curve", "paper"])
+@pytest.mark.parametrize("page", ["curve", "paper", "python"])
 def test_the_python_of_a_reference_page_runs(follow, page):
     steps = [block for block in blocks(f"docs/{page}.md") if block[0] == "python"]
     assert steps

@@ -11,11 +11,9 @@ from cnpserve.client.requests import (
     Request,
     joined,
     key_of_part,
-    part_of,
     parts,
     repeatable,
     require_finite,
-    require_lengths,
     require_present,
     with_key,
 )
@@ -87,12 +85,10 @@ def predict(
         require_present(targets := plain_list(x), "x")
         if levels and isinstance(levels, list):
             size = min(size, _QUANTILES_AT_ONCE // len(levels) + 1)
-        columns = {"x": targets}
-        if isinstance(body.get("drivers"), dict):
-            columns["drivers"] = body["drivers"]
-        require_lengths(columns, len(targets), "target")
-        for part in [slice(None)] if "aggregate" in body else parts(targets, size):
-            asked = body | part_of(columns, part)
+        # A driver at one target bears on the others, so parts would each get another answer.
+        whole = "aggregate" in body or isinstance(body.get("drivers"), dict)
+        for part in [slice(None)] if whole else parts(targets, size):
+            asked = body | {"x": targets[part]}
             replies.append((yield Request("POST", f"{path}/predictions", asked)))
     reply = joined(replies, _PER_TARGET)
     return built(Prediction, reply, x=targets, levels=levels, timezone=timezone)
