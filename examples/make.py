@@ -49,3 +49,20 @@ for batch in range(1, 41):
     )
     rows.append(pandas.DataFrame({"batch": f"B{batch}", "hour": hours, "sugar": sugar.round(1)}))
 pandas.concat(rows).to_csv(here / "batches.csv", index=False)
+
+# A made-up town's load: it heats below 15 degrees, and rests at weekends and on Madrid's holidays.
+# The last day, a cold one, has a weather forecast and no load.
+rng = np.random.default_rng(1)
+times = pandas.date_range("2024-10-07", "2024-12-12 23:00", freq="h", tz="Europe/Madrid")
+hour, day = times.hour.to_numpy(), np.arange(len(times)) / 24
+spells = np.r_[rng.normal(0, 3.5, 32), 2, -5, -5]
+weather = np.interp(day, np.linspace(0, day[-1], len(spells)), spells)
+celsius = 15 - day / 10 + weather - 4 * np.cos((hour - 4) * np.pi / 12)
+celsius += rng.normal(0, 0.4, len(times))
+rests = (times.day_of_week > 4) | times.strftime("%m-%d").isin(["10-12", "11-01", "12-06"])
+busy = np.exp(-(((hour - 11) / 4) ** 2)) + 0.9 * np.exp(-(((hour - 19) / 3) ** 2))
+load = 300 + np.where(rests, 70, 160) * busy + 9 * (15 - celsius).clip(0)
+load = (load + rng.normal(0, 5, len(times))).round()
+load[-24:] = np.nan
+demand = {"time": times.strftime("%Y-%m-%dT%H:%M"), "celsius": celsius.round(1), "mw": load}
+pandas.DataFrame(demand).astype({"mw": "Int64"}).to_csv(here / "demand.csv", index=False)

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -9,10 +10,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from cnpserve.core.aggregating import Aggregate
 from cnpserve.core.arrays import Floats
 from cnpserve.errors import InvalidError
 from cnpserve.frames import wrapped, zone_of
-from cnpserve.local import Length, Place
+from cnpserve.local import Holidays, Length, Place
 from cnpserve.plain import plain
 
 if TYPE_CHECKING:
@@ -20,7 +22,9 @@ if TYPE_CHECKING:
     from cnpserve.parsing.clock import Clock
     from cnpserve.parsing.points import Reading
 
-_FLAG = re.compile(r"--(x|y|by|ahead|step|window|transform|y-min|y-max|timezone|periods|pool)\b")
+_FLAG = re.compile(
+    r"--(x|y|by|ahead|step|window|transform|y-min|y-max|timezone|periods|pool|drivers|holidays)\b"
+)
 
 
 def forecast(
@@ -31,10 +35,13 @@ def forecast(
     y: str | Sequence[str] = (),
     by: str | Sequence[str] = (),
     pool: bool = False,
+    drivers: str | Sequence[str] = (),
+    holidays: Holidays | None = None,
     step: Length | None = None,
     interval: float = 0.9,
     quantiles: Sequence[float] | None = None,
     above: float | None = None,
+    aggregate: Aggregate | None = None,
     model: str = "curve",
     window: Length | None = None,
     transform: Literal["log"] | None = None,
@@ -48,24 +55,31 @@ def forecast(
 
     It has the columns of `by` and `x`, then `mean`, `variance`, `lower` and `upper`. `timezone`
     defaults to that of x. Notes and warnings are raised as `UserWarning`.
+
+    `drivers` names columns, whose values ahead stand in rows without a y. With `aggregate`, each
+    group has one row, with `aggregate`, `targets`, `from` and `to` in place of x.
     """
     # These load pandas and the models, which a program that only talks to a service does not need.
     from cnpserve.analysis.answering import Question
     from cnpserve.cli.options import Modelling
     from cnpserve.cli.places import Places
     from cnpserve.cli.predicting import Job
-    from cnpserve.core.options import validated
+    from cnpserve.core.options import DataOptions, validated
     from cnpserve.core.requests import PredictionRequest
     from cnpserve.parsing.dialect import Dialect, Selection
+    from cnpserve.parsing.doubts import WILD_VALUES
     from cnpserve.parsing.layout import table_in
     from cnpserve.parsing.points import reading_of
     from cnpserve.parsing.records import frame_sheet
 
     given, table = _read(frame)
     asked = {"interval": interval, "quantiles": plain(quantiles), "above": plain(above)}
-    checked = validated(PredictionRequest, {"x": [0], **asked})
-    question = Question(interval, checked.quantiles, checked.above)
-    selection = Selection(_names(x or ()), _names(y), by=_names(by), pool=pool)
+    checked = validated(PredictionRequest, {"x": [0], "aggregate": aggregate, **asked})
+    question = Question(interval, checked.quantiles, checked.above, aggregate=aggregate)
+    days = validated(DataOptions, {"holidays": plain(holidays)}).holidays
+    selection = Selection(
+        _names(x or ()), _names(y), by=_names(by), pool=pool, drivers=_names(drivers)
+    )
     modelling = Modelling(
         model=model,
         models=None if models is None else Path(models),
@@ -74,6 +88,7 @@ def forecast(
         y_min=plain(y_min),
         y_max=plain(y_max),
         periods=None if periods is None else list(map(_text, periods)),
+        holidays=[days] if isinstance(days, str) else days,
     )
     try:
         places = Places(ahead=_text(ahead), step=None if step is None else _text(step))
@@ -84,7 +99,9 @@ def forecast(
         results = job.answer(plotted=False)
     except InvalidError as error:
         raise InvalidError(_in_python(error.detail), error.code) from None
-    doubts = [f"{doubt.code}: {doubt.message}" for doubt in reading.warnings]
+    doubts = [
+        f"{doubt.code}: {doubt.message}" for doubt in reading.warnings if doubt.code != WILD_VALUES
+    ]
     for remark in (*reading.notes, *doubts, *job.remarks.lines()):
         warnings.warn(_in_python(remark.removeprefix("warning: ")), stacklevel=2)
     return _like(given, reading, results, question)
@@ -134,22 +151,30 @@ def _like(frame: Any, reading: "Reading", results: list["Result"], question: Any
     """The answers as a frame of the given kind. Groups keep the values and types that they had."""
     import narwhals
 
-    from cnpserve.cli.saving import answer_columns
+    from cnpserve.cli.saving import aggregate_columns, answer_columns
 
     first_rows = {
         tuple(group.labels.values()): int(reading.lines[group.rows][0]) - 1
         for group in reading.groups()
     }
-    rows = [first_rows[tuple(each.labels.values())] for each in results for _ in each.targets.x]
+    rows = [first_rows[tuple(each.labels.values())] for each in results for _ in range(each.rows)]
     originals = {name.strip(): frame[name] for name in frame.columns}
     columns = {name: narwhals.maybe_reset_index(originals[name][rows]) for name in reading.by}
-    name, x = reading.x_names[0], np.concatenate([each.targets.x[:, 0] for each in results])
-    columns[name] = _places(x, reading.clocks[0], frame.implementation)
-    if name in originals and originals[name].dtype == narwhals.Date and not (x % 86400).any():
-        columns[name] = columns[name].cast(narwhals.Date)
+    x_name, about = reading.x_names[0], dict[str, Any]()
+    places = {x_name: np.concatenate([each.targets.x[:, 0] for each in results])}
+    if question.aggregate:
+        about, places = aggregate_columns(results, question.aggregate)
     answers = answer_columns(reading, results, question)
-    if clashes := columns.keys() & answers.keys():
-        raise InvalidError(f"The answer has a column {clashes.pop()!r} of its own. Rename yours.")
+    names = Counter([*columns, *about, *places, *answers])
+    if clashes := [name for name, count in names.items() if count > 1]:
+        raise InvalidError(f"The answer has a column {clashes[0]!r} of its own. Rename yours.")
+    for name, values in about.items():
+        columns[name] = narwhals.new_series(name, values.tolist(), backend=frame.implementation)
+    has_dates = x_name in originals and originals[x_name].dtype == narwhals.Date
+    for name, x in places.items():
+        columns[name] = _places(x, reading.clocks[0], frame.implementation)
+        if has_dates and not (x % 86400).any():
+            columns[name] = columns[name].cast(narwhals.Date)
     for name, values in answers.items():
         columns[name] = narwhals.Series.from_numpy(name, values, backend=frame.implementation)
     parts = [column.alias(name).to_frame() for name, column in columns.items()]

@@ -7,15 +7,20 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from cnpserve.client.synchronous import RemoteSession
+from cnpserve.core.aggregating import Aggregate
 from cnpserve.core.arrays import Floats, Mask
 from cnpserve.core.engine import Engine
 from cnpserve.core.replies import Notice, as_sent, notice
 from cnpserve.core.requests import SuggestionsRequest
 from cnpserve.core.state import State
 from cnpserve.core.suggesting import Goal
+from cnpserve.parsing.points import FilePoints
+
+_LONGEST_NAME = 64
 
 Columns = dict[str, Floats]
-"""By name: mean, variance, lower, upper, and those asked for. Each is [targets, outputs]."""
+"""By name: mean, variance, lower, upper, and those asked for. Each is [targets, outputs].
+An aggregate has one row."""
 
 
 class Question(NamedTuple):
@@ -23,6 +28,7 @@ class Question(NamedTuple):
     quantiles: list[float] | None = None
     above: float | None = None
     latent: bool = False
+    aggregate: Aggregate | None = None
 
     def names(self) -> list[str]:
         levels = [f"q{level:.10g}" for level in self.quantiles or ()]
@@ -60,21 +66,37 @@ class Search:
         return found
 
 
+def driver_names(points: FilePoints) -> list[str]:
+    """The columns' names, cut to what a session takes."""
+    return [" ".join(name.split())[:_LONGEST_NAME] for name in points.driver_names]
+
+
+def by_name(points: FilePoints, drivers: Floats | None) -> dict[str, Floats] | None:
+    """Values [rows, drivers] of these points' drivers, as a session takes them."""
+    return None if drivers is None else dict(zip(driver_names(points), drivers.T, strict=True))
+
+
 class Answers(Protocol):
-    def predict(self, targets: Floats, question: Question) -> tuple[Columns, list[Notice]]:
-        """`targets` is [targets, axes]."""
+    def predict(
+        self, targets: Floats, question: Question, drivers: Floats | None = None
+    ) -> tuple[Columns, list[Notice]]:
+        """`targets` is [targets, axes], and `drivers` [targets, drivers] with NaN for unknown."""
 
     def suggest(self, search: Search) -> Floats:
         """[count, axes]"""
 
 
 class LocalAnswers:
-    def __init__(self, engine: Engine, x: Floats, y: Floats, noise: Floats | None = None) -> None:
-        """x is [points, axes], y [points, outputs] and `noise` [points], in the user's units."""
-        self.state = State.of(engine, engine.context(x, y, {"noise": noise}))
+    def __init__(self, engine: Engine, points: FilePoints) -> None:
+        columns = {"noise": points.noise, "drivers": by_name(points, points.drivers)}
+        self.state = State.of(engine, engine.context(points.x, points.y, columns))
 
-    def predict(self, targets: Floats, question: Question) -> tuple[Columns, list[Notice]]:
-        reply = self.state.prediction(self.state.engine.targets(targets, "targets"), *question)
+    def predict(
+        self, targets: Floats, question: Question, drivers: Floats | None = None
+    ) -> tuple[Columns, list[Notice]]:
+        x = self.state.engine.targets(targets, "targets")
+        state = self.state if drivers is None else self.state.told(x, drivers)
+        reply = state.prediction(x, *question)
         return question.columns(dict(reply).get), reply["warnings"]
 
     def suggest(self, search: Search) -> Floats:
@@ -90,13 +112,18 @@ class LocalAnswers:
 
 
 class RemoteAnswers:
-    def __init__(self, session: RemoteSession) -> None:
-        self._session = session
+    def __init__(self, session: RemoteSession, points: FilePoints) -> None:
+        """The session has been sent the points."""
+        self._session, self._points = session, points
 
-    def predict(self, targets: Floats, question: Question) -> tuple[Columns, list[Notice]]:
+    def predict(
+        self, targets: Floats, question: Question, drivers: Floats | None = None
+    ) -> tuple[Columns, list[Notice]]:
         # A field that is not sent cannot be refused by a service of an earlier release.
         asked = {k: v for k, v in question._asdict().items() if v is not None and v is not False}
-        found = self._session.predict(as_sent(targets), **asked)
+        found = self._session.predict(
+            as_sent(targets), drivers=by_name(self._points, drivers), **asked
+        )
         warnings = [notice(each.code, each.message) for each in found.warnings]
         return question.columns(vars(found).get), warnings
 

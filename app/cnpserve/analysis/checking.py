@@ -1,7 +1,7 @@
 """Hide parts of a file, predict them, and say whether the model can be trusted on it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -44,6 +44,12 @@ class Trial:
     """Mean absolute error, in y's units."""
     coverage: float
     rivals: dict[str, float]
+    bias: float = 0.0
+    """How far the predicted means lie above y on average, in y's units."""
+    level: float | None = None
+    """The average of the hidden y, if they are amounts: none negative, and not all zero."""
+    error_without: float | None = None
+    """The error in the same trial without the drivers and holidays, if there are any."""
 
     @property
     def outcome(self) -> Literal["wins", "draws", "loses"]:
@@ -55,6 +61,16 @@ class Trial:
     @property
     def too_narrow(self) -> bool:
         return self.coverage < _NARROW
+
+    def gain(self, known: str) -> str:
+        """`known` is what `error_without` went without, such as `the drivers`."""
+        assert self.error_without is not None
+        without = self.error_without
+        if abs(self.error - without) <= _EVEN * without:
+            return f"{self.task}: {known} make no clear difference to the error."
+        if self.error < without:
+            return f"{self.task}: {known} take {1 - self.error / without:.0%} off the error."
+        return f"{self.task}: {known} raise the error, from {without:.4g} to {self.error:.4g}."
 
     def verdict(self, model: str) -> str:
         rival, best = min(self.rivals.items(), key=lambda item: item[1])
@@ -119,26 +135,36 @@ def _taken(points: FilePoints, rng: np.random.Generator) -> Ints:
 
 def check(engine: Engine, points: FilePoints, horizon: float | None) -> list[Trial]:
     """`points` have one y. `horizon` is the length of a gap or forecast."""
+    trials = _trials(engine, points, horizon)
+    if not (engine.options.drivers or engine.options.holidays):
+        return trials
+    options = engine.options.model_copy(update={"drivers": None, "holidays": None})
+    bare = replace(points, driver_names=[], drivers=None)
+    without = _trials(Engine(engine.model, options), bare, horizon)
+    return [replace(a, error_without=b.error) for a, b in zip(trials, without, strict=True)]
+
+
+def _trials(engine: Engine, points: FilePoints, horizon: float | None) -> list[Trial]:
     rng, series = np.random.default_rng(0), len(points.x_names) == 1
-    taken = _taken(points, rng)
-    x, y = points.x[taken], points.y[taken, 0]
-    noise = None if points.noise is None else points.noise[taken]
+    points = points.part(_taken(points, rng))
+    x, y, noise = points.x, points.y[:, 0], points.noise
     if (distinct := len(np.unique(x, axis=0))) < FEWEST_POINTS:
         raise InvalidError(f"A check needs {FEWEST_POINTS} distinct x, and there are {distinct}.")
     rows: dict[str, list[dict[str, Any]]] = {}
     for task, seen, hidden in _series_folds(x[:, 0], horizon) if series else _field_folds(x, rng):
         asked = rng.permutation(np.flatnonzero(hidden))[:_MOST_TARGETS]
-        answers = detailed_answers(
-            engine, x[seen], y[seen, None], None if noise is None else noise[seen]
-        )
+        answers = detailed_answers(engine, points.part(seen))
         # Absolute error is least at the median, which for a skewed answer is not the mean.
-        columns, _ = answers.predict(x[asked], Question(INTERVAL, [0.5]))
+        columns, _ = answers.predict(
+            x[asked], Question(INTERVAL, [0.5]), points.part(asked).drivers
+        )
         found = {
             name: np.abs(method(x[seen], y[seen], x[asked]) - y[asked])
             for name, method in (_FOR_SERIES if series else _FOR_FIELDS).items()
             if (task, name) != ("Forecasts", "interpolation")
         }
         found["error"] = np.abs(columns["q0.5"][:, 0] - y[asked])
+        found["bias"], found["level"] = columns["mean"][:, 0] - y[asked], y[asked]
         lower, upper = columns["lower"][:, 0], columns["upper"][:, 0]
         found["coverage"] = (lower <= y[asked]) & (y[asked] <= upper)
         if noise is not None and isinstance(answers, LocalAnswers):
@@ -148,5 +174,7 @@ def check(engine: Engine, points: FilePoints, horizon: float | None) -> list[Tri
     for task, folds in rows.items():
         means = {name: float(np.concatenate([f[name] for f in folds]).mean()) for name in folds[0]}
         count = sum(len(fold["error"]) for fold in folds)
-        trials.append(Trial(task, count, means.pop("error"), means.pop("coverage"), means))
+        error, coverage, bias, level = map(means.pop, ("error", "coverage", "bias", "level"))
+        amounts = y.min() >= 0 and level > 0
+        trials.append(Trial(task, count, error, coverage, means, bias, level if amounts else None))
     return trials

@@ -10,6 +10,7 @@ from cnpserve.analysis.answering import Answers, Columns, LocalAnswers, Question
 from cnpserve.core.arrays import Floats, Ints
 from cnpserve.core.engine import Engine
 from cnpserve.core.replies import Notice
+from cnpserve.parsing.points import FilePoints
 
 _STRETCH = 2048
 """Distinct x that every version of `curve` keeps apart."""
@@ -18,17 +19,17 @@ _WHOLE = -1
 
 
 class StretchAnswers:
-    def __init__(self, engine: Engine, x: Floats, y: Floats, places: Floats) -> None:
-        """x and y are [points, 1]. `places` are the distinct x, rising."""
-        order = x[:, 0].argsort(kind="stable")
-        self._engine, self._x, self._y, self._places = engine, x[order], y[order], places
+    def __init__(self, engine: Engine, points: FilePoints, places: Floats) -> None:
+        """`places` are the distinct x, rising."""
+        self._engine, self._places = engine, places
+        self._points = points.part(points.x[:, 0].argsort(kind="stable"))
 
     def _session(self, start: int) -> LocalAnswers:
-        rows = slice(None)
+        rows, x = slice(None), self._points.x[:, 0]
         if start != _WHOLE:
             low, high = self._places[[start, start + _STRETCH - 1]]
-            rows = slice(self._x[:, 0].searchsorted(low), self._x[:, 0].searchsorted(high, "right"))
-        return LocalAnswers(self._engine, self._x[rows], self._y[rows])
+            rows = slice(x.searchsorted(low), x.searchsorted(high, "right"))
+        return LocalAnswers(self._engine, self._points.part(rows))
 
     def _starts(self, targets: Floats) -> Ints:
         """For each of the targets [targets], the place at which its stretch starts."""
@@ -43,13 +44,20 @@ class StretchAnswers:
             starts[starts == last] = _WHOLE
         return starts
 
-    def predict(self, targets: Floats, question: Question) -> tuple[Columns, list[Notice]]:
+    def predict(
+        self, targets: Floats, question: Question, drivers: Floats | None = None
+    ) -> tuple[Columns, list[Notice]]:
         starts = self._starts(targets[:, 0])
+        if question.aggregate:
+            # Joint draws come from one session.
+            start = _WHOLE if np.ptp(starts) else int(starts[0])
+            return self._session(start).predict(targets, question, drivers)
         joined: Columns = {name: np.zeros((len(targets), 1)) for name in question.names()}
         warnings: dict[str, Notice] = {}
         for start in np.unique(starts).tolist():
             rows = starts == start
-            columns, found = self._session(start).predict(targets[rows], question)
+            there = None if drivers is None else drivers[rows]
+            columns, found = self._session(start).predict(targets[rows], question, there)
             warnings |= {warning["code"]: warning for warning in found}
             for name, array in joined.items():
                 array[rows] = columns[name]
@@ -59,9 +67,9 @@ class StretchAnswers:
         return self._session(_WHOLE).suggest(search)
 
 
-def detailed_answers(engine: Engine, x: Floats, y: Floats, noise: Floats | None) -> Answers:
+def detailed_answers(engine: Engine, points: FilePoints) -> Answers:
     """Arguments are as for `LocalAnswers`, which is what any but a long series gets."""
-    is_curve = engine.manifest.family.startswith("series") and noise is None
-    if is_curve and not engine.options.window and len(places := np.unique(x)) > _STRETCH:
-        return StretchAnswers(engine, x, y, places)
-    return LocalAnswers(engine, x, y, noise)
+    is_curve = engine.manifest.family.startswith("series") and points.noise is None
+    if is_curve and not engine.options.window and len(places := np.unique(points.x)) > _STRETCH:
+        return StretchAnswers(engine, points, places)
+    return LocalAnswers(engine, points)

@@ -5,6 +5,7 @@ from datetime import UTC
 from typing import NamedTuple
 
 import numpy as np
+import pandas
 
 from cnpserve.core import values
 from cnpserve.core.arrays import Floats, Mask
@@ -36,6 +37,24 @@ class Targets(NamedTuple):
     """[targets, axes]"""
     notes: tuple[str, ...] = ()
     grid: Grid | None = None
+    drivers: Floats | None = None
+    """[targets, drivers], with NaN for an unknown one."""
+
+
+def with_drivers(targets: Targets, x: Floats, drivers: Floats) -> Targets:
+    """A driver that a target lacks is taken from a file's rows at its place: the mean, if several.
+
+    x is [rows, axes], and `drivers` [rows, drivers].
+    """
+    places = np.concatenate([targets.x, x])
+    # A target that was reached in steps may differ from its row in the last bits.
+    rounded = (places / (np.abs(x).max(0) + 1e-100)).round(14) + 0.0
+    codes = pandas.DataFrame(rounded).groupby(list(range(x.shape[1]))).ngroup().to_numpy()
+    of_targets, of_rows = np.split(codes, [len(targets.x)])
+    found = pandas.DataFrame(drivers).groupby(of_rows).mean().reindex(of_targets).to_numpy()
+    if targets.drivers is not None:
+        found = np.where(np.isnan(targets.drivers), found, targets.drivers)
+    return targets._replace(drivers=found)
 
 
 def require_few(count: float) -> None:
@@ -164,6 +183,20 @@ def _gaps(rhythm: horizon.Rhythm, open_only: bool) -> Floats:
     return absent[rhythm.open_at(absent)] if open_only else absent
 
 
+def _with_rows(steps: Floats, last: float, rows: Floats) -> tuple[Floats, list[str]]:
+    """The `steps` after the `last` y, with the `rows` as far as they go in place of nearby ones."""
+    step = np.diff(steps, prepend=last).min()
+    rows = rows[(rows > last) & (rows < steps[-1] + step / 4)]
+    if not len(rows):
+        return steps, []
+    after = rows.searchsorted(steps)
+    nearest = np.abs(rows[np.stack([after - 1, after]).clip(0, len(rows) - 1)] - steps).min(0)
+    found = np.concatenate([rows, steps[nearest > step / 2]])
+    if len(found) <= len(steps):
+        return found, []
+    return found, ["some rows ahead lie between the steps of y, and are targets too; see --step"]
+
+
 def gaps_and_future(
     x: Floats,
     measured: Mask,
@@ -172,8 +205,12 @@ def gaps_and_future(
     ahead: str | None,
     step: str | None,
     window: str | None = None,
+    drivers: Floats | None = None,
 ) -> Targets:
-    """x is [rows, axes], and `measured` [rows, outputs] says which of its y each row has."""
+    """x is [rows, axes], and `measured` [rows, outputs] says which of its y each row has.
+
+    Rows that have any of the `drivers` [rows, drivers] are targets ahead, unless there is a `step`.
+    """
     unmeasured = x[~measured.all(1)]
     if x.shape[1] > 1:
         if ahead or step:
@@ -194,6 +231,11 @@ def gaps_and_future(
         require_few(
             count := horizon.steps_within(rhythm, clock.length(ahead, "--ahead"), length) // 1
         )
-        parts.append(horizon.following(rhythm, max(int(count), 1), open_only=not step))
+        future = horizon.following(rhythm, max(int(count), 1), open_only=not step)
+        if drivers is not None and not step and len(future):
+            rows = np.unique(x[~measured.any(1) & ~np.isnan(drivers).all(1)])
+            future, between = _with_rows(future, known[-1], rows)
+            notes += between
+        parts.append(future)
         notes += [] if step else _notes(rhythm, clock)
     return Targets(np.unique(np.concatenate(parts))[:, None], tuple(dict.fromkeys(notes)))

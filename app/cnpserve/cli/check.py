@@ -1,11 +1,12 @@
 """cnp check"""
 
 from collections import Counter
+from statistics import median
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from cnpserve.cli.options import By, Columns, File, Modelling, Noise, with_flag_groups
+from cnpserve.cli.options import By, Columns, Drivers, File, Modelling, Noise, with_flag_groups
 from cnpserve.cli.output import Remarks, say, tracked
 from cnpserve.errors import InvalidError
 from cnpserve.markdown import table
@@ -24,6 +25,7 @@ def check(
     modelling: Modelling,
     by: By = None,
     noise: Noise = None,
+    drivers: Drivers = None,
     horizon: Annotated[
         str | None, Option(help="The length of a gap or forecast. Default: 4%, at most 48 rows.")
     ] = None,
@@ -32,11 +34,13 @@ def check(
     from cnpserve.analysis import checking
     from cnpserve.parsing.doubts import about_coordinates
 
-    reading = columns.reading(file, modelling.axes(), by, noise)
+    reading = columns.reading(file, modelling.axes(), by, noise, drivers)
     if horizon and len(reading.x_names) > 1:
         raise InvalidError("--horizon needs a series, with one --x.")
     for doubt in about_coordinates(reading.x_names) if modelling.coordinates else ():
         say(f"warning: {doubt.message}")
+    for warning in modelling.doubts(reading):
+        say(warning)
     stretch = reading.clocks[0].length(horizon, "--horizon") if horizon else None
     series, remarks, checked = reading.series(), Remarks(), Checked()
     for points in tracked(series, "checking"):
@@ -54,15 +58,32 @@ def check(
     print(
         f"Mean absolute error in {' and '.join(map(repr, reading.y_names))}, on points held out:\n"
     )
-    print(_table(checked, name))
+    told = {"drivers": drivers, "holidays": modelling.holidays}
+    known = " and ".join(kind for kind, given in told.items() if given)
+    print(_table(checked, name, known))
     verdicts = (
         _counted(checked, name) if reading.label_names else [t.verdict(name) for _, t in checked]
     )
     print("\nVerdict", *verdicts, sep="\n  ")
+    if known:
+        for line in _gains(checked, f"the {known}"):
+            print(f"  {line}")
+    if drivers:
+        print(
+            "\nThe drivers in this replay are as they were measured, not as they were forecast. "
+            "Where you have\nonly forecasts of them, expect to gain less."
+        )
 
 
-def _table(checked: Checked, model: str) -> str:
+def _bias(trial: "Trial") -> str:
+    share = f" ({trial.bias / trial.level:+.1%})" if trial.level else ""
+    return f"{trial.bias:+.3g}{share}"
+
+
+def _table(checked: Checked, model: str, known: str) -> str:
+    """`known` names any drivers and holidays that the model was told."""
     rivals = list(checked[0][1].rivals)
+    own = [model, "bias of its mean", f"without {known}"] if known else [model, "bias of its mean"]
     rows = [
         [
             *labels.values(),
@@ -70,11 +91,29 @@ def _table(checked: Checked, model: str) -> str:
             trial.hidden,
             f"{trial.coverage:.0%}",
             f"{trial.error:.4g}",
+            _bias(trial),
+            *([f"{trial.error_without:.4g}"] if known else []),
             *(f"{trial.rivals[rival]:.4g}" if rival in trial.rivals else "" for rival in rivals),
         ]
         for labels, trial in checked
     ]
-    return table([*checked[0][0], "task", "points", "90% coverage", model, *rivals], rows)
+    return table([*checked[0][0], "task", "points", "90% coverage", *own, *rivals], rows)
+
+
+def _gains(checked: Checked, known: str) -> list[str]:
+    """For each task, what the drivers and holidays gained: of many series, in the median."""
+    lines = []
+    for task in dict.fromkeys(trial.task for _, trial in checked):
+        trials = [trial for _, trial in checked if trial.task == task]
+        if len(trials) == 1:
+            lines.append(trials[0].gain(known))
+            continue
+        ratios = [trial.error / trial.error_without for trial in trials if trial.error_without]
+        lines.append(
+            f"{task}: {known} lower the error on {sum(ratio < 1 for ratio in ratios)} of "
+            f"{len(trials)} series. In the median, they change it by {median(ratios or [1]) - 1:+.0%}."
+        )
+    return lines
 
 
 def _counted(checked: Checked, model: str) -> list[str]:

@@ -90,6 +90,8 @@ class Loading:
         remarks: Remarks,
     ) -> list[RemoteSession]:
         """Every session is made before any point is sent, so that a refusal adds nothing."""
+        from cnpserve.analysis.answering import by_name
+
         options = [self._options(modelling, points, card.capabilities) for points in series]
         sessions = [
             client.session(id=session_id(self.session, points.labels), **given)
@@ -99,16 +101,14 @@ class Loading:
         with Progress(console=Console(stderr=True)) as progress:
             bar = progress.add_task("loading", total=total)
             for done, (session, points) in enumerate(zip(sessions, series, strict=True)):
-                order = points.x[:, 0].argsort(kind="stable")
-                noise: dict[str, Any] = (
-                    {} if points.noise is None else {"noise": points.noise[order]}
-                )
+                ordered = points.part(points.x[:, 0].argsort(kind="stable"))
                 try:
                     written = session.observe(
-                        as_sent(points.x[order]),
-                        as_sent(points.y[order]),
+                        as_sent(ordered.x),
+                        as_sent(ordered.y),
+                        noise=ordered.noise,
+                        drivers=by_name(points, ordered.drivers),
                         progress=lambda count: progress.advance(bar, count),
-                        **noise,
                     )
                 except CnpError:
                     if points.labels:

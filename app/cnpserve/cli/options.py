@@ -12,9 +12,10 @@ import numpy as np
 from typer import Argument, Option
 
 from cnpserve.cli.output import say
+from cnpserve.core.arrays import Floats
 from cnpserve.core.catalog import Catalog
 from cnpserve.core.engine import Engine
-from cnpserve.core.options import MOST_INPUTS, Options, validated
+from cnpserve.core.options import MOST_DRIVERS, MOST_INPUTS, Options, validated
 from cnpserve.errors import InvalidError
 from cnpserve.parsing.dialect import Dialect, Selection
 
@@ -28,6 +29,9 @@ By = Annotated[
 Noise = Annotated[
     str | None,
     Option(help="Each point's standard deviation: a column, or one number. 0 means exact."),
+]
+Drivers = Annotated[
+    list[str] | None, Option(help="Columns that bear on y, and are known at the targets too.")
 ]
 _catalog = functools.cache(Catalog)
 
@@ -78,6 +82,7 @@ class Columns:
         axes: int = 1,
         by: list[str] | None = None,
         noise: str | None = None,
+        drivers: list[str] | None = None,
         unsaid: tuple[str, ...] = (),
     ) -> "Reading":
         """Read the file, and say what was read. `axes` is how many --x to take if none is named.
@@ -88,10 +93,8 @@ class Columns:
         from cnpserve.parsing.sheets import opened
 
         x, y, groups, where = (tuple(given or ()) for given in (self.x, self.y, by, self.where))
-        dialect = self.dialect()
-        reading = read(
-            opened(file), Selection(x, y, axes, groups, where, noise, self.pool), dialect
-        )
+        selection = Selection(x, y, axes, groups, where, noise, self.pool, tuple(drivers or ()))
+        reading = read(opened(file), selection, self.dialect())
         _report(reading, unsaid)
         return reading
 
@@ -102,6 +105,13 @@ class Columns:
         return with_ids(self.reading(file, axes, [id] if id else None))
 
 
+def _ranges(names: list[str], columns: Floats) -> str:
+    return ", ".join(
+        f"{name!r} from {np.nanmin(values):.15g} to {np.nanmax(values):.15g}"
+        for name, values in zip(names, columns.T, strict=True)
+    )
+
+
 def _report(reading: "Reading", unsaid: tuple[str, ...]) -> None:
     measured = ~np.isnan(reading.y).all(1)
     inputs = [
@@ -110,12 +120,16 @@ def _report(reading: "Reading", unsaid: tuple[str, ...]) -> None:
             reading.x_names, reading.clocks, reading.x[measured].T, strict=True
         )
     ]
-    outputs = [
-        f"{name!r} from {np.nanmin(y):.15g} to {np.nanmax(y):.15g}"
-        for name, y in zip(reading.y_names, reading.y.T, strict=True)
-    ]
+    outputs = _ranges(reading.y_names, reading.y)
     groups = f" in {len(reading.groups()):,} groups" if reading.by else ""
-    say(f"read {measured.sum()} points{groups}: x = {', '.join(inputs)}; y = {', '.join(outputs)}")
+    say(f"read {measured.sum()} points{groups}: x = {', '.join(inputs)}; y = {outputs}")
+    if reading.drivers is not None:
+        known = ~np.isnan(reading.drivers)
+        say(
+            f"drivers = {_ranges(reading.driver_names, reading.drivers)}; rows with drivers and "
+            f"no y: {(known.any(1) & ~measured).sum():,}; points that lack a driver: "
+            f"{(~known.all(1) & measured).sum():,}"
+        )
     for note in reading.notes:
         say(note)
     for warning in reading.warnings:
@@ -137,6 +151,9 @@ class Modelling:
     y_min: Annotated[float | None, Option(help="y cannot be lower than this.")] = None
     y_max: Annotated[float | None, Option(help="y cannot be higher than this.")] = None
     periods: Annotated[list[str] | None, Option(help="Cycles that you know of: 12, 7d.")] = None
+    holidays: Annotated[
+        list[str] | None, Option(help="A country or region, such as US or ES-MD, or dates.")
+    ] = None
 
     def axes(self) -> int:
         """How many columns make x, where the user names none."""
@@ -169,9 +186,29 @@ class Modelling:
                 f"{points.lines[off.any(1)][0]} has {x[off][0]:g}. Check the order of the two --x."
             )
 
+    def doubts(self, reading: "Reading") -> list[str]:
+        """Warnings about options that may not mean, for this file, what the user takes them to."""
+        clock = reading.clocks[0]
+        if self.holidays and clock.zone is not None and not clock.named:
+            return ["warning: holidays begin at midnight UTC. For local days, give --timezone."]
+        return []
+
+    def _holidays(self, points: "FilePoints") -> str | list[str] | None:
+        if not (given := split(self.holidays)):
+            return None
+        if points.clock.unit != 1:
+            raise InvalidError(
+                "--holidays needs x to be dates or times. For Unix milliseconds, add --timezone."
+            )
+        return given[0] if len(given) == 1 and given[0][:1].isalpha() else given
+
     def options(self, points: "FilePoints", capabilities: list[str] | None = None) -> Options:
         """`capabilities` are the model's, where it is not installed here."""
+        from cnpserve.analysis.answering import driver_names
+
         self.require_possible(points)
+        if (count := len(points.driver_names)) > MOST_DRIVERS:
+            raise InvalidError(f"There are {count} --drivers, and the most is {MOST_DRIVERS}.")
         name, clock, axes = self.model_for(len(points.x_names)), points.clock, len(points.x_names)
         if capabilities is None:
             capabilities = Engine(_catalog(self.models).find(name), Options()).capabilities
@@ -186,6 +223,8 @@ class Modelling:
             "timezone": str(clock.zone) if on_a_clock else None,
             "periods": [clock.length(text, "--periods") for text in split(self.periods)] or None,
             "inputs": axes if "inputs" in capabilities else None,
+            "drivers": driver_names(points),
+            "holidays": self._holidays(points),
         }
         return validated(Options, given)
 

@@ -15,7 +15,7 @@ from cnpserve.core.timeline.strays import without_strays
 from cnpserve.errors import InvalidError
 from cnpserve.parsing import doubts
 from cnpserve.parsing.dialect import Dialect
-from cnpserve.parsing.places import read_places
+from cnpserve.parsing.places import Listed, read_places
 from cnpserve.parsing.points import Group, Reading
 from cnpserve.parsing.questions import counted
 from cnpserve.parsing.sheets import opened
@@ -57,26 +57,33 @@ class Planner:
         if places.suggest and len(reading.x_names) == 2 and not limited:
             say("searching the whole box around the data; --inside or --targets keeps to a site")
 
-    def _listed_places(self, dialect: Dialect) -> Floats | None:
+    def _listed_places(self, dialect: Dialect) -> Listed | None:
         if self._places.at:
-            x = targets.listed(self._places.at, self._reading.clocks)
+            listed = Listed(targets.listed(self._places.at, self._reading.clocks))
         elif self._places.targets:
-            x, notes = read_places(opened(str(self._places.targets)), self._reading, dialect)
+            listed, notes = read_places(opened(str(self._places.targets)), self._reading, dialect)
             for note in notes:
                 say(note)
         else:
             return None
-        kept = self._inside(Targets(x)).x
-        if len(kept) < len(x):
-            say(f"left out {counted(len(x) - len(kept), 'target')} outside {self._places.inside}")
-        return kept
+        if outside := len(listed.x) - len(self._inside(Targets(listed.x)).x):
+            say(f"left out {counted(outside, 'target')} outside {self._places.inside}")
+        return listed
+
+    def _listed_for(self, group: Group, listed: Listed) -> Targets:
+        if not (rows := listed.rows_for(group.labels)).any() and listed.by:
+            raise InvalidError(f"{self._places.targets} has no row for this group.")
+        drivers = None if listed.drivers is None else listed.drivers[rows]
+        return self._inside(Targets(listed.x[rows], drivers=drivers))
 
     def _inside(self, found: Targets) -> Targets:
         if not self._boundary or not len(found.x):
             return found
         if not (kept := self._boundary.holds(found.x)).any():
             raise InvalidError(f"No target lies inside {self._places.inside}.")
-        return Targets(found.x[kept], found.notes, found.grid and Grid(found.grid.axes, kept))
+        grid = found.grid and Grid(found.grid.axes, kept)
+        drivers = None if found.drivers is None else found.drivers[kept]
+        return Targets(found.x[kept], found.notes, grid, drivers)
 
     def _extent(self, group: Group) -> Floats:
         x = self._reading.x[group.rows][~np.isnan(self._reading.y[group.rows]).all(1)]
@@ -104,9 +111,16 @@ class Planner:
 
     def targets(self, group: Group) -> Targets:
         """Not for --suggest, whose targets come from `search`."""
+        reading = self._reading
+        if reading.drivers is None:
+            return self._placed(group, None)
+        drivers = reading.drivers[group.rows]
+        return targets.with_drivers(self._placed(group, drivers), reading.x[group.rows], drivers)
+
+    def _placed(self, group: Group, drivers: Floats | None) -> Targets:
         places, reading = self._places, self._reading
         if self._listed is not None:
-            return Targets(self._listed)
+            return self._listed_for(group, self._listed)
         if places.on_a_grid:
             return self.grid(group, places.grid)
         x, measured = reading.x[group.rows], ~np.isnan(reading.y[group.rows])
@@ -119,12 +133,16 @@ class Planner:
                 places.ahead,
                 places.step,
                 self._window,
+                drivers,
             )
         )
 
     def search(self, group: Group, count: int) -> Search:
-        if self._listed is not None or not self._boundary:
-            return Search(count, self._places.goal, self._listed, self._box)
+        if self._listed is not None:
+            candidates = self._listed_for(group, self._listed).x
+            return Search(count, self._places.goal, candidates, self._box)
+        if not self._boundary:
+            return Search(count, self._places.goal, None, self._box)
         share = min(self._boundary.share_of(self._extent(group)), 1)
         along = min(round((_CANDIDATES / share) ** 0.5), _MOST_CANDIDATES_ALONG)
         # The centres of a grid's cells, as a place on the very edge is seldom of use.

@@ -6,9 +6,19 @@ from typing import Annotated
 from typer import Option
 
 from cnpserve.cli.loading import Loading
-from cnpserve.cli.options import By, Columns, File, Modelling, Noise, split, with_flag_groups
+from cnpserve.cli.options import (
+    By,
+    Columns,
+    Drivers,
+    File,
+    Modelling,
+    Noise,
+    split,
+    with_flag_groups,
+)
 from cnpserve.cli.output import GEOJSON, GEOTIFF, PICTURES, TABLES, require_writable
 from cnpserve.cli.places import Places
+from cnpserve.core.aggregating import Aggregate
 from cnpserve.core.requests import MOST_QUANTILES
 from cnpserve.core.values import number
 from cnpserve.errors import InvalidError
@@ -33,12 +43,16 @@ def predict(
     loading: Loading,
     by: By = None,
     noise: Noise = None,
+    drivers: Drivers = None,
     interval: Annotated[float, Option(help="The share between lower and upper.")] = 0.9,
     quantiles: Annotated[list[str] | None, Option(help="Add these quantiles: 0.1 0.9.")] = None,
     above: Annotated[float | None, Option(help="Add the chance that y exceeds this.")] = None,
     latent: Annotated[
         bool, Option("--latent", help="Describe the function itself, without the noise.")
     ] = False,
+    aggregate: Annotated[
+        Aggregate | None, Option(help="One row for each series: its targets' sum or mean.")
+    ] = None,
     output: Annotated[
         Path | None, Option(help=".csv, .tsv, .geojson or .tif. Default: standard output.")
     ] = None,
@@ -48,12 +62,17 @@ def predict(
     from cnpserve.analysis.answering import Question
     from cnpserve.cli.predicting import Job
     from cnpserve.cli.saving import Saver
+    from cnpserve.parsing.doubts import WILD_VALUES
 
     loading.require_complete(several=bool(by))
     if not 0 < interval < 1:
         raise InvalidError("--interval must lie between 0 and 1, as in 0.9.")
     threshold = None if above is None else number(above, "--above")
-    question = Question(interval, _levels(quantiles), threshold, latent)
+    question = Question(interval, _levels(quantiles), threshold, latent, aggregate)
+    if places.suggest and (aggregate or drivers):
+        raise InvalidError(f"--suggest does not take --{'aggregate' if aggregate else 'drivers'}.")
+    if aggregate and output and output.suffix.lower() in GEOJSON + GEOTIFF:
+        raise InvalidError(f"--aggregate gives one row, and {output} is a map. Write a .csv.")
     for source in filter(None, [file, places.targets, places.inside]):
         require_writable(source, output, TABLES + GEOJSON + GEOTIFF)
         require_writable(source, plot, PICTURES)
@@ -61,14 +80,13 @@ def predict(
         require_extra("plot", "--plot")
 
     modelling = places.implied(modelling)
-    reading = columns.reading(
-        file, 2 if places.crs or places.inside else modelling.axes(), by, noise
-    )
+    axes = 2 if places.crs or places.inside else modelling.axes()
+    reading = columns.reading(file, axes, by, noise, drivers, unsaid=(WILD_VALUES,))
     saver = Saver(output, reading, places, modelling)
     job = Job(reading, columns.dialect(), modelling, places, question)
     if loading.url:
         job.load(loading)
-        if not (places.given or output or plot or quantiles or above is not None):
+        if not (places.given or output or plot or quantiles or aggregate or above is not None):
             job.remarks.say()
             return
     results = job.answer(plotted=bool(plot))

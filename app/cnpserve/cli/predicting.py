@@ -24,6 +24,7 @@ from cnpserve.core.arrays import Floats
 from cnpserve.errors import InvalidError
 from cnpserve.parsing.dialect import Dialect
 from cnpserve.parsing.points import FilePoints, Group, Reading
+from cnpserve.parsing.questions import listing
 
 if TYPE_CHECKING:
     from cnpserve.analysis.plots import Panel
@@ -37,6 +38,11 @@ class Result(NamedTuple):
     targets: Targets
     columns: Columns
     """With an output for each --y. NaN for a y of which the group has no points."""
+
+    @property
+    def rows(self) -> int:
+        """One for each target, or one for their aggregate."""
+        return len(self.columns["mean"])
 
 
 class Job:
@@ -56,6 +62,8 @@ class Job:
         self._panels: list[Panel] = []
         self._series_count = 0
         self.remarks = Remarks()
+        for doubt in modelling.doubts(reading):
+            self.remarks.add(doubt, doubt, {})
         self._plans = self._planned()
 
     def _planned(self) -> list[tuple[Group, Targets | None]]:
@@ -108,9 +116,9 @@ class Job:
 
     def _answers(self, points: FilePoints) -> Answers:
         if self._sessions:
-            return RemoteAnswers(self._sessions[tuple(points.labels.values())])
+            return RemoteAnswers(self._sessions[tuple(points.labels.values())], points)
         kind = LocalAnswers if self._places.on_a_grid or self._places.suggest else detailed_answers
-        return kind(self._modelling.engine(points), points.x, points.y, points.noise)
+        return kind(self._modelling.engine(points), points)
 
     def answer(self, plotted: bool) -> list[Result]:
         """With `plotted`, it also gathers what `plot` draws."""
@@ -139,16 +147,38 @@ class Job:
 
     def _columns(self, points: FilePoints, answers: Answers | None, targets: Targets) -> Columns:
         if answers is None or not len(targets.x):
-            nothing = np.full((len(targets.x), len(points.y_names)), np.nan)
+            rows = min(len(targets.x), 1) if self._question.aggregate else len(targets.x)
+            nothing = np.full((rows, len(points.y_names)), np.nan)
             return dict.fromkeys(self._question.names(), nothing)
-        columns, warnings = answers.predict(targets.x, self._question)
+        columns, warnings = answers.predict(targets.x, self._question, targets.drivers)
         for warning in warnings:
-            self.remarks.warn(warning["code"], warning["message"], points.labels)
+            code, message = warning["code"], warning["message"]
+            if code == "drivers_unknown":
+                message = self._lacking_drivers(targets) or message
+            self.remarks.warn(code, message, points.labels)
         if self._modelling.y_min is None and points.y.min() >= 0 > columns["lower"].min():
             what = "answers are" if columns["mean"].min() < 0 else "lower bounds are"
             note = f"the data is never negative, but some {what}; if y cannot be, give --y-min 0"
             self.remarks.add("negative", note, points.labels)
         return columns
+
+    def _lacking_drivers(self, targets: Targets) -> str | None:
+        """Which targets lack which drivers, and how a file gives them."""
+        if targets.drivers is None or not (unknown := np.isnan(targets.drivers)).any():
+            return None
+        reading, rows = self._reading, unknown.any(1)
+        names = [reading.driver_names[index] for index in np.flatnonzero(unknown.any(0))]
+        first = targets.x[rows][:1].T
+        place = ",".join(c.written(x)[0] for c, x in zip(reading.clocks, first, strict=True))
+        cure = "Add a row for each, with its drivers and no y."
+        if self._places.targets:
+            cure = f"Give the drivers as columns of {self._places.targets}."
+        elif self._places.on_a_grid:
+            cure = "A grid has none: ask with --ahead, --fill-gaps or --targets."
+        return (
+            f"{rows.sum():,} of {len(rows):,} targets lack a value for {listing(names)}, the first "
+            f"at {place}. Their answers are as wide as that implies. {cure}"
+        )
 
     def _gather(
         self, group: Group, points: FilePoints, answers: Answers, targets: Targets, columns: Columns
@@ -164,8 +194,9 @@ class Job:
             drawn = plots.cuts(points.x, chosen[0] if len(chosen) else np.median(points.x, 0))
         elif len(chosen) or not len(targets.x):
             drawn = self._planner.grid(group, _PLOTTED_ALONG if axes == 2 else None)
-        if drawn is not targets:
-            columns = answers.predict(drawn.x, self._question)[0]
+        if drawn is not targets or self._question.aggregate:
+            each = self._question._replace(aggregate=None)
+            columns = answers.predict(drawn.x, each, drawn.drivers)[0]
         for output in range(len(points.y_names)):
             self._panels.append(
                 plots.Panel(named(group.labels), points, output, drawn, columns, chosen)

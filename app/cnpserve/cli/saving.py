@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cnpserve.analysis.answering import Question
 from cnpserve.cli.options import Modelling
@@ -35,6 +36,20 @@ def answer_columns(
     }
 
 
+def aggregate_columns(
+    results: list[Result], kind: str
+) -> tuple[dict[str, NDArray[Any]], dict[str, Floats]]:
+    """What each row aggregates, as in `Prediction.to_frame`; and along one axis, its ends."""
+    x = [result.targets.x for result in results if result.rows]
+    about = {"aggregate": np.full(len(x), kind), "targets": np.array([len(each) for each in x])}
+    if results[0].targets.x.shape[1] > 1:
+        return about, {}
+    return about, {
+        "from": np.array([each.min() for each in x]),
+        "to": np.array([each.max() for each in x]),
+    }
+
+
 class Saver:
     """Made before the work is done, so that it can refuse what it could not write."""
 
@@ -63,10 +78,16 @@ class Saver:
         x = np.concatenate([result.targets.x for result in results])
         header = [*reading.by, *reading.x_names, *answers]
         labels: list[list[Any]] = [
-            [result.labels[name] for result in results for _ in range(len(result.targets.x))]
+            [result.labels[name] for result in results for _ in range(result.rows)]
             for name in reading.by
         ]
         numbers = list(map(_cells, answers.values()))
+        if question.aggregate:
+            about, ends = aggregate_columns(results, question.aggregate)
+            cells = [*labels, *about.values(), *map(reading.clocks[0].written, ends.values())]
+            header = [*reading.by, *about, *ends, *answers]
+            write_csv(self._path, header, zip(*cells, *numbers, strict=True))
+            return
         if self._path and self._suffix in GEOJSON + GEOTIFF:
             from cnpserve.analysis import geofiles
 

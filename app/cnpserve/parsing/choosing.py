@@ -29,10 +29,12 @@ class Chosen:
     filters: Filters
     noise_column: int | None
     noise_level: float | None
+    drivers: list[int]
 
     def columns(self) -> list[int]:
         noise = [] if self.noise_column is None else [self.noise_column]
-        return [column for parts in self.x for column in parts] + self.y + self.by + noise
+        x = [column for parts in self.x for column in parts]
+        return x + self.y + self.by + noise + self.drivers
 
 
 def holds_dates(table: Table, column: int) -> bool:
@@ -118,7 +120,8 @@ def chosen(table: Table, selection: Selection) -> Chosen:
     by = [table.column(name, "--by") for name in selection.by]
     filters = _filters(table, selection.where)
     noise_column, noise_level = _noise(table, selection.noise)
-    taken = [*y, *by, *filters, noise_column]
+    drivers = [table.column(name, "--drivers") for name in selection.drivers]
+    taken = [*y, *by, *filters, noise_column, *drivers]
     free = [c for c in table.valued if c not in taken and not _is_row_number(table, c)]
     if selection.x:
         x = named_axes(table, selection.x)
@@ -135,7 +138,13 @@ def chosen(table: Table, selection: Selection) -> Chosen:
                 + (f" {empty[0]!r} is empty." if empty and not y else ""),
                 code="choose_columns",
             )
-    found = Chosen(x, y, by, filters, noise_column, noise_level)
+    for column in drivers:
+        if column in y or any(column in parts for parts in x):
+            raise InvalidError(
+                f"{table.names[column]!r} is {'y' if column in y else 'x'} itself. --drivers takes "
+                "other columns that bear on y, and are known at the targets too."
+            )
+    found = Chosen(x, y, by, filters, noise_column, noise_level, drivers)
     if len(set(found.columns())) < len(found.columns()):
         raise InvalidError("The flags name the same column twice. Give each once.")
     if len(found.columns()) > MOST_COLUMNS_READ:

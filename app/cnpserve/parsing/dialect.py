@@ -85,8 +85,9 @@ class Selection:
     """A column, or one number for all points."""
     pool: bool = False
     """Take the rows as one series, even where a column splits them."""
+    drivers: tuple[str, ...] = ()
 
     def names(self) -> list[str]:
         """Every column that is named, which helps to tell the header from titles."""
         filters = [condition.partition("=")[0] for condition in self.where]
-        return [*self.x, *self.y, *self.by, *filters]
+        return [*self.x, *self.y, *self.by, *self.drivers, *filters]

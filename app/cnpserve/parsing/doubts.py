@@ -8,6 +8,9 @@ from cnpserve.core.arrays import Floats, Ints
 from cnpserve.core.timeline.codes import LOGGER_CODES
 from cnpserve.parsing.questions import Doubt, counted, lines_named
 
+WILD_VALUES = "wild_values"
+"""Predictions leave this warning unsaid: a model judges such values itself, and says `outliers`."""
+
 _FEWEST_POINTS = 12
 _WILD = 3
 """A wild value lies this many times the range of the others beyond them."""
@@ -23,7 +26,7 @@ _LONG_DATES = (1e5, 1e8)
 
 
 def _marker(name: str, y: Floats) -> Doubt | None:
-    """A value that seems to stand for "missing"."""
+    """A value that seems to stand for "missing". Only a code or a negative one is likely to."""
     distinct, counts = np.unique(y, return_counts=True)
     if len(distinct) < 5:
         return None
@@ -36,7 +39,7 @@ def _marker(name: str, y: Floats) -> Doubt | None:
         closed = value == 0 and counts[end] > len(y) / 10
         if far and apart and not closed and (counts[end] > 1 or value in LOGGER_CODES):
             return Doubt(
-                "likely_marker",
+                "likely_marker" if value < 0 or value in LOGGER_CODES else WILD_VALUES,
                 f"{value:.12g} stands {counted(counts[end], 'time')} in {name!r}, far from "
                 f"its other values. If it means that there is no value, give "
                 f"--missing={value:.12g}.",
@@ -54,7 +57,7 @@ def _wild(name: str, y: Floats, lines: Ints) -> Doubt | None:
     if not len(wild) or not reach:
         return None
     return Doubt(
-        "wild_values",
+        WILD_VALUES,
         f"{name!r} has {y[wild[0]]:.12g} on line {lines[wild[0]]}, far from its other values"
         + (f", and more such on {lines_named(lines[wild[1:]])}" if len(wild) > 1 else "")
         + ". If that is a fault, correct it, or leave it out with --missing.",
@@ -91,6 +94,19 @@ def about_y(name: str, x: Floats, y: Floats, lines: Ints) -> list[Doubt]:
         return []
     found = [_wild(name, y, lines), _angle(name, y[x[:, 0].argsort(kind="stable")])]
     return [doubt for doubt in found if doubt]
+
+
+def about_driver(name: str, values: Floats) -> list[Doubt]:
+    """`values` are [rows], with NaN for a missing one."""
+    known = values[~np.isnan(values)]
+    if len(known) < len(values) and not np.ptp(known):
+        message = (
+            f"{name!r} is {known[0]:.12g} or empty in every row. An empty cell is a missing value, "
+            "so this driver tells nothing. If it means no, write 0."
+        )
+        return [Doubt("constant_driver", message)]
+    marker = _marker(name, known)
+    return [marker] if marker and marker.code != WILD_VALUES else []
 
 
 def about_x(name: str, x: Floats) -> list[Doubt]:

@@ -1,6 +1,7 @@
-"""Read a column of y, or of its noise."""
+"""Read a column of y, of its noise, or of a driver."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +19,10 @@ _is_non_detect = re.compile(
     r"|b\.?l\.?[dq]\.?|b\.?q\.?l\.?|b?l?lo[dq]|nq",
     re.IGNORECASE,
 ).fullmatch
+_FLAGS = {
+    **dict.fromkeys(("yes", "y", "true", "on"), "1"),
+    **dict.fromkeys(("no", "n", "false", "off"), "0"),
+}
 
 
 def _words(column: Column, words: Mask, read: int) -> list[Doubt]:
@@ -78,6 +83,25 @@ def output_of(
             )
             doubts.append(Doubt("detection_limit", message))
     return values, doubts
+
+
+def driver_of(
+    column: Column, placed: Mask, separator: str | None, dialect: Dialect
+) -> tuple[Floats, list[Doubt]]:
+    """It is read as a y is, but may also say yes and no."""
+    column = column.rewritten(
+        mapped(block, lambda cell: _FLAGS.get(cell.lower(), cell)).tolist()
+        for block in column.blocks()
+    )
+    if not any(map(column.contains, "0123456789")):
+        if (words := words_among(column, placed, dialect)).any():
+            raise InvalidError(
+                f"{column.first(words)}, but a driver must be numbers, yes and no, or true and "
+                "false. Give each kind a column of its own, with 1 where it applies and 0 elsewhere."
+            )
+    # A meter's 0 may stand for no reading, but a flag's 0 is a value.
+    missing = tuple(marker for marker in dialect.missing if float_or_nan(marker) != 0)
+    return output_of(column, placed, separator, replace(dialect, missing=missing))
 
 
 def noise_of(column: Column, measured: Mask, separator: str | None, dialect: Dialect) -> Floats:

@@ -17,7 +17,7 @@ from cnpserve.parsing.clock import Clock
 from cnpserve.parsing.columns import Column, Labels
 from cnpserve.parsing.dialect import Dialect, Selection
 from cnpserve.parsing.layout import table_of
-from cnpserve.parsing.outputs import noise_of, output_of
+from cnpserve.parsing.outputs import driver_of, noise_of, output_of
 from cnpserve.parsing.questions import Doubt, listing, skipped
 from cnpserve.parsing.sheets import Row, Source, opened
 from cnpserve.parsing.table import Table
@@ -47,6 +47,19 @@ class FilePoints:
     """What tells this series from the file's others."""
     ids: list[str] = field(default_factory=list)
     """From `read_points`, each point's value in the column `id`."""
+    driver_names: list[str] = field(default_factory=list)
+    drivers: Floats | None = None
+    """[points, drivers], with NaN for a missing value."""
+
+    def part(self, rows: Ints | Mask | slice) -> "FilePoints":
+        return replace(
+            self,
+            x=self.x[rows],
+            y=self.y[rows],
+            lines=self.lines[rows],
+            noise=None if self.noise is None else self.noise[rows],
+            drivers=None if self.drivers is None else self.drivers[rows],
+        )
 
     @property
     def clock(self) -> Clock:
@@ -79,6 +92,8 @@ class Reading:
     by: dict[str, Labels]
     notes: list[str]
     warnings: list[Doubt]
+    driver_names: list[str]
+    drivers: Floats | None
 
     @property
     def label_names(self) -> list[str]:
@@ -110,10 +125,20 @@ class Reading:
         labels = dict(group.labels)
         if output is not None and len(self.y_names) > 1:
             labels[self._y_label] = self.y_names[output]
-        noise = None if self.noise is None else self.noise[group.rows][kept]
-        lines = self.lines[group.rows][kept]
-        names = self.x_names, self.y_names[outputs]
-        return FilePoints(*names, self.clocks, x[kept], y[kept], lines, x[lacking], noise, labels)
+        every_row = FilePoints(
+            self.x_names,
+            self.y_names[outputs],
+            self.clocks,
+            x,
+            y,
+            self.lines[group.rows],
+            unmeasured=x[lacking],
+            noise=None if self.noise is None else self.noise[group.rows],
+            labels=labels,
+            driver_names=self.driver_names,
+            drivers=None if self.drivers is None else self.drivers[group.rows],
+        )
+        return every_row.part(kept)
 
     def complete(self) -> FilePoints:
         """The rows of all groups that have every y, of which there must be some."""
@@ -171,6 +196,10 @@ def _rows(
             separator,
             dialect,
         )
+    told = [driver_of(columns.pop(c), placed, separator, dialect) for c in choice.drivers]
+    drivers = np.stack([values for values, _ in told], 1) if told else None
+    # A row with drivers and no y is not skipped: it gives the drivers at a target.
+    idle = placed if drivers is None else placed & np.isnan(drivers).all(1)
 
     y_names = [table.names[column] for column in choice.y]
     notes = table.sheet.notes + [note for axis in axes for note in axis.notes]
@@ -180,7 +209,7 @@ def _rows(
     notes += skipped(lines[has_x & ~placed], f"without {listing(list(by))}")
     for name, values in zip(y_names, y.T, strict=True):
         lacking = "without a y" if len(y_names) == 1 else f"without {name!r}"
-        notes += skipped(lines[placed & np.isnan(values)], lacking)
+        notes += skipped(lines[idle & np.isnan(values)], lacking)
     reading = Reading(
         x_names,
         y_names,
@@ -191,7 +220,9 @@ def _rows(
         None if noise is None else noise[placed],
         _of_rows(by, placed),
         notes,
-        [doubt for _, found in read for doubt in found],
+        [doubt for _, found in read + told for doubt in found],
+        [table.names[column] for column in choice.drivers],
+        None if drivers is None else drivers[placed],
     )
     return reading, _of_rows(others, placed)
 
@@ -200,6 +231,9 @@ def _value_doubts(reading: Reading) -> list[Doubt]:
     found = []
     if len(reading.x_names) == 1 and not reading.clocks[0].timed:
         found += doubts.about_x(reading.x_names[0], reading.x[:, 0])
+    if reading.drivers is not None:
+        for name, values in zip(reading.driver_names, reading.drivers.T, strict=True):
+            found += doubts.about_driver(name, values)
     many = _group_codes(reading.by, len(reading.x)).max() >= _MOST_DOUBTED_SERIES
     for points in (replace(reading, by={}) if many else reading).series():
         group = ", ".join(f"{name}={points.labels[name]}" for name in ({} if many else reading.by))
