@@ -78,6 +78,17 @@ def test_the_sensor_guide(follow, tmp_path):
     assert printed.rstrip().endswith('{"sessions":[],"next_cursor":null}')
 
 
+def test_the_demand_guide(follow, tmp_path):
+    printed = follow(blocks("docs/guides/demand.md"))
+    assert re.search(r"Forecasts: the drivers and holidays take \d+% off", printed)
+    hours, day = (pandas.read_csv(tmp_path / name) for name in ("tomorrow.csv", "energy.csv"))
+    assert len(hours) == 24 and day["mean"][0] == pytest.approx(hours["mean"].sum(), rel=0.01)
+    assert hours["lower"].sum() < day["lower"][0] < day["upper"][0] < hours["upper"].sum()
+    # The made-up load rises by 9 MW for each degree of cold.
+    cold, mild = map(int, re.findall(r"a peak of (\d+)", printed))
+    assert 30 < cold - mild < 60
+
+
 def test_the_survey_guide(follow, tmp_path):
     assert "field beats" in follow(blocks("docs/guides/survey.md"))
     assert pandas.read_csv(tmp_path / "map.csv")["lower"].min() > 0
