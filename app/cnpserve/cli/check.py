@@ -109,9 +109,10 @@ def _gains(checked: Checked, known: str) -> list[str]:
             lines.append(trials[0].gain(known))
             continue
         ratios = [trial.error / trial.error_without for trial in trials if trial.error_without]
+        change = median(ratios or [1]) - 1
         lines.append(
             f"{task}: {known} lower the error on {sum(ratio < 1 for ratio in ratios)} of "
-            f"{len(trials)} series. In the median, they change it by {median(ratios or [1]) - 1:+.0%}."
+            f"{len(trials)} series. In the median, they change it by {change:+.0%}."
         )
     return lines
 

@@ -250,7 +250,10 @@ def axis_of(column: Column, sheet: Sheet, dialect: Dialect, series: Ints) -> Axi
     if not dialect.zone:
         return Axis(values, clock, [])
     if not clock.has_calendar:
-        raise InvalidError(f"--timezone needs times, and {column.name!r} holds plain numbers.")
+        raise InvalidError(
+            f"--timezone needs times, and {column.name!r} holds plain numbers. If they are a "
+            "spreadsheet's dates, give --date-format excel."
+        )
     return Axis(
         values * (clock.unit or 1), Clock(timed=True, zone=dialect.zone, named=True, unit=1), []
     )

@@ -93,12 +93,12 @@ def driver_of(
         mapped(block, lambda cell: _FLAGS.get(cell.lower(), cell)).tolist()
         for block in column.blocks()
     )
-    if not any(map(column.contains, "0123456789")):
-        if (words := words_among(column, placed, dialect)).any():
-            raise InvalidError(
-                f"{column.first(words)}, but a driver must be numbers, yes and no, or true and "
-                "false. Give each kind a column of its own, with 1 where it applies and 0 elsewhere."
-            )
+    has_digits = any(map(column.contains, "0123456789"))
+    if not has_digits and (words := words_among(column, placed, dialect)).any():
+        raise InvalidError(
+            f"{column.first(words)}, but a driver must be numbers, yes and no, or true and false. "
+            "Give each kind a column of its own, with 1 where it applies and 0 elsewhere."
+        )
     # A meter's 0 may stand for no reading, but a flag's 0 is a value.
     missing = tuple(marker for marker in dialect.missing if float_or_nan(marker) != 0)
     return output_of(column, placed, separator, replace(dialect, missing=missing))
