@@ -113,9 +113,11 @@ class Session:
         drivers: Any = None,
         score: bool = False,
         allow_leap: bool = False,
+        replace: bool = False,
     ) -> Written:
         """Add points. `score` gives each one's z as it was before they were added.
 
+        `replace` first takes out a curve's points at the same x, as a correction must.
         `drivers` is a dict or a frame, here and in a question. NaN or None is a missing value.
         """
         given = x, y
@@ -125,7 +127,7 @@ class Session:
             if (engine := state.engine.fitting(x)) is not state.engine:
                 state = State(engine, revision=state.revision)
             context = engine.nonempty_context(x, plain(y), self._columns(noise, drivers))
-            outcome = state.add(context, engine.family.encode(context), score, allow_leap)
+            outcome = state.add(context, engine.family.encode(context), score, allow_leap, replace)
             if engine is not self._state.engine:
                 self._options = self._options.model_copy(update={"inputs": engine.family.axes})
             self._given_times |= engine.family.axes == 1 and is_time(x[0])

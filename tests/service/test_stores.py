@@ -112,6 +112,16 @@ def test_a_write_needs_the_current_token_and_a_delete_the_incarnation(scenario):
     scenario(steps)
 
 
+def test_writes_that_must_rise_do_until_the_token_changes(scenario):
+    async def steps(store):
+        writes = [write(b"a", rising=ends) for ends in [(-5, -2), (-2, 9), None, (0, 3), (1, 1)]]
+        writes += [write(b"a", new_token=b"changed."), write(b"a", b"changed.", rising=(1, 1))]
+        outcomes = [(await store.append(AT, each)).outcome for each in writes]
+        assert outcomes == ["applied", "stale", "applied", "applied", "stale", "applied", "applied"]
+
+    scenario(steps)
+
+
 def test_the_published_number_of_writes_is_remembered(scenario):
     async def steps(store):
         writes = [write(b"a") for _ in range(2 * REMEMBERED_WRITES)]

@@ -78,7 +78,8 @@ async def _described(call: Call, status: int = 200) -> Response:
 async def add_context(call: Call) -> Response:
     """Add points. The cost does not depend on how many came before."""
     query, points = call.query(schemas.ContextQuery), await call.body(Points)
-    return await _write(call, Change("add", call.key(), points, query.score, query.allow_leap))
+    flags = query.score, query.allow_leap, query.replace
+    return await _write(call, Change("add", call.key(), points, *flags))
 
 
 @route(

@@ -28,6 +28,7 @@ class Query(BaseModel):
 class ContextQuery(Query):
     score: bool = Field(False, description="Also give each point's standardised residual.")
     allow_leap: bool = Field(False, description="Accept an x very far from all earlier ones.")
+    replace: bool = Field(False, description="First take out a curve's points at the same x.")
 
 
 class PredictionQuery(Query):
@@ -82,8 +83,8 @@ class StatelessRequest(PredictionRequest, DataOptions):
 
 class BatchRequest(Strict):
     operations: list[Any] = Field(
-        description="Each has a `session`, and any of `create`, `context` (with `score` and "
-        "`allow_leap`), the fields of a prediction, and `status` (with `now`)."
+        description="Each has a `session`, and any of `create`, `context` (with `score`, "
+        "`allow_leap` and `replace`), the fields of a prediction, and `status` (with `now`)."
     )
 
 

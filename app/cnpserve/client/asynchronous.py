@@ -144,11 +144,12 @@ class AsyncRemoteSession:
         drivers: Any = None,
         score: bool = False,
         allow_leap: bool = False,
+        replace: bool = False,
         progress: Callable[[int], None] | None = None,
         idempotency_key: str | None = None,
     ) -> Written:
         points = {"x": x, "y": y, "noise": noise, "drivers": drivers}
-        flags = {"score": score, "allow_leap": allow_leap}
+        flags = {"score": score, "allow_leap": allow_leap, "replace": replace}
         return await self._run(
             self._plans.write("context", points, idempotency_key, progress, **flags)
         )

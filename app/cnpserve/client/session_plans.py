@@ -70,6 +70,9 @@ class SessionPlans:
         x, replies = columns["x"], []
         # A repeat starts from the first part, which the session must then still remember.
         slices = parts(x, max(self._size, len(x) // _MOST_PARTS + 1))
+        if flags.get("replace"):
+            # Parts would not be one step, and a later one could take out an earlier one's points.
+            slices = [slice(0, None)]
         with repeatable(key) as key:
             for part in slices:
                 body = part_of(columns, part)

@@ -154,12 +154,13 @@ class RemoteSession:
         drivers: Any = None,
         score: bool = False,
         allow_leap: bool = False,
+        replace: bool = False,
         progress: Callable[[int], None] | None = None,
         idempotency_key: str | None = None,
     ) -> Written:
         """`progress` is told how many points each request added."""
         points = {"x": x, "y": y, "noise": noise, "drivers": drivers}
-        flags = {"score": score, "allow_leap": allow_leap}
+        flags = {"score": score, "allow_leap": allow_leap, "replace": replace}
         return self._run(self._plans.write("context", points, idempotency_key, progress, **flags))
 
     def retract(

@@ -47,6 +47,8 @@ class Outcome(NamedTuple):
     reply: WrittenReply
     outdates_metadata: bool = True
     """Whether writes that were admitted by earlier metadata must be checked again."""
+    replaced: bool = False
+    """Whether an addition took points out."""
 
 
 def written(engine: Engine, count: int, revision: int) -> WrittenReply:
@@ -89,15 +91,28 @@ class State:
         return Outcome(state, written(self.engine, summary.count, state.revision))
 
     def add(
-        self, context: Context, encoded: Summary, score: bool = False, allow_leap: bool = False
+        self,
+        context: Context,
+        encoded: Summary,
+        score: bool = False,
+        allow_leap: bool = False,
+        replace: bool = False,
     ) -> Outcome:
         """`encoded` is `family.encode(context)`, which needs no state and so can be made before."""
         self.family.check(self.summary, context, allow_leap)
-        state, reply, _ = self._next(self.family.merge([self.summary, encoded]))
-        reply["warnings"] += self.family.write_warnings(state.summary, context)
+        held, repeats = self.summary, []
+        if replace:
+            self.engine.require("replace")
+            held = self.family.vacated(held, context)
+        else:
+            repeats = self.family.repeat_warnings(held, context)
+        replaced = held is not self.summary
+        state, reply, *_ = self._next(self.family.merge([held, encoded]))
+        reply["warnings"] += self.family.write_warnings(state.summary, context) + repeats
         if score:
-            reply["z"] = self._scores(context)
-        return Outcome(state, reply, self.family.outdates_metadata(self.summary, state.summary))
+            reply["z"] = (State(self.engine, held) if replaced else self)._scores(context)
+        outdates = replaced or self.family.outdates_metadata(held, state.summary)
+        return Outcome(state, reply, outdates, replaced)
 
     def retract(self, retraction: Summary) -> Outcome:
         """`retraction` is `family.retraction(context)`."""

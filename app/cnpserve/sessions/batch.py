@@ -30,7 +30,7 @@ Result = dict[str, Any]
 
 _AT_ONCE = 125
 """Sessions worked on together, so that they share trips to the store."""
-_USUAL_FIELDS = {"session", "context", "create", "score", "status"}
+_USUAL_FIELDS = {"session", "context", "create", "score", "replace", "status"}
 """Any mix of these makes sense, given a context."""
 _EXTRAS = ("interval", "quantiles", "above", "ahead", "drivers", "aggregate")
 _PARSE_MS = 0.02
@@ -46,6 +46,7 @@ class Operation(PredictionRequest):
     context: Points | None = Field(None, description="Points to add.")
     score: bool = Field(False, description="Also give each added point's z.")
     allow_leap: bool = Field(False, description="Accept an x very far from all earlier ones.")
+    replace: bool = Field(False, description="First take out a curve's points at the same x.")
     status: bool = Field(False, description="Also give the session's status.")
     now: float | str | None = Field(None, description="The x at which to judge the status.")
 
@@ -60,8 +61,10 @@ class Operation(PredictionRequest):
             raise InvalidError(
                 "The operation has no create, context, x, ahead or status. Give one or more."
             )
-        if not self.context and (self.score or self.allow_leap):
-            raise InvalidError("score and allow_leap go with context. Give it, or leave them out.")
+        if not self.context and (self.score or self.allow_leap or self.replace):
+            raise InvalidError(
+                "score, allow_leap and replace go with context. Give it, or leave them out."
+            )
         if not self.status and self.now is not None:
             raise InvalidError("now goes with status. Set that to true, or leave now out.")
         if self.x is not None and self.ahead is not None:
@@ -212,7 +215,7 @@ class Batch:
         if not (points := operation.context):
             return None
         change = Change("add", None, points, operation.score, operation.allow_leap)
-        change.prefix = "context."
+        change.replace, change.prefix = operation.replace, "context."
         if self._key:
             # A line break cannot come in a header, so these keys meet no caller's.
             change.key = f"{self._key}\n{step}"

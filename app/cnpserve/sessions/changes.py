@@ -57,6 +57,7 @@ class Change:
     points: Points | None = None
     score: bool = False
     allow_leap: bool = False
+    replace: bool = False
     stretch: Stretch = Stretch()  # noqa: RUF009
     """What to delete."""
     batch: InBatch | None = None
@@ -65,6 +66,12 @@ class Change:
 
     def size(self) -> int:
         return self.points.size() if self.points else 0
+
+
+def _rewriting(write: Write, outcome: Outcome) -> Write:
+    """The write, as one that puts the whole new state in the place of the log."""
+    left = outcome.state.summary
+    return write._replace(replaces=True, summary=left.to_bytes(), points=left.count)
 
 
 class Prepared(NamedTuple):
@@ -81,19 +88,19 @@ class Prepared(NamedTuple):
         """The write, if the state allows it, and what comes of it."""
         change, write = self.change, self.write
         if change.kind == "add":
-            outcome = state.add(self.context, self.summary, change.score, change.allow_leap)
+            flags = change.score, change.allow_leap, change.replace
+            outcome = state.add(self.context, self.summary, *flags)
+            if outcome.replaced:
+                write = _rewriting(write, outcome)
         elif change.kind == "retract":
             outcome = state.retract(self.summary)
         elif change.kind == "clear":
             outcome, write = state.clear(), write._replace(replaces=True)
         else:
             outcome = state.delete(*change.stretch.ends(self.engine))
-            left = outcome.state.summary
             deleted = min(outcome.reply["deleted"], 256**_DELETED_BYTES - 1)
             fingerprint = write.fingerprint[:-_DELETED_BYTES] + deleted.to_bytes(_DELETED_BYTES)
-            write = write._replace(
-                replaces=True, summary=left.to_bytes(), points=left.count, fingerprint=fingerprint
-            )
+            write = _rewriting(write, outcome)._replace(fingerprint=fingerprint)
         write = write._replace(
             new_token=write.nonce if outcome.outdates_metadata else b"",
             new_metadata=orjson.dumps(state.family.metadata(outcome.state.summary)),
@@ -114,6 +121,8 @@ def prepare(engine: Engine, change: Change) -> Prepared:
     context, summary, family = _NO_POINTS, EMPTY, engine.family
     if change.score:
         engine.require("score")
+    if change.replace:
+        engine.require("replace")
     if points := change.points:
         context = engine.nonempty_context(points.x, points.y, points.columns(), change.prefix)
         summary = family.encode(context) if change.kind == "add" else family.retraction(context)
@@ -137,6 +146,8 @@ def prepare(engine: Engine, change: Change) -> Prepared:
 def _fingerprint(engine: Engine, change: Change, context: Context) -> bytes:
     parts = [orjson.dumps([change.kind, context.labels]), context.x.tobytes(), context.y.tobytes()]
     parts += [column.tobytes() for column in context.columns.values()]
+    if change.replace:
+        parts.append(b"replace")
     if change.kind == "delete":
         parts.append(orjson.dumps(change.stretch.ends(engine)))
     return hashlib.sha256(b"".join(parts)).digest()[:NONCE_BYTES]

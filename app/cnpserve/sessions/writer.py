@@ -88,15 +88,17 @@ class Writer:
     ) -> _Attempt | None:
         """Append points that the session's metadata is enough to admit."""
         change, engine = prepared.change, prepared.engine
-        if change.kind != "add" or change.score or self.loader.damaged.get(at):
+        if change.kind != "add" or change.score or change.replace or self.loader.damaged.get(at):
             return None
         for last_try in (False, True):
             if cached.config.options.watch or cached.engine is not engine:
                 break
             if not engine.family.admits(cached.metadata, prepared.context):
                 break
-            head = cached.head
-            write = prepared.write._replace(token=head.token, seen_metadata=head.metadata)
+            head, rising = cached.head, engine.family.rising(cached.metadata, prepared.context)
+            write = prepared.write._replace(
+                token=head.token, seen_metadata=head.metadata, rising=rising
+            )
             if (receipt := await self.store.append(at, write)).outcome != "stale":
                 return _Attempt(prepared, receipt)
             if not last_try:
@@ -152,8 +154,8 @@ class Writer:
         write, outcome = await self.work.run(cost, _judged, state, prepared, with_status)
         if change.score:
             self.loader.reweigh(at)
-        # A status, or what is left after a delete, holds only if nothing at all came between.
-        after = log.end if with_status or change.kind == "delete" else None
+        # A status, or what is left after a delete or a replace, holds only if nothing came between.
+        after = log.end if with_status or change.replace or change.kind == "delete" else None
         receipt = await self.store.append(at, write._replace(token=log.head.token, after=after))
         if receipt.outcome != "applied":
             return None if receipt.outcome == "stale" else _Attempt(prepared, receipt)

@@ -86,6 +86,9 @@ class Write(NamedTuple):
     status: bytes = b""
     """The status record of the session with this write in it. Give `after` with it."""
     batch: InBatch | None = None
+    rising: tuple[float, float] | None = None
+    """Its least and greatest x. If given, the write is made only if they lie above those of every
+    such write since the last one with a `new_token`."""
 
 
 class Receipt(NamedTuple):

@@ -26,7 +26,7 @@ from cnpserve.stores.redis_link import open_link
 
 _Argument = bytes | str | int
 
-_WRITE_NUMBERS = struct.Struct("<ddd")
+_WRITE_NUMBERS = struct.Struct("<ddddd")
 """Points, and for how many seconds and further writes a batch's receipt is kept."""
 _POSITION = struct.Struct(f"<d{base.NONCE_BYTES}s")
 _APPLIED = struct.Struct("<dddd")
@@ -95,7 +95,8 @@ def _append_arguments(write: Write) -> list[bytes]:
         group = b"g%b%d" % (batch.id, batch.step // _STEPS_IN_GROUP)
         keep_writes = batch.later_writes()
     names = write.operation + write.fingerprint + write.token + write.nonce
-    numbers = _WRITE_NUMBERS.pack(write.points, base.BATCH_SECONDS, keep_writes)
+    low, high = write.rising or (math.inf, -math.inf)
+    numbers = _WRITE_NUMBERS.pack(write.points, base.BATCH_SECONDS, keep_writes, low, high)
     arguments = [
         names + numbers + write.summary,
         write.seen_metadata,

@@ -10,6 +10,7 @@ A session is one hash, so it expires, moves between cluster nodes and is restore
     g<batch id><number>                 receipts of a group of one batch's writes
     q<number>, q_first, q_next          a queue of those groups, with when each may be forgotten
     status                              the revision and token that it was made at, then the record
+    newest                              the greatest x of writes that must rise, as a double
     ttl                                 in milliseconds, or 0
 
 A receipt is an operation id, a fingerprint, and the points and revision as two doubles.
@@ -95,15 +96,16 @@ return reply
 
 APPEND = _script(f"""
 -- Each argument costs time, so the first packs several, and empty ones at the end are left out.
-local operation, fingerprint, token, nonce, added, keep_seconds, keep_writes, summary_at =
-  struct.unpack('<c{OPERATION_BYTES}c{NONCE_BYTES}c{NONCE_BYTES}c{NONCE_BYTES}ddd', ARGV[1])
+local operation, fingerprint, token, nonce, added, keep_seconds, keep_writes, low, high,
+  summary_at =
+  struct.unpack('<c{OPERATION_BYTES}c{NONCE_BYTES}c{NONCE_BYTES}c{NONCE_BYTES}ddddd', ARGV[1])
 local seen_metadata, group = ARGV[2] or '', ARGV[3] or ''
 local after, status, new_metadata = ARGV[4] or '', ARGV[5] or '', ARGV[6] or ''
 local new_token, replaces = ARGV[7] or '', ARGV[8]
 
 local bucket = string.format('o%d', string.byte(operation) % 64)
 local held = redis.call('HMGET', key, 'token', 'points', 'revision', 'base_revision', 'tail_bytes',
-  'ttl', 'outline', 'q_next', bucket, group)
+  'ttl', 'outline', 'q_next', bucket, group, 'newest')
 if not held[1] and redis.call('EXISTS', key) == 0 then return 'missing' end
 local points, last, base_revision = tonumber(held[2]), tonumber(held[3]), tonumber(held[4])
 local tail_bytes, ttl, queue_next = tonumber(held[5]), held[6], held[8] or '0'
@@ -118,6 +120,9 @@ if at then
 end
 
 if held[1] ~= token or (seen_metadata ~= '' and seen_metadata ~= held[7]) then return 'stale' end
+local newest = held[11] and struct.unpack('<d', held[11]) or -math.huge
+if low <= newest then return 'stale' end
+newest = new_token == '' and math.max(newest, high) or -math.huge
 if after ~= '' then
   local ending = redis.call('HGET', key, last == base_revision and 'base_stamp' or 't' .. held[3])
   if after ~= struct.pack('<d', last) .. string.sub(ending or '', 1, {NONCE_BYTES}) then
@@ -144,7 +149,8 @@ while kept < #recent
   kept = kept + #receipt
 end
 redis.call('HSET', key, field, entry, 'points', string.format('%d', points), 'revision', number,
-  'tail_bytes', string.format('%d', tail_bytes), bucket, string.sub(recent, kept) .. receipt)
+  'tail_bytes', string.format('%d', tail_bytes), bucket, string.sub(recent, kept) .. receipt,
+  'newest', struct.pack('<d', newest))
 if new_token ~= '' then
   token = new_token
   redis.call('HSET', key, 'token', token)

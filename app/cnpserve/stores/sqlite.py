@@ -41,6 +41,8 @@ CREATE INDEX IF NOT EXISTS by_due_time ON batch_operations (session, due_time);
 CREATE TABLE IF NOT EXISTS statuses (
     session INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
     revision INTEGER, token BLOB, status BLOB);
+CREATE TABLE IF NOT EXISTS newest (
+    session INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE, x REAL);
 CREATE TABLE IF NOT EXISTS probe (key INTEGER PRIMARY KEY);
 """
 _LIVE = "(expires IS NULL OR expires > ?)"
@@ -201,6 +203,14 @@ class SqliteStore:
             return True
         return head.token != write.token or write.seen_metadata not in (b"", head.metadata)
 
+    def _rises(self, key: int, low: float, high: float) -> bool:
+        """Note `high` as the session's newest x, unless `low` is no later than that."""
+        upsert = (
+            "INSERT INTO newest VALUES (?, ?)"
+            " ON CONFLICT (session) DO UPDATE SET x = excluded.x WHERE x < ?"
+        )
+        return self._db.execute(upsert, (key, high, low)).rowcount > 0
+
     async def append(self, at: Address, write: Write) -> Receipt:
         def append() -> Receipt:
             if not (found := self._find(at)):
@@ -210,6 +220,10 @@ class SqliteStore:
                 return first
             if self._is_stale(found, write):
                 return Receipt("stale")
+            if write.rising and not self._rises(key, *write.rising):
+                return Receipt("stale")
+            if write.new_token:
+                self._db.execute("DELETE FROM newest WHERE session = ?", [key])
             points = write.points if write.replaces else head.points + write.points
             revision, tail_bytes = head.revision + 1, tail_bytes + len(write.summary)
             token, metadata = write.new_token or head.token, write.new_metadata or head.metadata

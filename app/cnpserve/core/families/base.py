@@ -142,11 +142,22 @@ class Family(ABC):
         """
         return self.merge([summary, retraction])
 
+    def vacated(self, summary: Summary, context: Context) -> Summary:
+        """For `replace`: without the points at the x of `context`, which must be added next.
+
+        It is `summary` itself if there are none.
+        """
+        raise NotImplementedError
+
     def check(self, summary: Summary, context: Context, allow_leap: bool) -> None:  # noqa: B027
         """Refuse points that this state should not take."""
 
     def write_warnings(self, after: Summary, context: Context) -> list[Notice]:
         """What the sender of `context` should know, now that it is part of `after`."""
+        return []
+
+    def repeat_warnings(self, before: Summary, context: Context) -> list[Notice]:
+        """What the sender should know about points that `before` has at the same x."""
         return []
 
     def metadata(self, summary: Summary) -> Metadata:
@@ -159,6 +170,11 @@ class Family(ABC):
         An upgraded session may still have the metadata of its earlier family.
         """
         return True
+
+    def rising(self, metadata: Metadata, context: Context) -> tuple[float, float] | None:
+        """The least and greatest x of admitted points, if they must also lie after all those that
+        were admitted since `metadata`. The store sees to that."""
+        return None
 
     def outdates_metadata(self, before: Summary, after: Summary) -> bool:
         """Whether an addition that was not admitted makes other writers' metadata unsafe."""

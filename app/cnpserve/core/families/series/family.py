@@ -19,15 +19,16 @@ from cnpserve.core.families.base import (
     outside_window,
 )
 from cnpserve.core.families.posterior import Posterior
-from cnpserve.core.families.series import retracting, upgrading
+from cnpserve.core.families.series import replacing, retracting, upgrading
 from cnpserve.core.families.series.drivers.posterior import DrivenPosterior
 from cnpserve.core.families.series.layout import Layout, usable, window_start
 from cnpserve.core.families.series.screened import ScreenedPosterior
 from cnpserve.core.families.series.table import Table, drivers_of, extra_of, packed, places
 from cnpserve.core.manifest import Manifest
-from cnpserve.core.replies import Notice
+from cnpserve.core.replies import Notice, notice
 from cnpserve.core.summary import Summary
 from cnpserve.core.timeline import clock, strays
+from cnpserve.errors import ConflictError
 
 _NO_EXTRA = np.zeros(0)
 
@@ -51,7 +52,7 @@ class AgeingSeries(Family):
     @classmethod
     def capabilities(cls, manifest: Manifest) -> list[str]:
         options = ["transform", "window", "timezone", "periods", "drivers", "holidays"]
-        return [*VALUES, *TIMELINE, *options, "aggregate"]
+        return [*VALUES, *TIMELINE, *options, "replace", "aggregate"]
 
     # Adding
 
@@ -148,7 +149,38 @@ class AgeingSeries(Family):
         frame |= layout.ended(float(x[-1])).stored()
         return self._settled([packed(x, summary.sums[~gone], extra, count, frame)])
 
+    def vacated(self, summary: Summary, context: Context) -> Summary:
+        if replacing.all_later(summary, x := context.x[:, 0]):
+            return summary
+        cell, alone, merged = replacing.cells_at(summary, x)
+        if merged.any():
+            raise ConflictError(
+                f"x[{merged.argmax()}] = {self._written(summary, x[merged][0])} lies among old "
+                "points that have been merged, so nothing was replaced. Delete that stretch and "
+                "write it again.",
+                "points_merged",
+            )
+        return replacing.without(summary, cell[alone]) if alone.any() else summary
+
     # Guards and warnings
+
+    def _written(self, summary: Summary, x: float) -> str:
+        return clock.written(x, places(summary)[-1], self.zone)
+
+    def _is_a_stream(self, summary: Summary) -> bool:
+        return getattr(self.options, "watch", False) or replacing.is_regular(summary)
+
+    def repeat_warnings(self, before: Summary, context: Context) -> list[Notice]:
+        if replacing.all_later(before, x := context.x[:, 0]) or not self._is_a_stream(before):
+            return []
+        if not (other := replacing.contradicted(before, context)).any():
+            return []
+        message = (
+            f"{other.sum():,} of {len(other):,} points have an x that was sent before with another "
+            f"y, the first at {self._written(before, x[other][0])}. Old and new both count, as "
+            "their mean. If these are corrections, send them again with replace=true."
+        )
+        return [notice("repeated_x", message)]
 
     def usable(self, summary: Summary) -> tuple[slice, int]:
         """The cells that answers rest on, and the first one inside any window."""
@@ -165,7 +197,8 @@ class AgeingSeries(Family):
             leaps.refuse_leaps(bounds, context.x, window, lonlat=False)
 
     def metadata(self, summary: Summary) -> Metadata:
-        """The range of x in which a write is neither a leap nor a stray, nor too old."""
+        """The range of x in which a write is neither a leap nor a stray, nor too old, and whether
+        a write that repeats an x needs a warning."""
         if len(summary.keys) < strays.FEWEST_OTHERS:
             return {}
         x = places(summary)[self.usable(summary)[0]]
@@ -173,12 +206,18 @@ class AgeingSeries(Family):
             return {}
         first, last, window = float(x[0]), float(x[-1]), self.options.window
         reach = min(strays.reach(x), window or math.inf)
-        return {"quiet": [last if window else first, last + reach]}
+        if stream := self._is_a_stream(summary):
+            first = math.nextafter(last, math.inf)
+        quiet = [max(first, last) if window else first, last + reach]
+        return {"quiet": quiet, "stream": stream}
 
     def admits(self, metadata: Metadata, context: Context) -> bool:
         """While a window has moved by less than its length, its old end is still inside it."""
         low, high = metadata.get("quiet", (math.inf, -math.inf))
-        return bool(low <= context.x.min() and context.x.max() <= high)
+        return "stream" in metadata and bool(low <= context.x.min() and context.x.max() <= high)
+
+    def rising(self, metadata: Metadata, context: Context) -> tuple[float, float] | None:
+        return (float(context.x.min()), float(context.x.max())) if metadata["stream"] else None
 
     def outdates_metadata(self, before: Summary, after: Summary) -> bool:
         return bool(self.options.window)

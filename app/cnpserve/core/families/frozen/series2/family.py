@@ -13,7 +13,8 @@ class RuledSeries(AgeingSeries):
 
     @classmethod
     def capabilities(cls, manifest: Manifest) -> list[str]:
-        return [*VALUES, *TIMELINE, "transform", "window", "timezone", "periods", "aggregate"]
+        options = ["transform", "window", "timezone", "periods"]
+        return [*VALUES, *TIMELINE, *options, "replace", "aggregate"]
 
     def condition(self, summary: Summary) -> Posterior:
         return RuledPosterior(self, summary)
