@@ -176,8 +176,8 @@ class Job:
         elif self._places.on_a_grid:
             cure = "A grid has none: ask with --ahead, --fill-gaps or --targets."
         return (
-            f"{rows.sum():,} of {len(unknown):,} targets lack a value for {listing(names)}, the first "
-            f"at {place}. Their answers are as wide as that implies. {cure}"
+            f"{rows.sum():,} of {len(unknown):,} targets lack a value for {listing(names)}, the "
+            f"first at {place}. Their answers are as wide as that implies. {cure}"
         )
 
     def _gather(

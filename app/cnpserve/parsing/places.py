@@ -66,7 +66,7 @@ def read_places(source: Source, like: Reading, dialect: Dialect) -> tuple[Listed
     lines = columns[parts[0][0]].lines
     names, axes = axes_of(table, parts, columns, dialect, np.zeros(len(lines), np.intp))
     x = np.stack([axis.values for axis in axes], 1)
-    placed = ~np.isnan(x).any(1)
+    placed = np.asarray(~np.isnan(x).any(1))
     x = x[placed]
     for index, (axis, clock) in enumerate(zip(axes, like.clocks, strict=True)):
         if axis.clock.timed != clock.timed:
