@@ -136,3 +136,17 @@ def test_a_setting_most_likely_stays_exactly_as_it_is():
     y = rng.choice([18.0, 19.5, 21.1], 20).repeat(rng.integers(20, 120, 20))
     found = hourly(y).predict(ahead="3h", interval=0.8)
     assert found.lower.tolist() == found.upper.tolist() == [y[-1]] * 3
+
+
+def test_a_sunday_of_zeros_is_foreseen_on_saturday_night():
+    x = pandas.date_range("2025-02-03", "2025-03-30 23:00", freq="h")
+    y = np.random.default_rng(0).poisson(100, len(x)) * (np.abs(x.hour - 13) < 6) * (x.day_of_week < 6)
+    # An open day has 1,100.
+    assert session_with(x[:-24], y[:-24]).predict(x[-24:]).mean.sum() < 30
+
+
+@pytest.mark.parametrize("far", [1e100, -1e100, 3e13, -3e13])
+def test_a_time_that_no_calendar_has_is_answered(far):
+    x = np.append(START + DAY * np.arange(11), far)
+    found = session_with(x, np.arange(12) % 5, timezone="Europe/Paris").predict([START + 12 * DAY])
+    assert np.isfinite(found.mean).all()

@@ -130,7 +130,7 @@ def test_a_wild_reading_does_not_spoil_the_regression():
 def test_a_holiday_is_like_a_sunday_even_if_none_has_been_seen(start, step):
     x = pandas.date_range(start, "2025-07-04 23:00", freq=step)
     off = pandas.to_datetime(["2023-07-04", "2024-07-04", "2025-05-26", "2025-06-19", "2025-07-04"])
-    working = (x.weekday < 5) & ~x.normalize().isin(off)
+    working = (x.day_of_week < 5) & ~x.normalize().isin(off)
     busy = (np.abs(x.hour - 13) < 5) | (step == "D")
     y = 20 + 80 * working * busy + np.random.default_rng(0).normal(0, 2, len(x))
     past, noon = x < "2025-07-04", ["2025-07-04T12:00" if step == "h" else "2025-07-04"]

@@ -15,6 +15,8 @@ SUSPECTS = 64
 DOUBTED, SPOILED = 0.5, 0.85
 """As its chance of being wrong rises between these, a reading gives way to its neighbours."""
 _LARGEST = 1e9
+_FARTHEST_DAY = 4e6
+"""Past this many days from 1970, float32 cannot work out a date."""
 _ZEROS, _ONES = np.zeros(STEPS, np.float32), np.ones(STEPS, np.float32)
 
 
@@ -34,7 +36,9 @@ class Readings(NamedTuple):
 
     def calendar(self) -> tuple[Floats, Floats]:
         """The graphs' `periods` [2] and `clock` [3]."""
-        clock = [self.time // 1, self.time % 1, self.step] if self.step else [0, 0, 0]
+        farthest = abs(self.time) + self.step * max(-float(self.steps[0]), STEPS + HORIZON)
+        dated = self.step and farthest < _FARTHEST_DAY
+        clock = [self.time // 1, self.time % 1, self.step] if dated else [0, 0, 0]
         return np.array([*self.periods, 0, 0][:2], np.float32), np.array(clock, np.float32)
 
 
