@@ -93,7 +93,7 @@ def _streamed(model: str) -> Forecaster:
 def chronos() -> Peer:
     """Chronos-2, on one thread."""
     import torch
-    from chronos import BaseChronosPipeline  # type: ignore[import-not-found,unused-ignore]
+    from chronos import BaseChronosPipeline  # type: ignore[import,unused-ignore]
 
     torch.set_num_threads(1)
     pipeline = BaseChronosPipeline.from_pretrained("amazon/chronos-2", device_map="cpu")

@@ -140,7 +140,11 @@ def test_a_setting_most_likely_stays_exactly_as_it_is():
 
 def test_a_sunday_of_zeros_is_foreseen_on_saturday_night():
     x = pandas.date_range("2025-02-03", "2025-03-30 23:00", freq="h")
-    y = np.random.default_rng(0).poisson(100, len(x)) * (np.abs(x.hour - 13) < 6) * (x.day_of_week < 6)
+    y = (
+        np.random.default_rng(0).poisson(100, len(x))
+        * (np.abs(x.hour - 13) < 6)
+        * (x.day_of_week < 6)
+    )
     # An open day has 1,100.
     assert session_with(x[:-24], y[:-24]).predict(x[-24:]).mean.sum() < 30
 

@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 def fingerprint(*arrays: Floats) -> bytes:
     digest = hashlib.sha1(usedforsecurity=False)
     for array in arrays:
-        digest.update(np.ascontiguousarray(array))
+        digest.update(np.ascontiguousarray(array).data)
     return digest.digest()
 
 

@@ -64,7 +64,8 @@ class Calendar:
         self.steps_in_day = 1 / self.step.clamp(min=1e-6)
 
     def days_at(self, steps: Tensor) -> Tensor:
-        return self.day + (self.time + 1e-4 + steps * self.step).floor()
+        days: Tensor = self.day + (self.time + 1e-4 + steps * self.step).floor()
+        return days
 
     def described(self, steps: Tensor) -> Tensor:
         """[batch, n, DATE_FEATURES], all zero where x is not a time."""
@@ -93,4 +94,4 @@ class Calendar:
             [later.floor() + order, 12 * ((later / 12).floor() + order[:YEARS_BACK])], 2
         )
         days = _read("month_starts", month) - _read("month_starts", month - back)
-        return (days * self.steps_in_day[..., None]).round()
+        return torch.round(days * self.steps_in_day[..., None])

@@ -56,9 +56,10 @@ def _best_peaks(heights: Tensor, allowed: Tensor, count: int) -> Tensor:
 def _matches(by_age: Tensor, length: Tensor) -> Tensor:
     """[batch, MATCHES]: when the values were last as they are now, long enough ago to show what
     came next. They serve where a cycle keeps no time, as a tank's does."""
-    distance = sum(
+    apart = [
         (by_age[:, age : age + BINS] - by_age[:, age : age + 1]).abs() for age in _MATCHED_AGES
-    )
+    ]
+    distance = sum(apart[1:], apart[0])
     lag = positions(BINS - 2, by_age) + 1
     allowed = (lag < length - 2) & (lag > (length / 8).clamp(max=64))
     return _best_peaks(1 / (1 + distance), allowed, MATCHES)

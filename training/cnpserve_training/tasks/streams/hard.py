@@ -139,9 +139,14 @@ def _far_ahead(rng: Generator) -> Series:
     series = long_series(rng, moving)
     if chance(rng, 0.4):
         series = series._replace(periods=[], step=0)
-    y, recorded, observed, effect = (values[:steps] for values in series[:4])
-    plan = {"origins": (int(0.8 * history), history), "horizon": horizon}
-    return series._replace(y=y, recorded=recorded, observed=observed, effect=effect, **plan)
+    return series._replace(
+        y=series.y[:steps],
+        recorded=series.recorded[:steps],
+        observed=series.observed[:steps],
+        effect=series.effect[:steps],
+        origins=(int(0.8 * history), history),
+        horizon=horizon,
+    )
 
 
 _KINDS = {_scheduled: 0.24, _short_jump: 0.2, _far_ahead: 0.19, _calendar_total: 0.13}

@@ -107,7 +107,7 @@ def _monthly(rng: Generator, dates: Dates) -> Floats:
     """[dates]: pay days, billing runs and month ends, of about unit size."""
     found = np.zeros(len(dates.number))
     for _ in range(rng.integers(1, 3)):
-        day = dates.of_month == rng.choice([0, 0, 0, 14, rng.integers(28)])
+        day = dates.of_month == rng.choice([0, 0, 0, 14, int(rng.integers(28))])
         if chance(rng, 0.3):
             day = dates.to_month_end == 0
         found += decaying(day * rng.lognormal(0, 0.3), log_uniform(rng, 0.02, 4))

@@ -113,9 +113,11 @@ def _origins(rng: Generator, y: Floats, observed: Mask) -> tuple[int, int]:
 def long_series(rng: Generator, kind: Kind | None = None, day: int | None = None) -> Series:
     """The kind and the steps in a day are drawn, unless they are given."""
     clock, kind = _clock(rng, day or pick(rng, STEPS_IN_A_DAY)), kind or pick(rng, KINDS)
-    drawn, effect = kind(rng, clock), np.zeros(LENGTH)
+    drawn = kind(rng, clock)
+    effect: Floats = np.zeros(LENGTH)
     if isinstance(drawn, people.Activity):
-        drawn, effect = drawn.y, drawn.holidays * chance(rng, 0.25)
+        effect = drawn.holidays * chance(rng, 0.25)
+        drawn = drawn.y
     if kind not in _UNDRIVEN and chance(rng, DRIVEN_SHARE):
         drawn, of_drivers = driven(rng, clock, drawn)
         effect = effect + of_drivers
@@ -149,7 +151,7 @@ def short_series(rng: Generator, kind: ShortKind | None = None) -> Series:
     recorded = faults.spoiled(rng, y) if chance(rng, 0.04) else y
     observed = rng.random(steps) > rng.uniform(0, 0.3) * chance(rng, 0.08)
     observed[0] = True
-    effect = np.zeros(steps)
+    effect: Floats = np.zeros(steps)
     if kind is not short.spare_parts and chance(rng, 0.05):
         driven_y, effect = driven(rng, Clock(1, np.arange(steps, dtype=float)), y)
         y, recorded = driven_y, recorded - y + driven_y

@@ -72,7 +72,8 @@ def retail(rng: Generator, steps: int, year: int) -> Floats:
     season[peak] += height
     season[peak - 1] += height * rng.uniform(0, 0.4) * chance(rng, 0.5)
     level = noise * log_uniform(rng, 0.05, 0.6) * _trend(rng, steps, year)
-    return np.exp((level - level.mean() + season[phase] + noise * shocks(rng, steps)).clip(-6, 6))
+    logarithm = level - level.mean() + season[phase] + noise * shocks(rng, steps)
+    return np.asarray(np.exp(logarithm.clip(-6, 6)))
 
 
 def cases(rng: Generator, steps: int, year: int) -> Floats:

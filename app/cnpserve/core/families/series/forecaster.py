@@ -55,7 +55,7 @@ class ScreenedForecast(Forecast):
         if self._kept and self._kept[0] == ahead.tobytes():
             return
         inputs, centre, unit = self.scaled
-        effect = np.zeros(len(ahead))
+        effect: Floats = np.zeros(len(ahead))
         if self.told.effect:
             effect = self.told.effect(self.origin + ahead * self.step) / unit
         outputs = yield Call(self.told.graph, (*inputs, ahead, effect))

@@ -17,7 +17,8 @@ DOUBTED, SPOILED = 0.5, 0.85
 _LARGEST = 1e9
 _FARTHEST_DAY = 4e6
 """Past this many days from 1970, float32 cannot work out a date."""
-_ZEROS, _ONES = np.zeros(STEPS, np.float32), np.ones(STEPS, np.float32)
+_ZEROS: Floats = np.zeros(STEPS, np.float32)
+_ONES: Floats = np.ones(STEPS, np.float32)
 
 
 class Readings(NamedTuple):
@@ -73,7 +74,8 @@ def shares_set_aside(count: int, chances: Floats) -> Floats | None:
     """[count], from the screen's chances: 0 for a trusted reading, and 1 for one of no weight."""
     if not 0 < np.count_nonzero(chances > DOUBTED) < count:
         return None
-    return ((chances[:count][::-1].astype(float) - DOUBTED) / (SPOILED - DOUBTED)).clip(0, 1)
+    shares: Floats = (chances[:count][::-1].astype(float) - DOUBTED) / (SPOILED - DOUBTED)
+    return shares.clip(0, 1)
 
 
 def cleaned(readings: Readings, shares: Floats | None) -> Floats:

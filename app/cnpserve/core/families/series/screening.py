@@ -61,7 +61,8 @@ class Screened(NamedTuple):
 
 def nearest_readings(y: Floats, values: Floats) -> Floats:
     """The exact y that each of a graph's few float32 values stands for."""
-    return y[np.abs(y - values[:, None]).argmin(1)]
+    found: Floats = y[np.abs(y - values[:, None]).argmin(1)]
+    return found
 
 
 def screened(graph: Graph, readings: Readings) -> Generator[Call, list[Floats], Screened]:

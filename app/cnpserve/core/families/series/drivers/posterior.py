@@ -105,7 +105,7 @@ class DrivenPosterior(ScreenedPosterior):
             return []
         names = ", ".join(np.array(self.names)[unknown.any(0)])
         text = f"lack a value for a driver ({names}). Their answers are as wide as that implies."
-        return [targets_warning("drivers_unknown", unknown.any(1), text)]
+        return [targets_warning("drivers_unknown", np.asarray(unknown.any(1)), text)]
 
     def predict(self, x: Floats) -> Predicted:
         unknown = np.full((len(x), len(self.names)), np.nan)

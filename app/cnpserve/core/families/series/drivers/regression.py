@@ -103,7 +103,7 @@ def _at_depth(parts: Floats, used: Ints, groups: Ints, count: float) -> tuple[Co
     `parts` [folds, 1 + terms, 1 + terms] are each fold's sums of products of y and the terms.
     """
     terms, total = len(groups), parts[:, 0, 0].sum() + 1e-150
-    grams, moments = parts[:, *np.ix_(used + 1, used + 1)], parts[:, 0, used + 1]
+    grams, moments = parts[:, used[:, None] + 1, used + 1], parts[:, 0, used + 1]
     gram, moment = grams.sum(0), moments.sum(0)
     gram = gram + np.diag(_precisions(gram, moment, total, count, groups[used]))
     inverse = np.linalg.inv(gram)
@@ -131,7 +131,8 @@ def fit(table: Floats, groups: Ints, depths: Ints, span: float) -> Coefficients:
     changes[1:] -= faded(np.arange(float(count)), table, LEVEL_SPANS * span)[:-1]
     changes -= changes.mean(0)
 
-    errors, fits, without_folds = changes[:, 0], [], []
+    fits: list[Coefficients] = []
+    errors, without_folds = changes[:, 0], []
     for share in CARRIED_SHARES:
         carried = share * _carried(errors)
         weights = _robust_weights(_whitened(errors, carried), 2 if fits else 4)

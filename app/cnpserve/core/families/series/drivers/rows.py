@@ -50,8 +50,8 @@ class Rhythm(NamedTuple):
         return max(self.day, 2)
 
     def turns(self, x: Floats) -> Floats:
-        cycles = x / (self.cycle or math.inf)
-        return cycles - np.floor(cycles)
+        cycles: Floats = x / (self.cycle or math.inf)
+        return np.asarray(cycles - np.floor(cycles))
 
     def slots(self, x: Floats, as_sunday: bool = False) -> Ints:
         """Each x's kind of day and phase, as one number."""
@@ -64,7 +64,7 @@ class Rhythm(NamedTuple):
 
 
 def days_of(x: Floats) -> Ints:
-    return np.floor(x / DAY).clip(-1e7, 1e7).astype(np.intp)
+    return np.asarray(np.floor(x / DAY).clip(-1e7, 1e7), np.intp)
 
 
 def faded(x: Floats, values: Floats, memory: float) -> Floats:
