@@ -130,9 +130,13 @@ def answers(reference):
     return found
 
 
+def _drivers(case, rows):
+    return {name: values[rows] for name, values in case.drivers.items()} or None
+
+
 def _session_of(reference, case):
     session = Session(case.made_by or reference, **case.options)
-    session.observe(case.x, case.y, noise=case.noise)
+    session.observe(case.x, case.y, noise=case.noise, drivers=_drivers(case, slice(len(case.x))))
     if case.made_by:
         old = session._state
         engine = Engine(Catalog().find(reference), old.engine.options, old.engine.model)
@@ -144,7 +148,8 @@ def rule_answers(reference, name):
     """The answers of one of the model's cases in rule_cases.py. Targets are the last axis."""
     case = RULE_CASES[reference][name](np.random.RandomState(zlib.crc32(name.encode())))
     session = _session_of(reference, case)
-    prediction = session.predict(case.targets, quantiles=LEVELS)
+    drivers = _drivers(case, slice(len(case.x), None))
+    prediction = session.predict(case.targets, quantiles=LEVELS, drivers=drivers)
     found = {
         "mean": prediction.mean,
         "variance": prediction.variance,

@@ -1,4 +1,4 @@
-"""Awkward data that reaches each rule and route of `curve@2`, `surface@1` and `field@2`.
+"""Awkward data that reaches each rule and route of `curve@2` and `@3`, `surface@1` and `field@2`.
 
 A case draws from a generator of its own, so adding one changes no other.
 """
@@ -22,9 +22,11 @@ class Case(NamedTuple):
     """What else to record: `samples`, `z`, `latent` or `suggestion`."""
     made_by: str | None = None
     """An earlier version whose session this one takes over."""
+    drivers: dict = {}  # noqa: RUF012
+    """Each one's values at x, and then at the targets."""
 
 
-RULE_CASES = {"curve@2": {}, "surface@1": {}, "field@2": {}}
+RULE_CASES = {"curve@2": {}, "curve@3": {}, "surface@1": {}, "field@2": {}}
 
 
 def case_of(*references):
@@ -36,7 +38,8 @@ def case_of(*references):
     return register
 
 
-curve, surface, field = map(case_of, RULE_CASES)
+curve, third_curve = case_of("curve@2", "curve@3"), case_of("curve@3")
+surface, field = case_of("surface@1"), case_of("field@2")
 
 
 def daily(rng, count, step=HOUR, start=START):
@@ -321,6 +324,48 @@ def exact_line(rng):
 def taken_over(rng):
     x, y = daily(rng, 4000)
     return Case(x, y, np.append(x[100], after(x, [1, 7])), made_by="curve@1")
+
+
+# curve: what version 3 adds
+
+
+@third_curve
+def many_glitches(rng):
+    return spoiled(rng, 2500, slice(5, None, 19), 85)
+
+
+@third_curve
+def only_zeros(rng):
+    return forecast(START + HOUR * np.arange(24), np.zeros(24))
+
+
+@third_curve
+def sunshine(rng):
+    x, y = daily(rng, 400)
+    return Case(x, np.maximum(y - 21, 0), np.append(x[-40:-28] + 1800, after(x, [1, 7])))
+
+
+@third_curve
+def just_taken_over(rng):
+    return forecast(*daily(rng, 5000), made_by="curve@1")
+
+
+@third_curve
+def driven(rng):
+    x, y = daily(rng, 806)
+    heat, price = rng.normal(0, 0.3, 806).cumsum(), rng.normal(0, 1, 806)
+    y = y * np.exp(0.2 * np.abs(heat) - 0.05 * price)
+    heat[rng.random_sample(806) < 0.1] = np.nan
+    heat[800:] = heat[np.isfinite(heat)].max() + np.array([-2, -1, 0, 1, 9, np.nan])
+    drivers = {"heat": heat, "price": price}
+    return Case(x[:800], y[:800], x[800:], {"drivers": list(drivers)}, drivers=drivers)
+
+
+@third_curve
+def first_holiday(rng):
+    x, y = daily(rng, 24 * 22)
+    y = y * np.where((x - START) // DAY % 7 < 5, 3, 1)
+    return forecast(x, y, options={"holidays": ["2024-01-23"]})
 
 
 # surface and field

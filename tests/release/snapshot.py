@@ -26,6 +26,7 @@ CASES = {model: {"model": model} for model in MODELS} | {
     "lonlat": {"model": "field", "coordinates": "lonlat"},
     "surface": {"model": "surface", "inputs": 8},
     "pinned": {"model": "curve@1", "window": 6},
+    "driven": {"model": "curve", "drivers": ["heat"], "holidays": "ES-MD"},
     "watched": {
         "model": "curve",
         "watch": True,
@@ -55,9 +56,10 @@ def surface():
     return sorted(names)
 
 
-def fill(session, model):
-    x, y = points_for(model.partition("@")[0], 13)
-    session.observe(x[:8], y[:8])
+def fill(session, options):
+    x, y = points_for(options["model"].partition("@")[0], 13)
+    drivers = {name: [1, None, *range(6)] for name in options.get("drivers", ())}
+    session.observe(x[:8], y[:8], drivers=drivers or None)
     session.observe(x[8:], y[8:])
     session.retract(x[12:], y[12:])
 
@@ -82,7 +84,7 @@ def write(folder):
     (folder / "surface.txt").write_text("\n".join(surface()) + "\n")
     answers = {}
     for name, options in CASES.items():
-        fill(session := Session(**options), options["model"])
+        fill(session := Session(**options), options)
         session.save(folder / f"{name}.session")
         found = session.predict(
             targets := points_for(options["model"].partition("@")[0], 12)[0][-3:]
@@ -98,7 +100,7 @@ def write(folder):
         for store in ("", redis.url):
             with Service(Path(scratch), store) as service:
                 for name, options in CASES.items():
-                    fill(Client(service.url).session(id=name, **options), options["model"])
+                    fill(Client(service.url).session(id=name, **options), options)
         redis.client.save()
         sqlite3.connect(f"{scratch}/sessions.db").execute("VACUUM INTO ?", [f"{scratch}/whole.db"])
         for source, name in (("dump.rdb", "dump.rdb.gz"), ("whole.db", "sessions.db.gz")):

@@ -116,3 +116,17 @@ SWITCHES += under(
     ("days", "cycles.cycles_in_steps", giving([])),
     ("months", "cycles.cycles_in_steps", giving([])),
 )
+SWITCHES += under(
+    "families.series",
+    ("many_glitches", "screening.MOST_LOOKS", 1),
+    ("many_glitches", "inputs.DOUBTED", 1),
+    ("only_zeros", "screened.ScreenedPosterior._is_constant", giving(False)),
+    ("sunshine", "screening.Screened.limited", argument(1)),
+    ("just_taken_over", "screened.ScreenedPosterior._handing_over", giving(None)),
+    ("driven", "drivers.influence.POWERS", (1,)),
+    ("driven", "drivers.influence.BEYOND_DOUBT", 0),
+    ("driven", "drivers.terms.BENDS", (0.5,)),
+    ("driven", "drivers.regression.CARRIED_SHARES", (1.0,)),
+    ("driven", "drivers.posterior.FAR_OUTSIDE", inf),
+    ("first_holiday", "drivers.influence.LIKE_SUNDAY", 0.5),
+)

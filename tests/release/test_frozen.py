@@ -77,7 +77,8 @@ def test_a_pinned_model_keeps_its_rules_and_routes(reference):
         pytest.param(reference, case, target, value, id=f"{reference}-{target}")
         for reference, cases in RULE_CASES.items()
         for case, target, value in SWITCHES
-        if case in cases
+        # Version 3 shares its routes with version 2, and has none of that one's rules.
+        if case in cases and not (reference == "curve@3" and case in RULE_CASES["curve@2"])
     ],
 )
 def test_switching_a_rule_or_route_off_is_noticed(monkeypatch, reference, case, target, value):
