@@ -23,6 +23,7 @@ from cnpserve.extras import require_extra
 from cnpserve.forecasting import forecast
 from cnpserve.local import Session
 from cnpserve.results import (
+    Backtest,
     Notice,
     Prediction,
     Samples,
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AsyncClient",
     "AsyncRemoteSession",
+    "Backtest",
     "Client",
     "CnpError",
     "ConflictError",

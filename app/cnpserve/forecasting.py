@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from cnpserve.parsing.points import Reading
 
 _FLAG = re.compile(
-    r"--(x|y|by|ahead|step|window|transform|y-min|y-max|timezone|periods|pool|drivers|holidays)\b"
+    r"--(x|y|by|ahead|step|window|transform|y-min|y-max|timezone|periods|pool|drivers|holidays"
+    r"|as-of)\b"
 )
 
 
@@ -38,6 +39,7 @@ def forecast(
     drivers: str | Sequence[str] = (),
     holidays: Holidays | None = None,
     step: Length | None = None,
+    as_of: Any = None,
     interval: float = 0.9,
     quantiles: Sequence[float] | None = None,
     above: float | None = None,
@@ -57,7 +59,8 @@ def forecast(
     defaults to that of x. Notes and warnings are raised as `UserWarning`.
 
     `drivers` names columns, whose values ahead stand in rows without a y. With `aggregate`, each
-    group has one row, with `aggregate`, `targets`, `from` and `to` in place of x.
+    group has one row, with `aggregate`, `targets`, `from` and `to` in place of x. With `as_of`,
+    the y after that x are not used.
     """
     # These load pandas and the models, which a program that only talks to a service does not need.
     from cnpserve.analysis.answering import Question
@@ -91,7 +94,11 @@ def forecast(
         holidays=[days] if isinstance(days, str) else days,
     )
     try:
-        places = Places(ahead=_text(ahead), step=None if step is None else _text(step))
+        places = Places(
+            ahead=_text(ahead),
+            step=None if step is None else _text(step),
+            as_of=None if as_of is None else str(plain(as_of)),
+        )
         dialect = Dialect(timezone=timezone or _own_zone(given, x))
         sheet = frame_sheet(table, dialect)
         reading = reading_of(table_in(sheet, selection.names()), selection, dialect)

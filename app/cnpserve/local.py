@@ -24,6 +24,7 @@ from cnpserve.frames import Seen
 from cnpserve.plain import plain, plain_drivers, plain_list, plain_options
 from cnpserve.results import (
     Array,
+    Backtest,
     Prediction,
     Samples,
     SessionInfo,
@@ -159,11 +160,15 @@ class Session:
         latent: bool = False,
         drivers: Any = None,
         aggregate: Aggregate | None = None,
+        as_of: Any = None,
     ) -> Prediction:
-        """The distribution of a new observation at each x, or at each step up to `ahead`."""
+        """The distribution of a new observation at each x, or at each step up to `ahead`.
+
+        With `as_of`, it comes from a curve's points up to that x alone.
+        """
         x = self._seen.arranged(x)
         given = plain_options(interval=interval, quantiles=quantiles, above=above)
-        given |= plain_options(drivers=self._drivers(drivers), aggregate=aggregate)
+        given |= plain_options(drivers=self._drivers(drivers), aggregate=aggregate, as_of=as_of)
         asked = validated(
             requests.PredictionRequest, given | _targets(x, ahead, step, open_only, latent)
         )
@@ -183,15 +188,22 @@ class Session:
         open_only: bool = False,
         latent: bool = False,
         drivers: Any = None,
+        as_of: Any = None,
     ) -> Samples:
         """Joint draws at all of x."""
         x = self._seen.arranged(x)
-        given = plain_options(count=count, seed=seed, drivers=self._drivers(drivers))
+        given = plain_options(count=count, seed=seed, drivers=self._drivers(drivers), as_of=as_of)
         given |= _targets(x, ahead, step, open_only, latent)
         asked = validated(requests.SamplesRequest, given)
         reply = asked.answer(self._asked(asked.x))
         found = built(Samples, reply, x=asked.x, timezone=self._options.timezone)
         return self._seen.answered(found, x, self._lacks_zone)
+
+    def backtest(self, ahead: Length, *, count: int = 12, interval: float = 0.9) -> Backtest:
+        """Forecast from `count` past moments, each as `as_of` would, and compare with what came."""
+        given = plain_options(ahead=ahead, count=count, interval=interval)
+        asked = validated(requests.BacktestRequest, given)
+        return built(Backtest, asked.answer(asked.planned(self._state)), timezone=self._clock)
 
     def suggest(
         self, count: int = 1, *, candidates: Any = None, goal: Goal = "explore", bounds: Any = None

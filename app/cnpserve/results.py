@@ -17,7 +17,15 @@ if TYPE_CHECKING:
 
 Array = NDArray[np.float64]
 Result = TypeVar(
-    "Result", "Prediction", "Samples", "SessionInfo", "Status", "Suggestions", "Written", "Stretch"
+    "Result",
+    "Prediction",
+    "Samples",
+    "SessionInfo",
+    "Status",
+    "Suggestions",
+    "Written",
+    "Stretch",
+    "Backtest",
 )
 
 _ARRAYS = (
@@ -47,7 +55,7 @@ def _frame(columns: dict[str, Any], timezone: str | None = None) -> "DataFrame":
         array = np.asarray(values)
         if array.ndim == 2:
             flat |= {f"{name}{index}": part for index, part in enumerate(array.T)}
-        elif array.dtype.kind == "U" and name == "x":
+        elif array.dtype.kind == "U" and name in ("x", "as_of"):
             flat[name] = _parsed(array, zone_named(timezone))
         elif len(array):
             flat[name] = array
@@ -157,6 +165,30 @@ class Samples:
             {"x": self.x} | {f"sample{i}{wide}": draw for i, draw in enumerate(self.samples)},
             self.timezone,
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backtest:
+    """Forecasts from past moments, beside what came."""
+
+    mae: float
+    baseline_mae: float
+    """Of the seasonal naive forecast."""
+    bias: float | None
+    """The sum of the means over the sum of y, unless that is 0."""
+    coverage: float
+    rows: list[dict[str, Any]] = field(repr=False)
+    """Each has `as_of`, `x`, `y`, `mean`, `lower` and `upper`."""
+    revision: int
+    model: dict[str, str]
+    warnings: list[Notice]
+    timezone: str | None = field(default=None, repr=False)
+
+    def to_frame(self) -> "DataFrame":
+        columns = {name: [row[name] for row in self.rows] for name in self.rows[0]}
+        for name in ("as_of", "x"):
+            columns[name] = _as_times(columns[name], self.timezone)
+        return _frame(columns, self.timezone)
 
 
 @dataclass(frozen=True, kw_only=True)

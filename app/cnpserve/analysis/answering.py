@@ -8,7 +8,7 @@ import numpy as np
 
 from cnpserve.client.synchronous import RemoteSession
 from cnpserve.core.aggregating import Aggregate
-from cnpserve.core.arrays import Floats, Mask
+from cnpserve.core.arrays import Floats
 from cnpserve.core.engine import Engine
 from cnpserve.core.replies import Notice, as_sent, notice
 from cnpserve.core.requests import SuggestionsRequest
@@ -103,18 +103,11 @@ class LocalAnswers:
         reply = SuggestionsRequest(count=search.count, **search.fields()).answer(self.state)
         return np.reshape(reply["x"], (search.count, -1)).astype(float)
 
-    def covers(self, x: Floats, y: Floats, noise: Floats, share: float) -> Mask:
-        """Which new points lie in the interval that allows for their own `noise` [points]."""
-        context = self.state.engine.context(x, y, {"noise": noise})
-        lower, upper = self.state.posterior.predict_points(context).distribution.interval(share)
-        found: Mask = ((lower <= context.y) & (context.y <= upper))[:, 0]
-        return found
-
 
 class RemoteAnswers:
-    def __init__(self, session: RemoteSession, points: FilePoints) -> None:
-        """The session has been sent the points."""
-        self._session, self._points = session, points
+    def __init__(self, session: RemoteSession, points: FilePoints, as_of: float | None) -> None:
+        """The session has been sent the points, and with `as_of` the later ones too."""
+        self._session, self._points, self._as_of = session, points, as_of
 
     def predict(
         self, targets: Floats, question: Question, drivers: Floats | None = None
@@ -122,7 +115,7 @@ class RemoteAnswers:
         # A field that is not sent cannot be refused by a service of an earlier release.
         asked = {k: v for k, v in question._asdict().items() if v is not None and v is not False}
         found = self._session.predict(
-            as_sent(targets), drivers=by_name(self._points, drivers), **asked
+            as_sent(targets), drivers=by_name(self._points, drivers), as_of=self._as_of, **asked
         )
         warnings = [notice(each.code, each.message) for each in found.warnings]
         return question.columns(vars(found).get), warnings

@@ -1,6 +1,6 @@
 """Hide parts of a file, predict them, and say whether the model can be trusted on it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -10,7 +10,10 @@ from cnpserve.analysis import baselines
 from cnpserve.analysis.answering import LocalAnswers, Question
 from cnpserve.analysis.stretches import detailed_answers
 from cnpserve.core.arrays import Floats, Ints, Mask
+from cnpserve.core.backtesting import Backtest
+from cnpserve.core.context import Context
 from cnpserve.core.engine import Engine
+from cnpserve.core.state import State
 from cnpserve.errors import InvalidError
 from cnpserve.parsing.points import FilePoints
 
@@ -35,6 +38,9 @@ _FOR_FIELDS: dict[str, baselines.Baseline] = {
     "inverse distance": baselines.inverse_distance,
 }
 
+Scores = dict[str, Any]
+"""Of one fold, by name: a number for each hidden point. The plain methods' are their errors."""
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -50,6 +56,8 @@ class Trial:
     """The average of the hidden y, if they are amounts: none negative, and not all zero."""
     error_without: float | None = None
     """The error in the same trial without the drivers and holidays, if there are any."""
+    columns: dict[str, Floats] | None = None
+    """Of forecasts: the columns of a backtest's rows."""
 
     @property
     def outcome(self) -> Literal["wins", "draws", "loses"]:
@@ -87,21 +95,26 @@ class Trial:
         return f"{self.task}: {result} Its error bars are {bars}."
 
 
-def _series_folds(x: Floats, horizon: float | None) -> Iterator[tuple[str, Mask, Mask]]:
-    """Each is the task, the context and the targets."""
-    places = np.unique(x)
-    rank, size = places.searchsorted(x), int(np.clip(len(places) // 25, 1, 48))
-    if horizon:
-        size = max(1, int((places > places[-1] - horizon).sum()))
+def _horizon(places: Floats, given: float | None) -> tuple[int, float]:
+    """How many of the distinct x a gap hides, and the length of a forecast."""
+    size = int(np.clip(len(places) // 25, 1, 48))
+    if given:
+        size = max(1, int((places > places[-1] - given).sum()))
     if size > len(places) // 3:
         raise InvalidError(
             "--horizon is over a third of the data, which leaves too little to test."
         )
+    usual = float(np.median(places[size:] - places[:-size]))
+    return size, given if given and size > 1 else max(usual, given or 0)
+
+
+def _gap_folds(x: Floats, size: int) -> Iterator[tuple[str, Mask, Mask]]:
+    """Each is the task, the context and the targets."""
+    places = np.unique(x)
+    rank = places.searchsorted(x)
     for start in np.unique(np.linspace(1, len(places) - size - 1, _FOLDS).astype(int)):
         hidden = (rank >= start) & (rank < start + size)
         yield "Gaps", ~hidden, hidden
-    for start in np.unique(np.linspace(len(places) // 2, len(places) - size, _FOLDS).astype(int)):
-        yield "Forecasts", rank < start, (rank >= start) & (rank < start + size)
 
 
 def _field_folds(x: Floats, rng: np.random.Generator) -> Iterator[tuple[str, Mask, Mask]]:
@@ -144,37 +157,67 @@ def check(engine: Engine, points: FilePoints, horizon: float | None) -> list[Tri
     return [replace(a, error_without=b.error) for a, b in zip(trials, without, strict=True)]
 
 
+def _scored(state: State | None, hidden: Context, y: Floats, answer: Mapping[str, Any]) -> Scores:
+    """`answer` has the `median`, `mean`, `lower` and `upper` at the hidden points, whose y in the
+    user's units is `y`. Points with a noise of their own need the `state` that gave it."""
+    covered = (answer["lower"] <= y) & (y <= answer["upper"])
+    if state and "noise" in hidden.columns:
+        lower, upper = state.posterior.predict_points(hidden).distribution.interval(INTERVAL)
+        covered = ((lower <= hidden.y) & (hidden.y <= upper))[:, 0]
+    # Absolute error is least at the median, which for a skewed answer is not the mean.
+    error = np.abs(answer["median"] - y)
+    return {"error": error, "coverage": covered, "bias": answer["mean"] - y, "level": y}
+
+
+def _held_out(engine: Engine, seen: FilePoints, hidden: FilePoints) -> Scores:
+    answers, y = detailed_answers(engine, seen), hidden.y[:, 0]
+    columns, _ = answers.predict(hidden.x, Question(INTERVAL, [0.5]), hidden.drivers)
+    answer = {name: column[:, 0] for name, column in columns.items()}
+    state = answers.state if isinstance(answers, LocalAnswers) else None
+    context = engine.context(hidden.x, hidden.y, {"noise": hidden.noise})
+    rivals = _FOR_SERIES if len(seen.x_names) == 1 else _FOR_FIELDS
+    return _scored(state, context, y, answer | {"median": answer["q0.5"]}) | {
+        name: np.abs(method(seen.x, seen.y[:, 0], hidden.x) - y) for name, method in rivals.items()
+    }
+
+
+def _trial(task: str, folds: list[Scores], never_negative: bool) -> Trial:
+    means = {name: float(np.concatenate([f[name] for f in folds]).mean()) for name in folds[0]}
+    count = sum(len(fold["error"]) for fold in folds)
+    error, coverage, bias, level = map(means.pop, ("error", "coverage", "bias", "level"))
+    amounts = never_negative and level > 0
+    return Trial(task, count, error, coverage, means, bias, level if amounts else None)
+
+
+def _forecasts(engine: Engine, points: FilePoints, ahead: float) -> Trial:
+    folds, rows = [], []
+    backtest = Backtest(LocalAnswers(engine, points).state, ahead, _FOLDS)
+    for each in backtest.forecasts(INTERVAL, [0.5]):
+        rows.append(each.columns())
+        answer = rows[-1] | {"median": each.reply["quantiles"][:, 0]}
+        plain = {"last value": each.last_value, "seasonal naive": each.seasonal_naive}
+        errors = {name: np.abs(found - each.y) for name, found in plain.items()}
+        folds.append(_scored(each.state, each.hidden, each.y, answer) | errors)
+    columns = {name: np.concatenate([part[name] for part in rows]) for name in rows[0]}
+    return replace(_trial("Forecasts", folds, points.y.min() >= 0), columns=columns)
+
+
 def _trials(engine: Engine, points: FilePoints, horizon: float | None) -> list[Trial]:
-    rng, series = np.random.default_rng(0), len(points.x_names) == 1
+    rng = np.random.default_rng(0)
     points = points.part(_taken(points, rng))
-    x, y, noise = points.x, points.y[:, 0], points.noise
-    if (distinct := len(np.unique(x, axis=0))) < FEWEST_POINTS:
-        raise InvalidError(f"A check needs {FEWEST_POINTS} distinct x, and there are {distinct}.")
-    rows: dict[str, list[dict[str, Any]]] = {}
-    for task, seen, hidden in _series_folds(x[:, 0], horizon) if series else _field_folds(x, rng):
-        asked = rng.permutation(np.flatnonzero(hidden))[:_MOST_TARGETS]
-        answers = detailed_answers(engine, points.part(seen))
-        # Absolute error is least at the median, which for a skewed answer is not the mean.
-        columns, _ = answers.predict(
-            x[asked], Question(INTERVAL, [0.5]), points.part(asked).drivers
+    if len(places := np.unique(points.x, axis=0)) < FEWEST_POINTS:
+        raise InvalidError(
+            f"A check needs {FEWEST_POINTS} distinct x, and there are {len(places)}."
         )
-        found = {
-            name: np.abs(method(x[seen], y[seen], x[asked]) - y[asked])
-            for name, method in (_FOR_SERIES if series else _FOR_FIELDS).items()
-            if (task, name) != ("Forecasts", "interpolation")
-        }
-        found["error"] = np.abs(columns["q0.5"][:, 0] - y[asked])
-        found["bias"], found["level"] = columns["mean"][:, 0] - y[asked], y[asked]
-        lower, upper = columns["lower"][:, 0], columns["upper"][:, 0]
-        found["coverage"] = (lower <= y[asked]) & (y[asked] <= upper)
-        if noise is not None and isinstance(answers, LocalAnswers):
-            found["coverage"] = answers.covers(x[asked], y[asked], noise[asked], INTERVAL)
-        rows.setdefault(task, []).append(found)
-    trials = []
-    for task, folds in rows.items():
-        means = {name: float(np.concatenate([f[name] for f in folds]).mean()) for name in folds[0]}
-        count = sum(len(fold["error"]) for fold in folds)
-        error, coverage, bias, level = map(means.pop, ("error", "coverage", "bias", "level"))
-        amounts = y.min() >= 0 and level > 0
-        trials.append(Trial(task, count, error, coverage, means, bias, level if amounts else None))
-    return trials
+    forecasts = []
+    if len(points.x_names) == 1:
+        size, ahead = _horizon(places[:, 0], horizon)
+        forecasts, folds = [_forecasts(engine, points, ahead)], _gap_folds(points.x[:, 0], size)
+    else:
+        folds = _field_folds(points.x, rng)
+    scores: dict[str, list[Scores]] = {}
+    for task, seen, hidden in folds:
+        asked = rng.permutation(np.flatnonzero(hidden))[:_MOST_TARGETS]
+        found = _held_out(engine, points.part(seen), points.part(asked))
+        scores.setdefault(task, []).append(found)
+    return [*(_trial(*each, points.y.min() >= 0) for each in scores.items()), *forecasts]

@@ -14,6 +14,7 @@ from cnpserve.core.families import card
 from cnpserve.core.manifest import Card
 from cnpserve.core.options import OptionChanges, SessionOptions
 from cnpserve.core.requests import (
+    BacktestRequest,
     PredictionRequest,
     SamplesRequest,
     Stretch,
@@ -54,6 +55,7 @@ def _counted(request: Targeted, state: State) -> tuple[int, Floats | None]:
 
 
 async def _prediction(call: Call, request: PredictionRequest, state: State) -> Response:
+    state = request.then(state)
     (count, x), levels = _counted(request, state), len(request.quantiles or ())
     (allowance := Allowance(call.settings)).take(count, levels)
     cost = costs.predicting(state, count, levels)
@@ -101,6 +103,7 @@ async def predict_from_query(call: Call) -> Response:
     request = as_request(query, state.engine)
     if not query.grid:
         return await _prediction(call, request, state)
+    state = request.then(state)
     grid, levels = Grid(query.grid, state.engine), len(query.quantiles)
     (allowance := Allowance(call.settings)).take(grid.size, levels, "max_grid")
     cost = costs.predicting(state, grid.size, levels)
@@ -137,6 +140,18 @@ async def sample(call: Call) -> Response:
     call.settings.require_at_most("max_sample_values", request.count * count, "values to draw")
     cost = state.family.cost(targets=count, draws=request.count)
     return await call.answer(cost, partial(request.answer, state, x))
+
+
+@route(
+    f"POST {_SESSION}/backtests", schemas.Backtest, body=BacktestRequest, example={"ahead": "24h"}
+)
+async def backtest(call: Call) -> Response:
+    """Forecast from past moments, each as `as_of` would, and compare with what came."""
+    request, state = await call.body(BacktestRequest), await _state(call)
+    planned = await call.sessions.work.run(costs.reading(state), request.planned, state)
+    call.settings.require_at_most("max_targets", planned.targets, "targets")
+    cost = costs.backtesting(state, len(planned.moments), planned.targets)
+    return await call.answer(cost, partial(request.answer, planned))
 
 
 @route(
@@ -267,7 +282,7 @@ async def predict_stateless(call: Call) -> Response:
 
     def state() -> State:
         context = engine.context(points.x, points.y, points.columns(), "context.")
-        return State.of(engine, context)
+        return request.then(State.of(engine, context))
 
     cost = engine.family.cost(points=points.size())
     return await _prediction(call, request.question(), await call.sessions.work.run(cost, state))

@@ -52,6 +52,7 @@ class PredictionQuery(Query):
         "between, or one for all. An empty value is unknown.",
     )
     aggregate: Aggregated = None
+    as_of: str | None = Field(None, description="Answer from a curve's points up to this x alone.")
 
 
 class StretchQuery(Query):
@@ -190,6 +191,26 @@ class Prediction(BaseModel):
     probabilities: list[list[float]] | None = None
     label: list[str] | None = None
     count: int
+    revision: int
+    model: ModelVersion
+    warnings: list[Notice]
+
+
+class BacktestRow(BaseModel):
+    as_of: float | str
+    x: float | str
+    y: float
+    mean: float
+    lower: float
+    upper: float
+
+
+class Backtest(BaseModel):
+    mae: float = Field(description="The mean absolute error of the rows' means.")
+    baseline_mae: float = Field(description="That of the seasonal naive forecast.")
+    bias: float | None = Field(description="The sum of the means over that of y, unless that is 0.")
+    coverage: float = Field(description="The share of y from lower to upper.")
+    rows: list[BacktestRow]
     revision: int
     model: ModelVersion
     warnings: list[Notice]

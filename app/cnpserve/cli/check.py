@@ -1,18 +1,20 @@
 """cnp check"""
 
 from collections import Counter
+from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from cnpserve.cli.options import By, Columns, Drivers, File, Modelling, Noise, with_flag_groups
-from cnpserve.cli.output import Remarks, say, tracked
-from cnpserve.errors import InvalidError
+from cnpserve.cli.output import TABLES, Remarks, require_writable, say, tracked, write_csv
+from cnpserve.errors import ConflictError, InvalidError
 from cnpserve.markdown import table
 
 if TYPE_CHECKING:
     from cnpserve.analysis.checking import Trial
+    from cnpserve.parsing.points import Reading
 
 Checked = list[tuple[dict[str, str], "Trial"]]
 """Each trial, with the labels of its series."""
@@ -29,14 +31,18 @@ def check(
     horizon: Annotated[
         str | None, Option(help="The length of a gap or forecast. Default: 4%, at most 48 rows.")
     ] = None,
+    output: Annotated[
+        Path | None, Option(help="Write each forecast beside what came, as .csv or .tsv.")
+    ] = None,
 ) -> None:
     """Hide parts of a file, and say how well the model and plain methods predict them."""
     from cnpserve.analysis import checking
     from cnpserve.parsing.doubts import about_coordinates
 
+    require_writable(file, output, TABLES)
     reading = columns.reading(file, modelling.axes(), by, noise, drivers)
-    if horizon and len(reading.x_names) > 1:
-        raise InvalidError("--horizon needs a series, with one --x.")
+    if (horizon or output) and len(reading.x_names) > 1:
+        raise InvalidError(f"--{'horizon' if horizon else 'output'} needs a series, with one --x.")
     for doubt in about_coordinates(reading.x_names) if modelling.coordinates else ():
         say(f"warning: {doubt.message}")
     for warning in modelling.doubts(reading):
@@ -49,11 +55,13 @@ def check(
             remarks.add("shortened", note, points.labels)
         try:
             checked += [(points.labels, trial) for trial in checking.check(engine, points, stretch)]
-        except InvalidError as error:
+        except (ConflictError, InvalidError) as error:
             if points is series[-1] and not checked:
                 raise
             remarks.add("unchecked", f"warning: not checked: {error.detail}", points.labels)
     remarks.say()
+    if output:
+        _write(output, checked, reading)
     name = engine.manifest.name
     print(
         f"Mean absolute error in {' and '.join(map(repr, reading.y_names))}, on points held out:\n"
@@ -73,6 +81,22 @@ def check(
             "\nThe drivers in this replay are as they were measured, not as they were forecast. "
             "Where you have\nonly forecasts of them, expect to gain less."
         )
+
+
+def _write(path: Path, checked: Checked, reading: "Reading") -> None:
+    """A backtest's rows, after the labels of their series."""
+    from cnpserve.core.backtesting import COLUMNS
+
+    rows = []
+    for labels, trial in checked:
+        if columns := trial.columns:
+            cells = [
+                reading.clocks[0].written(values) if name in ("as_of", "x") else values.tolist()
+                for name, values in columns.items()
+            ]
+            rows += [(*labels.values(), *row) for row in zip(*cells, strict=True)]
+    labelled = [f"series.{name}" if name in COLUMNS else name for name in reading.label_names]
+    write_csv(path, [*labelled, *COLUMNS], rows)
 
 
 def _bias(trial: "Trial") -> str:

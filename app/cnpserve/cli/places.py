@@ -28,6 +28,9 @@ class Places:
     fill_gaps: Annotated[bool, Option("--fill-gaps", help="Predict the missing rows.")] = False
     ahead: Annotated[str | None, Option(help="Forecast this far: 20, 36h, 6mo.")] = None
     step: Annotated[str | None, Option(help="Between targets. Default: the file's own.")] = None
+    as_of: Annotated[
+        str | None, Option(help="Answer from the points up to this x alone, as it would have then.")
+    ] = None
     suggest: Annotated[
         int | None, Option(min=1, max=256, help="Give the best places to measure next.")
     ] = None
@@ -47,6 +50,8 @@ class Places:
             )
         if self.step and not in_series:
             raise InvalidError("--step goes with --fill-gaps or --ahead.")
+        if self.as_of and (self.fill_gaps or self.suggest):
+            raise InvalidError("--as-of goes with --ahead, --at, --targets or a grid.")
         if self.bounds and (self.at or in_series or (self.targets and not self.suggest)):
             raise InvalidError("--bounds goes with --grid or --suggest.")
         if self.inside or self.crs:
@@ -59,7 +64,7 @@ class Places:
     @property
     def given(self) -> bool:
         """Whether the user asked for any answers."""
-        return not self.on_a_grid or bool(self.grid or self.bounds or self.inside)
+        return not self.on_a_grid or bool(self.grid or self.bounds or self.inside or self.as_of)
 
     def system(self, modelling: "Modelling") -> "CRS | None":
         """The coordinate reference system of x, if it is known. This needs the extra `geo`."""

@@ -1,5 +1,6 @@
 """The work of `cnp predict`: a session for each series, and its answers at each group's targets."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,7 +14,7 @@ from cnpserve.analysis.answering import (
     RemoteAnswers,
 )
 from cnpserve.analysis.stretches import detailed_answers
-from cnpserve.analysis.targets import Targets, require_few
+from cnpserve.analysis.targets import Targets, coordinate, require_few
 from cnpserve.cli.loading import Loading
 from cnpserve.cli.options import Modelling
 from cnpserve.cli.output import Remarks, named, say, tracked
@@ -45,6 +46,17 @@ class Result(NamedTuple):
         return len(self.columns["mean"])
 
 
+def _moment(text: str, reading: Reading) -> float:
+    if len(reading.x_names) > 1:
+        raise InvalidError("--as-of needs a series, with one --x.")
+    moment, clock = coordinate(text, reading.clocks[0], "--as-of"), reading.clocks[0]
+    x = reading.x[~np.isnan(reading.y).all(1), 0]
+    if moment < x.min():
+        first = clock.written(x.min(keepdims=True))[0]
+        raise InvalidError(f"--as-of lies before the first point, which is at {first}.")
+    return moment
+
+
 class Job:
     def __init__(
         self,
@@ -54,6 +66,11 @@ class Job:
         places: Places,
         question: Question,
     ) -> None:
+        self._whole = reading
+        self._as_of = _moment(places.as_of, reading) if places.as_of else None
+        if self._as_of is not None:
+            # Later rows keep their drivers, and so are the targets ahead.
+            reading = replace(reading, y=np.where(reading.x > self._as_of, np.nan, reading.y))
         self._reading, self._modelling = reading, modelling
         self._places, self._question = places, question
         self._planner = Planner(places, modelling, reading, dialect)
@@ -89,9 +106,8 @@ class Job:
             raise refusal
         return plans
 
-    def _parts(self, group: Group) -> list[FilePoints]:
+    def _parts(self, group: Group, reading: Reading) -> list[FilePoints]:
         """A group's points for each session: one for each y, unless the model takes several."""
-        reading = self._reading
         if len(reading.y_names) == 1 or self._takes_several_y():
             return [reading.points(group)]
         if self._places.suggest:
@@ -106,9 +122,8 @@ class Job:
         client = Client(loading.url or "")
         card = client.model(self._modelling.model_for(len(self._reading.x_names)))
         self._remote_outputs = card.outputs.size
-        series = [
-            points for group, _ in self._plans for points in self._parts(group) if len(points.x)
-        ]
+        every = (self._parts(group, self._whole) for group in self._whole.groups())
+        series = [points for parts in every for points in parts if len(points.x)]
         sessions = loading.load(client, card, self._modelling, series, self.remarks)
         self._sessions = {
             tuple(p.labels.values()): s for p, s in zip(series, sessions, strict=True)
@@ -116,7 +131,7 @@ class Job:
 
     def _answers(self, points: FilePoints) -> Answers:
         if self._sessions:
-            return RemoteAnswers(self._sessions[tuple(points.labels.values())], points)
+            return RemoteAnswers(self._sessions[tuple(points.labels.values())], points, self._as_of)
         kind = LocalAnswers if self._places.on_a_grid or self._places.suggest else detailed_answers
         return kind(self._modelling.engine(points), points)
 
@@ -129,7 +144,7 @@ class Job:
 
     def _result(self, group: Group, targets: Targets | None, plotted: bool) -> Result:
         found = []
-        for points in self._parts(group):
+        for points in self._parts(group, self._reading):
             answers = self._answers(points) if len(points.x) else None
             if targets is None:
                 if answers is None:
@@ -153,6 +168,13 @@ class Job:
         columns, warnings = answers.predict(targets.x, self._question, targets.drivers)
         for warning in warnings:
             code, message = warning["code"], warning["message"]
+            if code == "in_sample":
+                if self._places.on_a_grid:
+                    # A curve that is drawn through its readings is plainly no forecast of them.
+                    continue
+                message = message.replace(
+                    "`as_of`, or ask for a backtest", "--as-of, or run cnp check"
+                )
             if code == "drivers_unknown":
                 message = self._lacking_drivers(targets) or message
             self.remarks.warn(code, message, points.labels)

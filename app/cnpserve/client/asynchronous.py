@@ -16,7 +16,16 @@ from cnpserve.core.manifest import Card
 from cnpserve.core.suggesting import Goal
 from cnpserve.errors import CnpError
 from cnpserve.local import Holidays, Length
-from cnpserve.results import Prediction, Samples, SessionInfo, Status, Stretch, Suggestions, Written
+from cnpserve.results import (
+    Backtest,
+    Prediction,
+    Samples,
+    SessionInfo,
+    Status,
+    Stretch,
+    Suggestions,
+    Written,
+)
 
 
 class AsyncClient:
@@ -179,18 +188,12 @@ class AsyncRemoteSession:
         latent: bool = False,
         drivers: Any = None,
         aggregate: Aggregate | None = None,
+        as_of: Any = None,
     ) -> Prediction:
-        asked = {"interval": interval, "quantiles": quantiles, "above": above, "latent": latent}
+        asked: dict[str, Any] = {"interval": interval, "quantiles": quantiles, "above": above}
+        asked |= {"latent": latent, "aggregate": aggregate, "as_of": as_of}
         return await self._run(
-            self._plans.predict(
-                x,
-                drivers,
-                aggregate=aggregate,
-                ahead=ahead,
-                step=step,
-                open_only=open_only,
-                **asked,
-            )
+            self._plans.predict(x, drivers, ahead=ahead, step=step, open_only=open_only, **asked)
         )
 
     async def predict_grid(
@@ -202,11 +205,11 @@ class AsyncRemoteSession:
         latent: bool = False,
         drivers: Any = None,
         aggregate: Aggregate | None = None,
+        as_of: Any = None,
     ) -> Prediction:
-        asked = {"interval": interval, "quantiles": quantiles, "above": above, "latent": latent}
-        return await self._run(
-            self._plans.predict_grid(axes, drivers, aggregate=aggregate, **asked)
-        )
+        asked: dict[str, Any] = {"interval": interval, "quantiles": quantiles, "above": above}
+        asked |= {"latent": latent, "aggregate": aggregate, "as_of": as_of}
+        return await self._run(self._plans.predict_grid(axes, drivers, **asked))
 
     async def sample(
         self,
@@ -219,9 +222,15 @@ class AsyncRemoteSession:
         open_only: bool = False,
         latent: bool = False,
         drivers: Any = None,
+        as_of: Any = None,
     ) -> Samples:
         asked = {"count": count, "seed": seed, "ahead": ahead, "step": step, "latent": latent}
-        return await self._run(self._plans.sample(x, drivers, open_only=open_only, **asked))
+        return await self._run(
+            self._plans.sample(x, drivers, open_only=open_only, as_of=as_of, **asked)
+        )
+
+    async def backtest(self, ahead: Length, *, count: int = 12, interval: float = 0.9) -> Backtest:
+        return await self._run(self._plans.backtest(ahead=ahead, count=count, interval=interval))
 
     async def suggest(
         self, count: int = 1, *, candidates: Any = None, goal: Goal = "explore", bounds: Any = None

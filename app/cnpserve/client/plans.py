@@ -86,7 +86,7 @@ def predict(
         if levels and isinstance(levels, list):
             size = min(size, _QUANTILES_AT_ONCE // len(levels) + 1)
         # A driver at one target bears on the others, so parts would each get another answer.
-        whole = "aggregate" in body or isinstance(body.get("drivers"), dict)
+        whole = "aggregate" in body or "as_of" in body or isinstance(body.get("drivers"), dict)
         for part in [slice(None)] if whole else parts(targets, size):
             asked = body | {"x": targets[part]}
             replies.append((yield Request("POST", f"{path}/predictions", asked)))

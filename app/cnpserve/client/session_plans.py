@@ -25,6 +25,7 @@ from cnpserve.errors import CnpError, NotFoundError
 from cnpserve.frames import Seen
 from cnpserve.plain import plain, plain_drivers, plain_list, require_one_y_each
 from cnpserve.results import (
+    Backtest,
     Prediction,
     Samples,
     SessionInfo,
@@ -128,6 +129,10 @@ class SessionPlans:
         reply = yield Request("POST", f"{self._path}/samples", body, may_be_slow=True)
         found = built(Samples, reply, x=body.get("x"), timezone=self._timezone)
         return self._seen.answered(found, x, not self._timezone)
+
+    def backtest(self, **asked: Any) -> Plan[Backtest]:
+        reply = yield Request("POST", f"{self._path}/backtests", fields(**asked), may_be_slow=True)
+        return built(Backtest, reply, timezone=self._clock)
 
     def suggest(self, candidates: Any, **asked: Any) -> Plan[Suggestions]:
         body = fields(candidates=self._seen.arranged(candidates), **asked)

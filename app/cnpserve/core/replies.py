@@ -44,6 +44,17 @@ class PredictionReply(TypedDict):
     label: NotRequired[list[str]]
 
 
+class BacktestReply(TypedDict):
+    mae: float
+    baseline_mae: float
+    bias: float | None
+    coverage: float
+    rows: list[dict[str, float | str]]
+    revision: int
+    model: ModelVersion
+    warnings: list[Notice]
+
+
 class SamplesReply(TypedDict):
     samples: Floats
     warnings: list[Notice]

@@ -9,9 +9,11 @@ from pydantic import AfterValidator, Field
 from cnpserve.core import values
 from cnpserve.core.aggregating import Aggregate
 from cnpserve.core.arrays import Floats
+from cnpserve.core.backtesting import MOST_MOMENTS, Backtest
 from cnpserve.core.engine import Engine
 from cnpserve.core.options import Strict, Value
 from cnpserve.core.replies import (
+    BacktestReply,
     PredictionReply,
     SamplesReply,
     StretchReply,
@@ -67,6 +69,20 @@ class Targeted(Strict):
     drivers: Any = Field(
         None, description="By name: a value for each target, or one for all. Null is unknown."
     )
+    as_of: float | str | None = Field(
+        None, description="Answer from a curve's points up to this x alone, as it would have then."
+    )
+
+    def moment(self, engine: Engine) -> float | None:
+        if self.as_of is None:
+            return None
+        engine.require("as_of")
+        return engine.place(self.as_of, "as_of")
+
+    def then(self, state: State) -> State:
+        """The state at `as_of`. The other methods take it, or the present one."""
+        moment = self.moment(state.engine)
+        return state if moment is None else state.until(moment)
 
     def require_ahead_for_its_options(self) -> None:
         if self.ahead is None and (self.step is not None or self.open_only):
@@ -81,13 +97,18 @@ class Targeted(Strict):
         if self.ahead is None:
             return state.engine.targets(self.x)
         step = None if self.step is None else values.length(self.step, "step")
-        return state.ahead(values.length(self.ahead, "ahead"), step, self.open_only)
+        return self.then(state).ahead(values.length(self.ahead, "ahead"), step, self.open_only)
 
     def told(self, state: State, x: Floats) -> State:
         """The state that answers at the targets x, given any drivers there."""
-        if self.drivers is None:
-            return state
-        return state.told(x, state.engine.drivers(self.drivers, len(x), what="target"))
+        state, moment, drivers = self.then(state), self.moment(state.engine), None
+        if self.drivers is not None:
+            drivers = state.engine.drivers(self.drivers, len(x), what="target")
+        if moment is not None and (names := state.family.drivers):
+            stored, given = state.stored_drivers(x, moment), self.drivers or ()
+            left_out = [name not in given for name in names]
+            drivers = stored if drivers is None else np.where(left_out, stored, drivers)
+        return state if drivers is None else state.told(x, drivers)
 
     def _made_targets(self, engine: Engine, x: Floats) -> Floats | list[str]:
         """The targets of `ahead`: as times if it was a duration."""
@@ -125,6 +146,22 @@ class SamplesRequest(Targeted):
         if self.ahead is not None:
             reply["x"] = self._made_targets(state.engine, x)
         return reply
+
+
+class BacktestRequest(Strict):
+    ahead: float | str = Field(description="How far each forecast goes: a length or a duration.")
+    count: int = Field(12, ge=1, le=MOST_MOMENTS, description="How many moments to forecast from.")
+    interval: float = Field(0.9, gt=0, lt=1, description="The share between lower and upper.")
+
+    def planned(self, state: State) -> Backtest:
+        state.engine.require("backtests")
+        length = values.length(self.ahead, "ahead")
+        # What `ahead` refuses in a prediction, such as a number of steps, is refused here too.
+        state.ahead(length, None)
+        return Backtest(state, length, self.count)
+
+    def answer(self, planned: Backtest) -> BacktestReply:
+        return planned.reply(self.interval, timed=values.is_time(self.ahead))
 
 
 class SuggestionsRequest(Strict):

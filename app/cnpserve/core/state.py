@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cnpserve.core import hindsight
 from cnpserve.core.aggregating import Aggregate, Draws, aggregated
 from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.context import Context
@@ -72,7 +73,12 @@ class State:
         self.summary, self.revision = summary, revision
         self.baseline: Baseline | None = earlier.baseline if earlier else None
         self.memo: Memo = earlier.memo if earlier and earlier.engine is engine else Memo()
-        self._write_warnings: list[Notice] = []
+        self._own_warnings: list[Notice] = []
+        self._context: Context | None = None
+        """All the points, if they were given at once."""
+        self._readings: Context | None = None
+        self._present: State | None = None
+        """The state of which this is an earlier part."""
         self._posterior: Posterior | None = None
         self._assessment: Assessment | None = None
 
@@ -80,8 +86,9 @@ class State:
     def of(cls, engine: Engine, context: Context) -> "State":
         """The state of points that are given at once. Its answers carry the write's warnings."""
         state = cls(engine, engine.family.encode(context))
+        state._context = context
         if len(context.x):
-            state._write_warnings = engine.family.write_warnings(state.summary, context)
+            state._own_warnings = engine.family.write_warnings(state.summary, context)
         return state
 
     # Writing
@@ -167,6 +174,44 @@ class State:
             self._posterior = posterior
         return self._posterior
 
+    @property
+    def readings(self) -> Context:
+        """A curve's points in order of x, as far as they are known one by one."""
+        if (context := self._context) is None:
+            if not len(self.summary.keys):
+                raise empty_session()
+            return self.family.readings(self.summary)
+        if self._readings is None:
+            self._readings = hindsight.rows_of(context, context.x[:, 0].argsort(kind="stable"))
+        return self._readings
+
+    def until(self, moment: float) -> "State":
+        """The state of a curve's points up to that x alone. It shares no memo with this one."""
+        if not len(self.summary.keys):
+            raise empty_session()
+        readings = self.readings
+        x = readings.x[:, 0]
+        if not (count := int(x.searchsorted(moment, "right"))):
+            merged = self._context is None and len(x) < len(self.summary.keys)
+            raise hindsight.nothing_before(x[0] if len(x) else None, merged, self.engine.zone)
+        if count == len(x):
+            return self
+        if self._context is None:
+            summary, warnings = self.family.until(self.summary, moment)
+            state = State(self.engine, summary, self.revision)
+            state._own_warnings = warnings
+        else:
+            state = State.of(self.engine, readings.part(slice(count)))
+        state._present = self._present or self
+        return state
+
+    def stored_drivers(self, x: Floats, moment: float) -> Floats:
+        """[targets, drivers]: those that came with the readings at x, even after the moment."""
+        readings = (self._present or self).readings
+        if "drivers" not in readings.columns:
+            return np.full((len(x), len(self.family.drivers)), np.nan)
+        return hindsight.stored_drivers(readings, x[:, 0], moment)
+
     def told(self, x: Floats, drivers: Floats) -> "State":
         """This state, told the drivers [targets, drivers] at x. Ask it about these x alone."""
         if np.isnan(drivers).all():
@@ -229,7 +274,7 @@ class State:
     def _warnings(self, predicted: Predicted) -> list[Notice]:
         found, far = [*self.posterior.warnings, *predicted.warnings], predicted.far
         given = {warning["code"] for warning in found}
-        found += [warning for warning in self._write_warnings if warning["code"] not in given]
+        found += [warning for warning in self._own_warnings if warning["code"] not in given]
         if np.count_nonzero(far):
             trained = self.engine.manifest.inputs.range
             where = "outside the model's trained range" if trained else "far from the data"
@@ -291,6 +336,8 @@ class State:
         if above is not None:
             reply["above"] = as_sent(distribution.above(above))
         reply["warnings"] = self._warnings(predicted) + self._years_among_dates(x)
+        if "as_of" in self.engine.capabilities:
+            reply["warnings"] += self.family.in_sample(self.summary, x[:, 0])
         return reply
 
     def _with_classes(self, reply: PredictionReply, x: Floats) -> PredictionReply:

@@ -32,7 +32,7 @@ _AT_ONCE = 125
 """Sessions worked on together, so that they share trips to the store."""
 _USUAL_FIELDS = {"session", "context", "create", "score", "replace", "status"}
 """Any mix of these makes sense, given a context."""
-_EXTRAS = ("interval", "quantiles", "above", "ahead", "drivers", "aggregate")
+_EXTRAS = ("interval", "quantiles", "above", "ahead", "drivers", "aggregate", "as_of")
 _PARSE_MS = 0.02
 _LOOK_MS_PER_VALUE = 0.0002
 _PNG_HEADER_MS = 0.1
@@ -90,6 +90,7 @@ class Operation(PredictionRequest):
         for name, length in (("ahead", self.ahead), ("step", self.step)):
             if length is not None:
                 values.length(length, name)
+        self.moment(engine)
         if self.status:
             engine.require("status")
         if self.now is not None:
@@ -272,6 +273,7 @@ class Batch:
 
     async def _question(self, operation: Operation, state: State, x: Floats | None) -> Question:
         """Charged to the batch. `x` is the targets, if they have been parsed for this state."""
+        state = operation.then(state)
         if x is None:
             cost = state.family.cost(points=len(values.listed(operation.x)))
             x = await self._work.run(cost, operation.targets, state)

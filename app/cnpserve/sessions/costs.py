@@ -41,6 +41,10 @@ async def aggregating(
     return draws.number * (once / draws.at_once + count * _DRAWN_VALUE_MS)
 
 
+def backtesting(state: State, moments: int, targets: int) -> float:
+    return moments * state.family.cost(targets=targets // moments)
+
+
 def suggesting(state: State, candidates: int, count: int) -> float:
     among = candidates or _OWN_CANDIDATES
     return predicting(state, among) + count * (_PICK_MS + among * _PICK_MS_PER_CANDIDATE)

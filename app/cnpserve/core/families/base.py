@@ -214,6 +214,19 @@ class Family(ABC):
         """The summary without some, but not all, of its `curve_cells`."""
         raise NotImplementedError
 
+    def readings(self, summary: Summary) -> Context:
+        """For `as_of`: the cells that each hold a single x, in its order, with their means."""
+        raise NotImplementedError
+
+    def until(self, summary: Summary, moment: float) -> tuple[Summary, list[Notice]]:
+        """The summary of the points up to an x among its `readings`, and warnings if that is not
+        the summary that those points alone would have made."""
+        raise NotImplementedError
+
+    def in_sample(self, summary: Summary, x: Floats) -> list[Notice]:
+        """With `as_of`: a warning for any targets x [targets] at times that have been read."""
+        raise NotImplementedError
+
     def usable_cells(self, summary: Summary) -> CurveCells:
         """Those that answers rest on: no strays."""
         return self.curve_cells(summary)

@@ -18,6 +18,8 @@ const WORDS = {
 
 // A warning without words here is shown as the service put it. `own` replaces some of the words.
 export function showWarnings(list, warnings, own = {}) {
-  const texts = new Set(warnings.map(({ code, message }) => own[code] ?? WORDS[code] ?? message));
+  // A curve that is drawn through its readings is plainly no forecast of them.
+  const shown = warnings.filter(({ code }) => code !== "in_sample");
+  const texts = new Set(shown.map(({ code, message }) => own[code] ?? WORDS[code] ?? message));
   list.replaceChildren(...[...texts].map((text) => element("li", {}, text)));
 }

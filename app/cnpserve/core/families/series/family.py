@@ -19,7 +19,7 @@ from cnpserve.core.families.base import (
     outside_window,
 )
 from cnpserve.core.families.posterior import Posterior
-from cnpserve.core.families.series import replacing, retracting, upgrading
+from cnpserve.core.families.series import recalling, replacing, retracting, upgrading
 from cnpserve.core.families.series.drivers.posterior import DrivenPosterior
 from cnpserve.core.families.series.layout import Layout, usable, window_start
 from cnpserve.core.families.series.screened import ScreenedPosterior
@@ -52,7 +52,7 @@ class AgeingSeries(Family):
     @classmethod
     def capabilities(cls, manifest: Manifest) -> list[str]:
         options = ["transform", "window", "timezone", "periods", "drivers", "holidays"]
-        return [*VALUES, *TIMELINE, *options, "replace", "aggregate"]
+        return [*VALUES, *TIMELINE, *options, "replace", "aggregate", "as_of", "backtests"]
 
     # Adding
 
@@ -255,6 +255,15 @@ class AgeingSeries(Family):
 
     def cell_drivers(self, summary: Summary) -> Floats:
         return drivers_of(summary)
+
+    def readings(self, summary: Summary) -> Context:
+        return recalling.whole_readings(summary)
+
+    def until(self, summary: Summary, moment: float) -> tuple[Summary, list[Notice]]:
+        return recalling.until(summary, moment, self.options.window)
+
+    def in_sample(self, summary: Summary, x: Floats) -> list[Notice]:
+        return recalling.in_sample(summary, x, self.zone)
 
     def usable_cells(self, summary: Summary) -> CurveCells:
         kept = self.usable(summary)[0]
