@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -33,7 +34,7 @@ def _ratio(session: Session | RemoteSession, clock: Callable[[], float], repeats
 def main(rounds: int = 5, repeats: int = 3) -> None:
     stream = Stream(HISTORY)
     with tempfile.TemporaryDirectory() as folder, Service(Path(folder)) as service:
-        client, cases = Client(service.url), {}
+        client, cases = Client(service.url), dict[str, tuple[Any, Callable[[], float]]]()
         for name, drivers in (("", None), (", three drivers", stream.drivers)):
             names = list(drivers or ()) or None
             local, remote = Session(drivers=names), client.session(drivers=names)

@@ -36,7 +36,7 @@ class Forecast(NamedTuple):
     """The readings that it forecasts, in the model's terms."""
     reply: PredictionReply
     y: Floats
-    last_value: float
+    last_value: Floats
     seasonal_naive: Floats
 
     def columns(self) -> dict[str, Floats]:
@@ -71,7 +71,7 @@ def _moments(places: Floats, ahead: float, slack: float, count: int) -> Floats:
     possible = possible[possible >= FEWEST_SEEN - 1]
     possible = possible[-max(count, (len(possible) + 1) // 2) :]
     rows = np.linspace(len(possible) - 1, 0, min(count, len(possible))).round().astype(int)
-    return places[possible[rows[::-1]]]
+    return places.take(possible[rows[::-1]])
 
 
 class Backtest:
@@ -79,7 +79,8 @@ class Backtest:
 
     def __init__(self, state: State, ahead: float, count: int) -> None:
         self._state, self._readings, self._count = state, _trusted(state.readings), count
-        x, self.moments = self._readings.x[:, 0], np.zeros(0)
+        self.moments: Floats = np.zeros(0)
+        x = self._readings.x[:, 0]
         places, slack = np.unique(x), 0.0
         if len(places) > FEWEST_SEEN:
             slack = SLACK * step_of(places)
@@ -120,9 +121,7 @@ class Backtest:
                 plain = naive.last_value(*past, x[rows])
                 seasonal = naive.seasonal_naive(*past, x[rows], period) if period else plain
                 reply = state.prediction(x[rows], interval, quantiles)
-                yield Forecast(
-                    moment, state, readings.part(rows), reply, y[rows], plain[0], seasonal
-                )
+                yield Forecast(moment, state, readings.part(rows), reply, y[rows], plain, seasonal)
 
     def _warnings(self, found: list[list[Notice]]) -> list[Notice]:
         """One for each code among those of the moments."""
