@@ -1,16 +1,19 @@
-"""The alert rules that ship: in promtool, and from a real service to a real Alertmanager's hook."""
+"""The alert rules and the dashboard that ship, from a real service to a real Prometheus."""
 
 import json
+import re
 import subprocess
 import threading
 from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from string import Template
 
 import pytest
 import yaml
 
 from benchmarks.processes import Service, Web, free_port, wait_until
 from benchmarks.sensors import HOUR
+from cnpserve.core.status import ALARMS, STATES
 from service.test_fleet import AWKWARD, make_fleet, readings, samples
 from support import ROOT, add, assert_problem, needs
 
@@ -126,6 +129,39 @@ def prometheus(folder, service, manager, keys):
     return process
 
 
+def shown(server, **variables):
+    """The choices of the dashboard's variables, and each panel's values by name."""
+
+    def ask(path, **query):
+        return server.http.get(f"/api/v1/{path}", params=query).raise_for_status().json()["data"]
+
+    dashboard, found = json.loads((MONITORING / "dashboard.json").read_text()), {}
+    for variable in dashboard["templating"]["list"][1:]:
+        query = Template(variable["query"]).substitute(variables)
+        series, label = re.fullmatch(r"label_values\((.+), (\w+)\)", query).groups()
+        found[variable["name"]] = ask(f"label/{label}/values", **{"match[]": series})
+    for panel in dashboard["panels"]:
+        values = found[panel["id"]] = {}
+        for target in panel["targets"]:
+            legend = target["legendFormat"] or "{{id}} {{state}}"
+            for row in ask("query", query=Template(target["expr"]).substitute(variables))["result"]:
+                name = legend.replace("{{", "{").replace("}}", "}").format_map(row["metric"])
+                values[name] = float(row["value"][1])
+    return found
+
+
+def assert_the_dashboard_shows_the_fleet(server, http, name):
+    found = shown(server, job="sensors-ann", id=f"{name}.shift")
+    status = http.get(f"/v1/sessions/{name}.shift/status").json()
+    assert found["job"] == ["sensors-ann"]
+    assert found["id"] == sorted(f"{name}.{state}" for state in STATES)
+    assert found[1] == dict.fromkeys(STATES, 1) | {"unreadable": 0}
+    assert found[2].keys() == {f"{name}.{state} {state}" for state in ALARMS}
+    assert found[2][f"{name}.shift shift"] == round(status["score"], 4)
+    assert found[3] == {"value": status["last"]["y"], **status["expected"]}
+    assert found[4] == {"score": round(status["score"], 4)}
+
+
 def test_faults_and_a_wrong_key_reach_the_pager_and_a_recovery_clears_it(tmp_path):
     subprocess.run(
         [needs("promtool"), "check", "config", MONITORING / "prometheus.yml"], check=True
@@ -142,7 +178,7 @@ def test_faults_and_a_wrong_key_reach_the_pager_and_a_recovery_clears_it(tmp_pat
         hook, firing = stack.enter_context(pager())
         manager = stack.enter_context(alertmanager(tmp_path / "alertmanager", hook))
         keys = {"ann": "a", "bob": "wrong"}
-        stack.enter_context(prometheus(tmp_path / "prometheus", service, manager, keys))
+        server = stack.enter_context(prometheus(tmp_path / "prometheus", service, manager, keys))
 
         def paged():
             """By session or else by job. Before the first scrape, an alert has neither."""
@@ -153,6 +189,7 @@ def test_faults_and_a_wrong_key_reach_the_pager_and_a_recovery_clears_it(tmp_pat
         tags = {key: value for key, value in paged()[".shift"].items() if key.startswith("tag_")}
         assert sorted(tags.values()) == sorted([name, *AWKWARD.values()])
         assert tags["tag_id"] == AWKWARD["id"]
+        assert_the_dashboard_shows_the_fleet(server, http, name)
         # A spike gets as far as Alertmanager, and wakes nobody.
         wait_until(lambda: "SensorSpike" in manager.http.get("/api/v2/alerts").text)
 

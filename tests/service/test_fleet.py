@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from starlette.testclient import TestClient
 
 from benchmarks.sensors import DAY, HOUR, hourly
-from cnpserve import Session
+from cnpserve import Client, Session
 from cnpserve.api.app import create_app
 from cnpserve.core.summary import Summary
 from cnpserve.sessions import fleet, fleet_record
@@ -61,6 +61,35 @@ def listed(http, name, **query):
 def samples(http, metric, **arguments):
     text = http.get("/v1/metrics", **arguments).raise_for_status().text
     return [s for f in text_string_to_metric_families(text) for s in f.samples if s.name == metric]
+
+
+def test_the_gauges_give_each_value_and_its_band(http):
+    name = make_fleet(http)
+
+    def gauges(metric):
+        own = (each for each in samples(http, metric) if each.labels.get("tag_fleet") == name)
+        return {(each.labels["id"], each.labels.get("bound")): each.value for each in own}
+
+    statuses = {each["id"]: each["status"] for each in listed(http, name, watch=True).values()}
+    assert gauges("cnp_session_value") == {(id, None): s["last"]["y"] for id, s in statuses.items()}
+    assert statuses.pop(f"{name}.learning")["expected"] is None
+    assert gauges("cnp_session_expected") == {
+        (id, bound): value for id, s in statuses.items() for bound, value in s["expected"].items()
+    }
+
+
+def test_sessions_are_listed_by_model_and_by_version(http):
+    client, tags = Client(str(http.base_url)), {"fleet": uuid.uuid4().hex}
+    newest, pinned, field = (client.session(m, tags=tags) for m in ("curve", "curve@1", "field"))
+    for model, wanted in {
+        "curve": [newest, pinned],
+        "curve@1": [pinned],
+        f"curve@{newest.info().model_version}": [newest],
+        "field": [field],
+        "cur": [],
+    }.items():
+        found = client.sessions(tags=tags, model=model)
+        assert {each.id for each in found} == {each.id for each in wanted}
 
 
 def test_a_copy_and_a_local_session_have_the_same_status(http):

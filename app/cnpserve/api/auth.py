@@ -22,6 +22,7 @@ class Keys:
         scheme, _, key = authorization.partition(" ")
         given = _digest(key.strip())
         owners = [owner for owner, known in self._known if hmac.compare_digest(given, known)]
-        if scheme.lower() != "bearer" or not owners:
+        # InfluxDB's clients say `Token`.
+        if scheme.lower() not in ("bearer", "token") or not owners:
             raise UnauthorizedError("Send a valid API key, as `Authorization: Bearer KEY`.")
         return owners[0]

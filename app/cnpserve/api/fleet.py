@@ -38,6 +38,9 @@ class PageQuery(StatusQuery):
         None, description="Only watched sessions in this state, or in any `alarm`."
     )
     watch: bool | None = Field(None, description="Only those that are watched, or are not.")
+    model: str | None = Field(
+        None, min_length=1, max_length=100, description="A name, or `name@version`."
+    )
 
 
 def _now(call: Call, schema: type[StatusQuery]) -> str | None:
@@ -65,7 +68,8 @@ async def session_status(call: Call) -> Response:
 async def list_sessions(call: Call) -> Response:
     """Your sessions, in order of id. Follow `next_cursor` until it is null."""
     query = call.query(PageQuery, plus_is_space=True)
-    wanted = Selection(tuple(map(_tag, query.tag)), query.state, query.watch, _now(call, PageQuery))
+    tags, now = tuple(map(_tag, query.tag)), _now(call, PageQuery)
+    wanted = Selection(tags, query.state, query.watch, now, query.model)
     page = await call.sessions.fleet.page(call.owner, query.cursor, query.limit, wanted)
     return json_reply(encoded(page))
 

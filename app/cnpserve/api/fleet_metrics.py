@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from cnpserve.core.status import ALARMS, STATES
+from cnpserve.core.status import ALARMS, STATES, Assessment
 from cnpserve.sessions.fleet import Listed, Unreadable
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -18,6 +18,8 @@ _HELP = {
     "cnp_session_alarm": "1 while that state is an alarm, and otherwise 0.",
     "cnp_session_score": "The evidence for an alarm, which starts above 1.",
     "cnp_session_last_reading_timestamp_seconds": "The x of the latest reading.",
+    "cnp_session_value": "The y of the latest reading.",
+    "cnp_session_expected": "What that should have been: the mean, and the ends of a 90% interval.",
     "cnp_watched_sessions": "How many watched sessions are in each state.",
     "cnp_listing_complete": "0 while sessions are left out because a part of the store is down.",
 }
@@ -46,17 +48,22 @@ class Exposition:
     def _sample(self, name: str, labels: str, value: float) -> None:
         self._samples[name].append(f"{name}{{{labels}}} {value}\n")
 
+    def _assessed(self, labels: str, found: Assessment) -> None:
+        self._sample("cnp_session_score", labels, round(found.score, 4))
+        if found.last:
+            self._sample("cnp_session_last_reading_timestamp_seconds", labels, found.last[0])
+            self._sample("cnp_session_value", labels, found.last[1])
+        if found.expected:
+            for bound, value in zip(("mean", "lower", "upper"), found.expected, strict=True):
+                self._sample("cnp_session_expected", f'{labels},bound="{bound}"', value)
+
     def add(self, sessions: list[Listed]) -> None:
         for session in sessions:
             labels, state = _labels(session), UNREADABLE
             if not isinstance(session, Unreadable):
                 found = session.assessment(self._now)
                 state = found.state
-                self._sample("cnp_session_score", labels, round(found.score, 4))
-                if found.last:
-                    self._sample(
-                        "cnp_session_last_reading_timestamp_seconds", labels, found.last[0]
-                    )
+                self._assessed(labels, found)
             self._sample("cnp_session_state", f'{labels},state="{state}"', 1)
             self._sample("cnp_session_alarm", labels, int(state in (*ALARMS, UNREADABLE)))
             self._counts[state] += 1

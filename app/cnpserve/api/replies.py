@@ -22,6 +22,6 @@ def json_reply(body: bytes, status: int = 200) -> Response:
     return Response(body, status, media_type="application/json")
 
 
-def problem_reply(error: CnpError) -> Response:
-    headers = _PROBLEM_HEADERS.get(error.status)
-    return Response(encoded(error.problem()), error.status, headers, "application/problem+json")
+def problem_reply(error: CnpError, **more: str) -> Response:
+    headers, body = _PROBLEM_HEADERS.get(error.status), encoded(error.problem() | more)
+    return Response(body, error.status, headers, "application/problem+json")

@@ -89,9 +89,14 @@ class AsyncClient:
         return session
 
     async def sessions(
-        self, *, tags: Mapping[str, str] | None = None, state: str | None = None, now: Any = None
+        self,
+        *,
+        tags: Mapping[str, str] | None = None,
+        state: str | None = None,
+        now: Any = None,
+        model: str | None = None,
     ) -> list[SessionInfo]:
-        return await self._run(plans.sessions(tags, state, now))
+        return await self._run(plans.sessions(tags, state, now, model))
 
     async def models(self) -> list[Card]:
         return await self._run(plans.models())

@@ -60,10 +60,10 @@ def info(id: str) -> Plan[SessionInfo]:
 
 
 def sessions(
-    tags: Mapping[str, str] | None, state: str | None, now: Any
+    tags: Mapping[str, str] | None, state: str | None, now: Any, model: str | None
 ) -> Plan[list[SessionInfo]]:
     wanted = fields(tag=[f"{name}:{value}" for name, value in (tags or {}).items()])
-    wanted |= fields(state=state, now=now, limit=1000)
+    wanted |= fields(state=state, now=now, model=model, limit=1000)
     found, cursor = [], ""
     while cursor is not None:
         page = yield Request("GET", "/v1/sessions", query=wanted | {"cursor": cursor})

@@ -95,10 +95,15 @@ class Client:
         return session
 
     def sessions(
-        self, *, tags: Mapping[str, str] | None = None, state: str | None = None, now: Any = None
+        self,
+        *,
+        tags: Mapping[str, str] | None = None,
+        state: str | None = None,
+        now: Any = None,
+        model: str | None = None,
     ) -> list[SessionInfo]:
-        """Your sessions that can be read: all, or those with these tags and this state."""
-        return self._run(plans.sessions(tags, state, now))
+        """Your sessions that can be read: all, or those with these tags, state and model."""
+        return self._run(plans.sessions(tags, state, now, model))
 
     def models(self) -> list[Card]:
         return self._run(plans.models())

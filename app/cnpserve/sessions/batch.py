@@ -28,7 +28,7 @@ from cnpserve.stores.base import Address, InBatch, NodeDownError
 Result = dict[str, Any]
 """A problem, or else whichever fields of a write, a prediction and a status were asked for."""
 
-_AT_ONCE = 125
+AT_ONCE = 125
 """Sessions worked on together, so that they share trips to the store."""
 _USUAL_FIELDS = {"session", "context", "create", "score", "replace", "status"}
 """Any mix of these makes sense, given a context."""
@@ -149,8 +149,8 @@ class Batch:
         self._results, by_session = await self._work.run(len(sent) * _PARSE_MS, _planned, sent)
         groups = list(by_session.values())
         await self._require_within_limits([each for group in groups for _, each in group])
-        for start in range(0, len(groups), _AT_ONCE):
-            await self._run_sessions(groups[start : start + _AT_ONCE])
+        for start in range(0, len(groups), AT_ONCE):
+            await self._run_sessions(groups[start : start + AT_ONCE])
         results = [self._results[index] for index in range(len(sent))]
         down = self._store_down or self._node_down
         if down and all(result.get("code") == down.code for result in results):
@@ -237,7 +237,7 @@ class Batch:
         cached, x = await self._loader.parsed(at, lambda engine: self._checked(operation, engine))
         snapshot = None
         if change:
-            reply, snapshot = await self._sessions.writer.apply(at, change)
+            reply, snapshot, _ = await self._sessions.writer.apply(at, change)
             _extend(result, reply)
         try:
             state = (snapshot or await self._loader.snapshot(at)).state

@@ -37,8 +37,12 @@ class Selection:
     """One state, or `alarm` for any of the alarms."""
     watch: bool | None = None
     now: Any = None
+    model: str | None = None
+    """A name, or `name@version` for the version that answers now."""
 
-    def admits(self, options: SessionOptions) -> bool:
+    def admits(self, options: SessionOptions, engine: Engine) -> bool:
+        if self.model not in (None, engine.manifest.name, engine.model.reference):
+            return False
         if self.watch not in (None, options.watch) or (self.state and not options.watch):
             return False
         return all(options.tags.get(name) == value for name, value in self.tags)
@@ -46,7 +50,8 @@ class Selection:
     def includes(self, session: "Listed") -> bool:
         """A session that cannot be read counts as an alarm, so that it is not overlooked."""
         if isinstance(session, Unreadable):
-            return self.state in (None, "alarm") and (bool(session.options) or not self.tags)
+            by_options = self.tags or self.model
+            return self.state in (None, "alarm") and (bool(session.options) or not by_options)
         if not self.state:
             return True
         state = session.assessment(self.now).state
@@ -193,7 +198,7 @@ class Fleet:
             except ConflictError as error:
                 found.append(Unreadable(entry.id, None, error))
                 continue
-            if not wanted.admits(options := config.options):
+            if not wanted.admits(options := config.options, engine):
                 continue
             if options.watch and entry.current and (record := Record.from_bytes(entry.status)):
                 found.append(

@@ -33,6 +33,8 @@ class Applied(NamedTuple):
     reply: WrittenReply
     snapshot: Snapshot | None
     """The session just after the write, where that is known without reading it."""
+    repeat: bool
+    """Whether a write with this key came before, so that nothing was done."""
 
 
 class _Attempt(NamedTuple):
@@ -77,7 +79,7 @@ class Writer:
                 reply["deleted"] = deleted_by(receipt.fingerprint)
         # Other writers may have added points since the state was read.
         reply["count"], reply["revision"] = receipt.points, receipt.revision
-        return Applied(reply, snapshot)
+        return Applied(reply, snapshot, receipt.outcome == "repeat")
 
     def _prepare(self, change: Change, engine: Engine) -> Awaitable[Prepared]:
         cost = engine.family.cost(points=change.size())

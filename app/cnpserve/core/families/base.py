@@ -149,6 +149,10 @@ class Family(ABC):
         """
         raise NotImplementedError
 
+    def holds(self, summary: Summary, context: Context) -> bool:
+        """Whether these points, and no others, are at their x, as far as that can be seen."""
+        raise NotImplementedError
+
     def check(self, summary: Summary, context: Context, allow_leap: bool) -> None:  # noqa: B027
         """Refuse points that this state should not take."""
 

@@ -162,6 +162,9 @@ class AgeingSeries(Family):
             )
         return replacing.without(summary, cell[alone]) if alone.any() else summary
 
+    def holds(self, summary: Summary, context: Context) -> bool:
+        return replacing.holds(summary, context)
+
     # Guards and warnings
 
     def _written(self, summary: Summary, x: float) -> str:

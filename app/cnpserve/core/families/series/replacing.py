@@ -53,6 +53,16 @@ def contradicted(summary: Summary, context: Context) -> Mask:
     return found
 
 
+def holds(summary: Summary, context: Context) -> bool:
+    """Points that have been merged, or dropped by a window, get the benefit of the doubt."""
+    if not len(summary.keys):
+        return False
+    cell, alone, merged = cells_at(summary, x := context.x[:, 0])
+    count, total = summary.sums[cell, :2].T
+    same = alone & (count == 1) & (total == context.y[:, 0])
+    return bool((same | merged | (x < Layout.of(summary.frame).cutoff)).all())
+
+
 def is_regular(summary: Summary) -> bool:
     """Whether the latest x are a usual step apart, and most have one point each.
 
