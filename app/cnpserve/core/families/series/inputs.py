@@ -15,7 +15,10 @@ SUSPECTS = 64
 DOUBTED, SPOILED = 0.5, 0.85
 """As its chance of being wrong rises between these, a reading gives way to its neighbours."""
 _LARGEST = 1e9
-_ZEROS, _ONES = np.zeros(STEPS, np.float32), np.ones(STEPS, np.float32)
+_FARTHEST_DAY = 4e6
+"""Past this many days from 1970, float32 cannot work out a date."""
+_ZEROS: Floats = np.zeros(STEPS, np.float32)
+_ONES: Floats = np.ones(STEPS, np.float32)
 
 
 class Readings(NamedTuple):
@@ -34,7 +37,9 @@ class Readings(NamedTuple):
 
     def calendar(self) -> tuple[Floats, Floats]:
         """The graphs' `periods` [2] and `clock` [3]."""
-        clock = [self.time // 1, self.time % 1, self.step] if self.step else [0, 0, 0]
+        farthest = abs(self.time) + self.step * max(-float(self.steps[0]), STEPS + HORIZON)
+        dated = self.step and farthest < _FARTHEST_DAY
+        clock = [self.time // 1, self.time % 1, self.step] if dated else [0, 0, 0]
         return np.array([*self.periods, 0, 0][:2], np.float32), np.array(clock, np.float32)
 
 
@@ -69,7 +74,8 @@ def shares_set_aside(count: int, chances: Floats) -> Floats | None:
     """[count], from the screen's chances: 0 for a trusted reading, and 1 for one of no weight."""
     if not 0 < np.count_nonzero(chances > DOUBTED) < count:
         return None
-    return ((chances[:count][::-1].astype(float) - DOUBTED) / (SPOILED - DOUBTED)).clip(0, 1)
+    shares: Floats = (chances[:count][::-1].astype(float) - DOUBTED) / (SPOILED - DOUBTED)
+    return shares.clip(0, 1)
 
 
 def cleaned(readings: Readings, shares: Floats | None) -> Floats:
