@@ -71,7 +71,7 @@ def _moments(places: Floats, ahead: float, slack: float, count: int) -> Floats:
     possible = possible[possible >= FEWEST_SEEN - 1]
     possible = possible[-max(count, (len(possible) + 1) // 2) :]
     rows = np.linspace(len(possible) - 1, 0, min(count, len(possible))).round().astype(int)
-    return places.take(possible[rows[::-1]])
+    return np.asarray(places[possible[rows[::-1]]])
 
 
 class Backtest:
