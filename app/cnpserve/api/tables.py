@@ -143,7 +143,8 @@ def _read(data: bytes, query: TableQuery) -> dict[str, Any]:
     given: dict[str, Any] = {
         k: tuple(v) if isinstance(v, list) else v for k, v in vars(query).items()
     }
-    selection = Selection(**{name: given.pop(name) for name in Selection.__dataclass_fields__})
+    selecting = given.keys() & Selection.__dataclass_fields__.keys()
+    selection = Selection(**{name: given.pop(name) for name in selecting})
     dialect = Dialect(**given)
     table = table_of(Source("The file", data, MOST_BYTES, MOST_LINES), dialect, selection)
     try:
