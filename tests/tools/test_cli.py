@@ -265,6 +265,14 @@ def test_a_file_is_loaded_into_a_service(run, sqlite_service):
     assert (info.count, info.window) == (50, 20)
 
 
+def test_a_corrected_file_replaces_what_was_loaded(run, sqlite_service):
+    flags, x = f"--url {sqlite_service.url} --session corrected", np.arange(30)
+    run("predict", {"x": x, "y": x / 2}, flags)
+    assert "`replace`" in run("predict", {"x": x, "y": x + 0.5}, flags).stderr
+    run("predict", {"x": x, "y": x + 0.5}, f"{flags} --replace")
+    assert (Client(sqlite_service.url).open("corrected").context().y == x + 0.5).all()
+
+
 def test_a_long_table_is_loaded_as_a_tagged_session_for_each_series(run, sqlite_service):
     flags = f"--by room --y heat damp --url {sqlite_service.url} --session b1 --tag site=north"
     with pytest.raises(CnpError, match="needs a unit"):

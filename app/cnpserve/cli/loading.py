@@ -47,9 +47,12 @@ class Loading:
     ttl_seconds: Annotated[float | None, Option(help="Each session's lifetime.")] = None
     watch: Annotated[bool, Option("--watch", help="Have the service watch each session.")] = False
     tag: Annotated[list[str] | None, Option(help="NAME=VALUE, to find the sessions by.")] = None
+    replace: Annotated[
+        bool, Option("--replace", help="First take out a session's points at the same x.")
+    ] = False
 
     def require_complete(self, several: bool) -> None:
-        for_a_service = self.session or self.ttl_seconds or self.watch or self.tag
+        for_a_service = self.session or self.ttl_seconds or self.watch or self.tag or self.replace
         if (for_a_service and not self.url) or (self.url and not (self.session or several)):
             raise InvalidError("To load the file into a service, give both --url and --session.")
 
@@ -72,6 +75,8 @@ class Loading:
             )
         if points.noise is not None and "noise" not in supported:
             raise InvalidError("This model does not take --noise. `field` and `surface` do.")
+        if self.replace and "replace" not in supported:
+            raise InvalidError("This model does not take --replace. `curve` does.")
         options = modelling.options(points, supported).model_dump(exclude_none=True)
         options |= {
             "ttl_seconds": self.ttl_seconds,
@@ -108,6 +113,7 @@ class Loading:
                         as_sent(ordered.y),
                         noise=ordered.noise,
                         drivers=by_name(points, ordered.drivers),
+                        replace=self.replace,
                         progress=lambda count: progress.advance(bar, count),
                     )
                 except CnpError:

@@ -181,7 +181,7 @@ class AgeingSeries(Family):
         message = (
             f"{other.sum():,} of {len(other):,} points have an x that was sent before with another "
             f"y, the first at {self._written(before, x[other][0])}. Old and new both count, as "
-            "their mean. If these are corrections, send them again with replace=true."
+            "their mean. If these are corrections, send them again with `replace`."
         )
         return [notice("repeated_x", message)]
 
