@@ -12,7 +12,7 @@ from cnpserve.core.families.base import Metadata
 from cnpserve.core.state import State
 from cnpserve.core.summary import Summary, unreadable
 from cnpserve.errors import ConflictError, InvalidError, NotFoundError
-from cnpserve.sessions.cache import Cache
+from cnpserve.sessions.cache import Cache, SteadyCache
 from cnpserve.sessions.config import Config
 from cnpserve.sessions.scheduler import Scheduler
 from cnpserve.stores.base import NOWHERE, Address, Head, Log, Store
@@ -57,7 +57,7 @@ class Loader:
     def __init__(self, catalog: Catalog, store: Store, work: Scheduler, cache_bytes: int) -> None:
         self.store, self.work = store, work
         self.heads: Cache[Address, CachedHead] = Cache(cache_bytes // 8)
-        self.snapshots: Cache[Address, Snapshot] = Cache(cache_bytes - cache_bytes // 8)
+        self.snapshots: SteadyCache[Address, Snapshot] = SteadyCache(cache_bytes * 7 // 8)
         self.damaged: Cache[Address, bool] = Cache(10_000)
         """Sessions whose last read failed. A write to one reads it first."""
 
@@ -86,7 +86,8 @@ class Loader:
         return cached
 
     def keep(self, at: Address, snapshot: Snapshot) -> None:
-        self.snapshots.put(at, snapshot, _weight(snapshot.state))
+        """Bring a cached session up to date. Only reading one makes it a newcomer."""
+        self.snapshots.update(at, snapshot, _weight(snapshot.state))
 
     def reweigh(self, at: Address) -> None:
         """Call this after asking a cached state, which then holds on to what it has worked out."""
@@ -128,14 +129,14 @@ class Loader:
             cost += sum(map(len, log.summaries)) / _FOLDED_BYTES_PER_MS
             earlier = known.state if known else None
             try:
-                state = await self.work.run(cost, _folded, engine, start, log, earlier)
+                state = await self.work.run(cost, folded, engine, start, log, earlier)
             except ConflictError:
                 self.damaged.put(at, True, 1)
                 raise
         self.damaged.drop(at)
         snapshot = Snapshot(Log(log.head, log.end, True, []), config, state)
         if keep or known:
-            self.keep(at, snapshot)
+            self.snapshots.put(at, snapshot, _weight(state))
         return snapshot
 
 
@@ -149,7 +150,7 @@ def _weight(state: State) -> int:
     return weight
 
 
-def _folded(engine: Engine, start: list[Summary], log: Log, earlier: State | None) -> State:
+def folded(engine: Engine, start: list[Summary], log: Log, earlier: State | None) -> State:
     parts = [*start, *map(Summary.from_bytes, log.summaries)]
     try:
         summary = engine.fold(parts)
