@@ -8,8 +8,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, Self
 
-import orjson
-
 from cnpserve.core import requests
 from cnpserve.core.aggregating import Aggregate
 from cnpserve.core.catalog import Catalog
@@ -17,9 +15,7 @@ from cnpserve.core.engine import Columns, Engine
 from cnpserve.core.options import OptionChanges, SessionOptions, validated
 from cnpserve.core.state import Outcome, State
 from cnpserve.core.suggesting import Goal
-from cnpserve.core.summary import Summary
 from cnpserve.core.values import is_time
-from cnpserve.errors import InvalidError
 from cnpserve.frames import Seen
 from cnpserve.plain import plain, plain_drivers, plain_list, plain_options
 from cnpserve.results import (
@@ -33,7 +29,7 @@ from cnpserve.results import (
     Written,
     built,
 )
-from cnpserve.sessions.config import Config
+from cnpserve.sessions.saved import Saved, write_file
 
 Place = str | os.PathLike[str]
 Length = float | str | timedelta
@@ -41,7 +37,6 @@ Length = float | str | timedelta
 Holidays = str | Sequence[str | date]
 """A country or a region, such as "ES-MD", or dates."""
 
-_MAGIC = b"cnpserve session"
 _built_in = cache(Catalog)
 
 
@@ -244,19 +239,13 @@ class Session:
     def _to_bytes(self) -> bytes:
         with self._lock:
             state, options, columns = self._state, self._options, dict(self._seen.columns)
-        config = Config(encoder=state.engine.manifest.encoder, options=options, columns=columns)
-        lines = [_MAGIC, config.to_bytes(), orjson.dumps(state.revision), state.summary.to_bytes()]
-        return b"\n".join(lines)
+        return Saved.of(options, state, columns).to_bytes()
 
     def _from_bytes(self, data: bytes, models: Place | None, source: Place) -> None:
-        lines = data.split(b"\n", 3)
-        if len(lines) != 4 or lines[0] != _MAGIC or not lines[2].isdigit():
-            raise InvalidError(f"{source} is not a file that Session.save wrote.")
-        config = Config.from_bytes(lines[1])
-        engine = config.engine(_catalog(models))
-        summary = engine.fold([Summary.from_bytes(lines[3])])
-        self._start(config.options, State(engine, summary, int(lines[2])), models)
-        self._seen = Seen(config.columns)
+        saved = Saved.from_bytes(data, source)
+        state = saved.state(saved.config.engine(_catalog(models)))
+        self._start(saved.config.options, state, models)
+        self._seen = Seen(saved.config.columns)
 
     def __getstate__(self) -> tuple[bytes, Path | None, bool]:
         """A pickle or a copy holds what `save` writes, and not the model."""
@@ -268,9 +257,7 @@ class Session:
 
     def save(self, path: Place) -> None:
         """Write the session to a file. A crash leaves any earlier file whole."""
-        partial = Path(f"{os.fspath(path)}.{os.urandom(4).hex()}.partial")
-        partial.write_bytes(self._to_bytes())
-        partial.replace(path)
+        write_file(path, self._to_bytes())
 
     @classmethod
     def load(cls, path: Place, *, models: Place | None = None) -> Self:

@@ -103,6 +103,8 @@ def test_every_example_in_the_openapi_document_runs(sqlite_service):
             sent = {"json": body.get("example")}
             if path == "/v1/tables":
                 sent = {"content": b"x,y\n1,2\n2,3\n3,5\n"}
+            if (method, path) == ("put", "/v1/sessions/{id}/snapshot"):
+                sent = {"content": http.get(path.format(**named)).content}
             reply = http.request(method, path.format(**named), params=query, **sent)
             assert str(reply.status_code) in operation["responses"] and reply.is_success, path
             ran += 1

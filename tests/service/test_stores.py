@@ -70,6 +70,16 @@ def scenario(request, tmp_path):
     return lambda steps: asyncio.run(run(steps))
 
 
+def test_a_store_names_its_owners(scenario):
+    async def steps(store):
+        others = [f"owner-{n}" for n in range(9)]
+        for owner in others:
+            await store.create(Address(owner, "a:ids"), HEAD, b"base", None)
+        assert await store.owners() == sorted([AT.owner, *others])
+
+    scenario(steps)
+
+
 def test_a_read_gives_only_what_follows_a_position(scenario):
     async def steps(store):
         await store.append(AT, write(b"a"))

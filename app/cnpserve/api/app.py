@@ -10,7 +10,7 @@ from fastapi.middleware.cors import CORSMiddleware
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
-from cnpserve.api import fleet, lines, pages, routes, tables
+from cnpserve.api import fleet, lines, pages, routes, snapshots, tables
 from cnpserve.api.calls import Service
 from cnpserve.api.paths import Paths, unrouted
 from cnpserve.api.replies import encoded, json_reply, problem_reply
@@ -73,7 +73,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         yield {"service": Service(given, Sessions(catalog, store, given))}
         await store.close()
 
-    routers = [routes.router, lines.router, fleet.router, tables.router]
+    routers = [routes.router, lines.router, fleet.router, snapshots.router, tables.router]
     routers += [_operations(metrics), pages.router]
     app = FastAPI(
         title="cnpserve",

@@ -19,6 +19,8 @@ from cnpserve.stores.base import REMEMBERED_WRITES
 
 Handler = Callable[[Call], Awaitable[Response]]
 
+BYTES = "application/octet-stream"
+_FILE = {BYTES: {"schema": {"type": "string", "format": "binary"}}}
 _EMPTY_BODY_BYTES = 2**16
 _PATH_PARAMETERS = {
     "id": {"schema": {"type": "string", "pattern": ID_PATTERN}, "example": "example"},
@@ -80,12 +82,14 @@ def route(
     body: type[BaseModel] | None = None,
     example: dict[str, Any] | None = None,
     upload: bool = False,
+    download: bool = False,
     text: bool = False,
     idempotent: bool = False,
 ) -> Callable[[Handler], Handler]:
     """Add the route `line`, as in "GET /v1/models". The handler's docstring describes it.
 
-    With `upload`, the body is a file's bytes in place of JSON. With `text`, the reply is text.
+    With `upload`, the body is a file's bytes in place of JSON, and with `download` the reply is.
+    With `text`, the reply is text.
     """
     method, path = line.split()
     parameters: list[dict[str, Any]] = [
@@ -100,8 +104,7 @@ def route(
         parameters.append(_IDEMPOTENCY)
     extra: dict[str, Any] = {"parameters": parameters, "security": [{}, {"key": []}]}
     if upload:
-        file = {"schema": {"type": "string", "format": "binary"}}
-        extra["requestBody"] = {"required": True, "content": {"application/octet-stream": file}}
+        extra["requestBody"] = {"required": True, "content": _FILE}
     if body:
         content = {"application/json": {"schema": _inlined(body), "example": example}}
         # A question needs x or ahead, though neither is required by itself.
@@ -112,6 +115,8 @@ def route(
         "content": {"application/problem+json": {"schema": _inlined(Problem)}},
     }
     responses: dict[int | str, dict[str, Any]] = {"4XX": problem, 503: problem}
+    if download:
+        responses[200] = {"content": _FILE}
     if text:
         responses[200] = {"content": {"text/plain": {"schema": {"type": "string"}}}}
     if method == "PUT":

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from cnpserve.cli import check, models, predict, scan, serve
+from cnpserve.cli import check, copy, models, predict, scan, serve
 from cnpserve.cli.lists import WithLists
 from cnpserve.errors import CnpError
 
@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 for command in (
     serve.serve,
+    copy.copy,
     predict.predict,
     check.check,
     scan.scan,

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import httpx
@@ -15,8 +16,9 @@ from cnpserve.core.aggregating import Aggregate
 from cnpserve.core.manifest import Card
 from cnpserve.core.suggesting import Goal
 from cnpserve.errors import CnpError
-from cnpserve.local import Holidays, Length
+from cnpserve.local import Holidays, Length, Place
 from cnpserve.results import Prediction, Samples, SessionInfo, Status, Stretch, Suggestions, Written
+from cnpserve.sessions.saved import write_file
 
 
 class AsyncClient:
@@ -82,6 +84,10 @@ class AsyncClient:
 
     async def open(self, id: str) -> "AsyncRemoteSession":
         return self._opened(await self._run(plans.info(id)))
+
+    async def load(self, path: Place, *, id: str | None = None) -> "AsyncRemoteSession":
+        snapshot = await asyncio.to_thread(Path(path).read_bytes)
+        return self._opened(await self._run(plans.load(snapshot, id)))
 
     def _opened(self, info: SessionInfo) -> "AsyncRemoteSession":
         session = AsyncRemoteSession(self, str(info.id))
@@ -253,6 +259,9 @@ class AsyncRemoteSession:
 
     async def clear(self, *, idempotency_key: str | None = None) -> SessionInfo:
         return await self._run(self._plans.clear(idempotency_key))
+
+    async def save(self, path: Place) -> None:
+        await asyncio.to_thread(write_file, path, await self._run(self._plans.snapshot()))
 
     async def delete(self) -> None:
         await self._run(self._plans.delete())

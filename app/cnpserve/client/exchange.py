@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 import httpx
 import orjson
 
-from cnpserve.client.requests import Plan, Request, Result
+from cnpserve.client.requests import BYTES, Plan, Request, Result
 from cnpserve.errors import CnpError, InvalidError, UnavailableError, error_for
 
 Outcome = httpx.Response | httpx.RequestError | None
@@ -64,9 +64,9 @@ def _content(request: Request, outcome: Outcome) -> Any:
         raise UnavailableError(detail, "unreachable")
     if outcome.status_code == httpx.codes.NO_CONTENT:
         return None
-    if outcome.is_success and request.wants_text:
-        if outcome.headers.get("content-type", "").startswith("text/plain"):
-            return outcome.text
+    if outcome.is_success and request.wants:
+        if outcome.headers.get("content-type", "").startswith(request.wants):
+            return outcome.content
         raise _refusal(outcome, None)
     try:
         content = orjson.loads(outcome.content)
@@ -100,7 +100,9 @@ def _pause(request: Request, outcome: Outcome, attempt: int) -> float | None:
 def _built(http: httpx.Client | httpx.AsyncClient, request: Request) -> httpx.Request:
     headers = {"Idempotency-Key": request.key} if request.key else {}
     body = None
-    if request.body is not None:
+    if isinstance(request.body, bytes):
+        headers["Content-Type"], body = BYTES, request.body
+    elif request.body is not None:
         headers["Content-Type"] = "application/json"
         try:
             body = orjson.dumps(request.body)

@@ -1,5 +1,6 @@
 """What to send for each of a client's own methods."""
 
+import uuid
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -53,6 +54,11 @@ def create(id: str | None, options: dict[str, Any], key: str | None) -> Plan[Ses
         return built(SessionInfo, (yield Request("PUT", session_path(id), body)))
     with repeatable(key) as key:
         return built(SessionInfo, (yield Request("POST", "/v1/sessions", body, key=key)))
+
+
+def load(snapshot: bytes, id: str | None) -> Plan[SessionInfo]:
+    path = f"{session_path(uuid.uuid4().hex if id is None else id)}/snapshot"
+    return built(SessionInfo, (yield Request("PUT", path, snapshot)))
 
 
 def info(id: str) -> Plan[SessionInfo]:
@@ -187,4 +193,4 @@ def is_up(path: str) -> Plan[bool]:
 
 
 def metrics() -> Plan[str]:
-    return str((yield Request("GET", "/metrics", wants_text=True)))
+    return bytes((yield Request("GET", "/metrics", wants="text/plain"))).decode()

@@ -13,6 +13,7 @@ from cnpserve.core.values import number, require_one_each
 from cnpserve.errors import CnpError, InvalidError, UnavailableError
 
 Result = TypeVar("Result")
+BYTES = "application/octet-stream"
 _DRAWINGS_AT_ONCE = 500
 _is_key = re.compile(r"[!-~]([ -~]{0,253}[!-~])?").fullmatch
 
@@ -22,12 +23,14 @@ class Request:
     method: str
     path: str
     body: Any = None
+    """Sent as JSON, unless it is bytes."""
     query: dict[str, Any] = field(default_factory=dict)
     key: str | None = None
     """The Idempotency-Key, which stays the same through every retry."""
     may_be_slow: bool = False
     """A timeout is then more likely the work's own length than a fault, and is not retried."""
-    wants_text: bool = False
+    wants: str | None = None
+    """The media type of a reply that is not JSON. The plan is sent its bytes."""
 
 
 Plan = Generator[Request, Any, Result]

@@ -8,6 +8,7 @@ import numpy as np
 from cnpserve.client import plans
 from cnpserve.client.plans import fields
 from cnpserve.client.requests import (
+    BYTES,
     Plan,
     Request,
     joined,
@@ -151,6 +152,9 @@ class SessionPlans:
 
     def info(self) -> Plan[SessionInfo]:
         return self.note((yield from plans.info(self._id)))
+
+    def snapshot(self) -> Plan[bytes]:
+        return bytes((yield Request("GET", f"{self._path}/snapshot", wants=BYTES)))
 
     def update(self, changes: dict[str, Any]) -> Plan[SessionInfo]:
         body = require_finite({name: plain(value) for name, value in changes.items()})

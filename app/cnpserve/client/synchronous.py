@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import httpx
@@ -15,8 +16,9 @@ from cnpserve.core.aggregating import Aggregate
 from cnpserve.core.manifest import Card
 from cnpserve.core.suggesting import Goal
 from cnpserve.errors import CnpError
-from cnpserve.local import Holidays, Length
+from cnpserve.local import Holidays, Length, Place
 from cnpserve.results import Prediction, Samples, SessionInfo, Status, Stretch, Suggestions, Written
+from cnpserve.sessions.saved import write_file
 
 
 class Client:
@@ -88,6 +90,10 @@ class Client:
     def open(self, id: str) -> "RemoteSession":
         """A session that exists, whatever its options."""
         return self._opened(self._run(plans.info(id)))
+
+    def load(self, path: Place, *, id: str | None = None) -> "RemoteSession":
+        """A new session from a file that `save` wrote, here or in a process of your own."""
+        return self._opened(self._run(plans.load(Path(path).read_bytes(), id)))
 
     def _opened(self, info: SessionInfo) -> "RemoteSession":
         session = RemoteSession(self, str(info.id))
@@ -262,6 +268,10 @@ class RemoteSession:
 
     def clear(self, *, idempotency_key: str | None = None) -> SessionInfo:
         return self._run(self._plans.clear(idempotency_key))
+
+    def save(self, path: Place) -> None:
+        """Write the session to a file, for `Session.load` or a client's `load`."""
+        write_file(path, self._run(self._plans.snapshot()))
 
     def delete(self) -> None:
         self._run(self._plans.delete())

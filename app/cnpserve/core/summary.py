@@ -78,13 +78,15 @@ class Summary:
         checked = memoryview(data)[_CHECKED_FROM:]
         if not 1 <= version <= FORMAT or crc != zlib.crc32(checked, version - 1):
             raise unreadable(version)
-        start = _HEADER.size + length
-        keys = np.frombuffer(data, "<i8", cells * axes, start).reshape(cells, axes)
-        sums = np.frombuffer(data, "<f8", cells * channels, start + keys.nbytes)
-        frame = orjson.loads(data[_HEADER.size : start])
-        extra = _NO_EXTRA
-        if (end := start + keys.nbytes + sums.nbytes) < len(data):
-            extra = np.frombuffer(data, "<f8", offset=end).copy()
+        start, extra = _HEADER.size + length, _NO_EXTRA
+        try:
+            keys = np.frombuffer(data, "<i8", cells * axes, start).reshape(cells, axes)
+            sums = np.frombuffer(data, "<f8", cells * channels, start + keys.nbytes)
+            frame = orjson.loads(data[_HEADER.size : start])
+            if (end := start + keys.nbytes + sums.nbytes) < len(data):
+                extra = np.frombuffer(data, "<f8", offset=end).copy()
+        except ValueError:
+            raise unreadable() from None
         return cls(keys.copy(), sums.reshape(cells, channels).copy(), count, frame, version, extra)
 
 

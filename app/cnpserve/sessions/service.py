@@ -17,6 +17,7 @@ from cnpserve.sessions.changes import key_reused
 from cnpserve.sessions.config import Config
 from cnpserve.sessions.fleet import Fleet
 from cnpserve.sessions.loader import Loader, missing
+from cnpserve.sessions.saved import Saved, received
 from cnpserve.sessions.scheduler import Scheduler
 from cnpserve.sessions.writer import Writer
 from cnpserve.settings import Settings
@@ -28,6 +29,9 @@ Description = dict[str, Any]
 _CHANGEABLE = set(OptionChanges.model_fields)
 _KEPT_IF_LEFT_OUT = _CHANGEABLE - {"ttl_seconds"}
 """So that a program that makes its sessions with PUT goes on working after a PATCH."""
+_RESTORED_BYTES_PER_MS = 20_000
+_LEAST_RESTORE_MS = 20
+"""Checking a snapshot may load a model."""
 
 
 def _differing(asked: SessionOptions, held: SessionOptions, names: set[str]) -> str:
@@ -105,15 +109,42 @@ class Sessions:
                 )
             options = source.options.model_copy(update=options.model_dump(exclude_unset=True))
             manifest, summary = state.engine.manifest, state.summary
-        config = Config(encoder=manifest.encoder, options=options).to_bytes()
+        saved = Saved(Config(encoder=manifest.encoder, options=options), 0, summary)
+        return await self._store(at, saved, incarnation)
+
+    async def _store(self, at: Address, saved: Saved, incarnation: bytes) -> Head:
+        """Make the session unless it exists, and give the head of whichever is there now."""
+        config, options, summary = saved.config.to_bytes(), saved.config.options, saved.summary
         engine = self.loader.opened(config)[1]
         engine.require_inputs()
         metadata = orjson.dumps(engine.family.metadata(summary))
-        head = Head(config, incarnation, incarnation, metadata, summary.count, revision=0)
+        head = Head(config, incarnation, incarnation, metadata, summary.count, saved.revision)
         ttl, quota = options.ttl_seconds, self.settings.max_sessions
         head = await self.store.create(at, head, summary.to_bytes(), ttl, quota)
         await self._record_status(at, options)
         return head
+
+    async def saved(self, at: Address) -> bytes:
+        _, config, state = await self.loader.snapshot(at, keep=False)
+        return Saved.of(config.options, state).to_bytes()
+
+    async def restore(self, at: Address, data: bytes) -> bool:
+        """Make a session from a snapshot. False if it holds just that already, as on a retry."""
+        cost = _LEAST_RESTORE_MS + len(data) / _RESTORED_BYTES_PER_MS
+        saved = await self.work.run(cost, received, data, self.catalog)
+        incarnation = os.urandom(NONCE_BYTES)
+        head = await self.store.head(at, confirmed=True)
+        head = head or await self._store(at, saved, incarnation)
+        if head.incarnation == incarnation:
+            self.loader.remember(at, head)
+            return True
+        if head.revision != saved.revision or await self.saved(at) != saved.to_bytes():
+            raise ConflictError(
+                "The session exists, and differs from the snapshot. Choose another id, or delete "
+                "it first.",
+                "session_exists",
+            )
+        return False
 
     async def _record_status(self, at: Address, options: SessionOptions) -> None:
         """Spare a later listing from reading the state, which it does if this fails."""

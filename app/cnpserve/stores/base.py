@@ -1,5 +1,6 @@
 """The protocol that a store keeps. Every method is atomic, and safe to run twice."""
 
+import math
 from typing import Literal, NamedTuple, Protocol
 
 from cnpserve.errors import ConflictError, UnavailableError
@@ -125,11 +126,18 @@ class Listing(NamedTuple):
 
 class Store(Protocol):
     async def create(
-        self, at: Address, head: Head, summary: bytes, ttl: float | None, quota: int | None = None
+        self,
+        at: Address,
+        head: Head,
+        summary: bytes,
+        ttl: float | None,
+        quota: int | None = None,
+        expires_in: float = math.inf,
     ) -> Head:
         """Make the session unless it exists, and return the head of whichever is there now.
 
-        An owner who already has `quota` other sessions gets `quota_exceeded`.
+        An owner who already has `quota` other sessions gets `quota_exceeded`. A copy of a
+        session with a `ttl` gives what is left of that as `expires_in`.
         """
 
     async def head(self, at: Address, confirmed: bool = False) -> Head | None:
@@ -160,6 +168,12 @@ class Store(Protocol):
 
     async def delete(self, at: Address, incarnation: bytes | None) -> None:
         """Delete the session with this incarnation or, given None, whatever is there."""
+
+    async def expires_in(self, at: Address) -> float:
+        """In seconds: infinite for a session that stays, and 0 if there is none."""
+
+    async def owners(self) -> list[str]:
+        """In order. All who have sessions, and perhaps some whose sessions have gone."""
 
     async def entry(self, at: Address) -> Entry | None: ...
 

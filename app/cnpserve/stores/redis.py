@@ -163,7 +163,13 @@ class RedisStore:
         return self._run(script, key, *arguments, confirmed=True)
 
     async def create(
-        self, at: Address, head: Head, summary: bytes, ttl: float | None, quota: int | None = None
+        self,
+        at: Address,
+        head: Head,
+        summary: bytes,
+        ttl: float | None,
+        quota: int | None = None,
+        expires_in: float = math.inf,
     ) -> Head:
         # Listed first, a session is never hidden by a crash; listed again afterwards, it is not
         # lost to a pruning in between.
@@ -172,7 +178,7 @@ class RedisStore:
             await self._link.send(listing, confirmed=True)
         else:
             await self._admit(at, quota)
-        arguments = (*head, summary, _milliseconds(ttl))
+        arguments = (*head, summary, _milliseconds(ttl), _milliseconds(min(ttl or 0, expires_in)))
         found = await self._write(scripts.CREATE, session_key(at), *arguments)
         with contextlib.suppress(UnavailableError):
             await self._link.send(listing)
@@ -235,6 +241,16 @@ class RedisStore:
         await self._write(scripts.DELETE, session_key(at), incarnation or b"")
         with contextlib.suppress(UnavailableError):
             await self._prune(at.owner, [at.id])
+
+    async def expires_in(self, at: Address) -> float:
+        milliseconds = int(await self._link.send(("PTTL", session_key(at))))
+        return math.inf if milliseconds == -1 else max(milliseconds / 1000, 0)
+
+    async def owners(self) -> list[str]:
+        keys = await self._link.scan(_index_key("*"), everywhere=True)
+        # An owner has no colon, but the id of a session may end as an index's key does.
+        parts = (key.decode().split(":") for key in keys)
+        return sorted({each[1] for each in parts if len(each) == 3})
 
     async def _listed(self, owner: str, ids: list[str]) -> list[Entry]:
         """The entries of those sessions that exist."""

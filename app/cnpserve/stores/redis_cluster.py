@@ -19,7 +19,6 @@ _SLOTS_CHECK_SECONDS = 0.25
 """The least time between two requests for a cluster's map of slots."""
 _INQUIRY_WAIT_SECONDS = 0.5
 _REDIRECTED_PAUSE_SECONDS = 0.02
-_SCANNED_AT_ONCE = 10_000
 _LEAST_SLOTS_TRIED = 64
 
 
@@ -174,23 +173,15 @@ class ClusterLink:
                 break
         return list(keys.values())
 
-    async def scan(self, pattern: str) -> list[bytes]:
-        """The keys that match, on the primaries that answer. At least one must."""
-
+    async def scan(self, pattern: str, everywhere: bool = False) -> list[bytes]:
         async def on_node_of(probe_key: str) -> list[bytes]:
-            lane, keys, cursor = await self._live_lane(probe_key, 0), [], b"0"
-            while True:
-                step = ("SCAN", cursor, "MATCH", pattern, "COUNT", _SCANNED_AT_ONCE)
-                cursor, found = await lane.send(step)
-                keys += found
-                if cursor == b"0":
-                    return keys
+            return await (await self._live_lane(probe_key, 0)).scan(pattern)
 
         scans = map(on_node_of, await self.probe_keys())
         outcomes = await asyncio.gather(*scans, return_exceptions=True)
         errors = [self._explained(each) for each in outcomes if isinstance(each, Exception)]
         for error in errors:
-            if len(errors) == len(outcomes) or not isinstance(error, NodeDownError):
+            if everywhere or len(errors) == len(outcomes) or not isinstance(error, NodeDownError):
                 raise error
         return [key for keys in outcomes if isinstance(keys, list) for key in keys]
 

@@ -23,6 +23,7 @@ PROBE_KEYS = [f"cnp:probe:{number}" for number in range(4096)]
 _PUT_OFF_SECONDS = 0.1
 """The least by which a deadline is moved, since moving it costs more than reading a reply."""
 _RESENDS = 3
+_SCANNED_AT_ONCE = 10_000
 _REPLICAS_WAIT_MILLISECONDS = 1000
 
 
@@ -44,6 +45,15 @@ class Lane:
 
     def send(self, command: Command) -> Awaitable[Any]:
         return self._commands.submit(command)
+
+    async def scan(self, pattern: str) -> list[bytes]:
+        keys, cursor = [], b"0"
+        while True:
+            step = ("SCAN", cursor, "MATCH", pattern, "COUNT", _SCANNED_AT_ONCE)
+            cursor, found = await self.send(step)
+            keys += found
+            if cursor == b"0":
+                return keys
 
     async def close(self) -> None:
         """The next command connects again."""

@@ -25,6 +25,9 @@ class Link(Protocol):
     async def probe_keys(self) -> list[str]:
         """Unused keys: if all of them can be written, any can."""
 
+    async def scan(self, pattern: str, everywhere: bool = False) -> list[bytes]:
+        """The keys that match, on the primaries that answer. With `everywhere`, all must."""
+
     async def close(self) -> None: ...
 
 
@@ -83,6 +86,9 @@ class PrimaryLink:
     async def probe_keys(self) -> list[str]:
         # More than one, since a cluster node that was named as a lone server holds some keys.
         return PROBE_KEYS[:4]
+
+    async def scan(self, pattern: str, everywhere: bool = False) -> list[bytes]:
+        return await self._plain.scan(pattern)
 
     async def close(self) -> None:
         await self._plain.close()

@@ -61,12 +61,12 @@ return redis.call('HMGET', key, {_HEAD})
 """)
 
 CREATE = _script(f"""
-local config, incarnation, token, metadata, points, revision, summary, ttl = unpack(ARGV)
+local config, incarnation, token, metadata, points, revision, summary, ttl, left = unpack(ARGV)
 if redis.call('EXISTS', key) == 1 then return redis.call('HMGET', key, {_HEAD}) end
 redis.call('HSET', key, 'config', config, 'birth', incarnation, 'token', token,
   'outline', metadata, 'points', points, 'revision', revision, 'base', summary,
   'base_revision', revision, 'base_stamp', incarnation, 'tail_bytes', 0, 'ttl', ttl)
-if ttl ~= '0' then redis.call('PEXPIRE', key, ttl) end
+if ttl ~= '0' then redis.call('PEXPIRE', key, left) end
 return {{config, incarnation, token, metadata, points, revision}}
 """)
 

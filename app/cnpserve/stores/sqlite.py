@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -129,7 +130,13 @@ class SqliteStore:
         return int(count)
 
     async def create(
-        self, at: Address, head: Head, summary: bytes, ttl: float | None, quota: int | None = None
+        self,
+        at: Address,
+        head: Head,
+        summary: bytes,
+        ttl: float | None,
+        quota: int | None = None,
+        expires_in: float = math.inf,
     ) -> Head:
         def create() -> Head | None:
             if found := self._find(at):
@@ -139,7 +146,7 @@ class SqliteStore:
             self._db.execute("DELETE FROM sessions WHERE owner = ? AND id = ?", at)
             key = self._db.execute(
                 "INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0)",
-                (*at, ttl, ttl and time.time() + ttl, *head),
+                (*at, ttl, ttl and time.time() + min(ttl, expires_in), *head),
             ).lastrowid
             assert key is not None
             self._rebase(key, Position(head.revision, head.incarnation), summary)
@@ -285,6 +292,16 @@ class SqliteStore:
     async def delete(self, at: Address, incarnation: bytes | None) -> None:
         query = "DELETE FROM sessions WHERE owner = ? AND id = ? AND birth IS coalesce(?, birth)"
         await self._run(lambda: self._db.execute(query, (*at, incarnation)).rowcount, writes=True)
+
+    async def expires_in(self, at: Address) -> float:
+        query = "SELECT expires FROM sessions WHERE owner = ? AND id = ?"
+        if not (row := await self._run(lambda: self._db.execute(query, at).fetchone())):
+            return 0
+        return math.inf if row[0] is None else max(float(row[0]) - time.time(), 0)
+
+    async def owners(self) -> list[str]:
+        query = "SELECT DISTINCT owner FROM sessions ORDER BY owner"
+        return await self._run(lambda: [owner for (owner,) in self._db.execute(query)])
 
     async def _entries(self, owner: str, condition: str, *values: str | int) -> list[Entry]:
         query, given = f"{_ENTRIES} AND {condition}", (time.time(), owner, *values)

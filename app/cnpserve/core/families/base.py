@@ -184,6 +184,10 @@ class Family(ABC):
         """Whether an addition that was not admitted makes other writers' metadata unsafe."""
         return False
 
+    @abstractmethod
+    def require_sound(self, summary: Summary) -> None:
+        """Refuse a summary from outside, with a count above zero, that writes cannot have made."""
+
     def upgraded(self, summary: Summary, earlier: "Family") -> Summary:
         """The points of a summary that an earlier version of the model made, in this family's."""
         raise NotImplementedError

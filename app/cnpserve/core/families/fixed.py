@@ -4,12 +4,15 @@ from abc import abstractmethod
 
 import numpy as np
 
+from cnpserve.core import soundness
 from cnpserve.core.arrays import Floats, Ints
 from cnpserve.core.context import Context
 from cnpserve.core.families.base import Family, never_sent
 from cnpserve.core.summary import Summary, sorted_runs
 
 _QUANTUM = 2.0**-24
+_LARGEST_CODE = 1e30
+"""The graphs work in float32."""
 
 
 class FixedCells(Family):
@@ -47,6 +50,14 @@ class FixedCells(Family):
         if (np.abs(remainder[emptied]) > allowed).any():
             raise never_sent()
         return left
+
+    def _require_cells(self, summary: Summary, width: int, most: int) -> None:
+        """At most `most` cells, for codes of this width."""
+        soundness.require_cells(summary, (1, 1, 1 + width), most)
+        soundness.require_no_extra(summary)
+        soundness.require_sizes(summary.sums, summary.sums[:, 0], _LARGEST_CODE)
+        keys = summary.keys[:, 0]
+        soundness.require(keys[1:] > keys[:-1], "its cells are out of order")
 
 
 def _added(keys: Ints, rows: Floats, count: int) -> Summary:

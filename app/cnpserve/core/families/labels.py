@@ -3,9 +3,12 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
+from cnpserve.core import soundness
 from cnpserve.core.arrays import Floats, Ints
 from cnpserve.core.cancelling import checkpoint
 from cnpserve.core.context import Context
@@ -14,8 +17,14 @@ from cnpserve.core.families.base import WRITING, Metadata
 from cnpserve.core.families.fixed import FixedCells
 from cnpserve.core.families.posterior import Posterior
 from cnpserve.core.manifest import Manifest
+from cnpserve.core.options import Strict
 from cnpserve.core.summary import Summary
+from cnpserve.core.values import LONGEST_LABEL
 from cnpserve.errors import TooLargeError
+
+
+class _Frame(Strict):
+    labels: list[Annotated[str, Field(min_length=1, max_length=LONGEST_LABEL)]]
 
 
 def _label_key(label: str) -> int:
@@ -59,6 +68,16 @@ class Labels(FixedCells):
                     f"{most}. Retract a label's examples, or use another session.",
                     "too_many_labels",
                 )
+
+    def require_sound(self, summary: Summary) -> None:
+        from cnpserve.core.drawings import SIDE
+
+        width = self.model.encoder(np.zeros((1, SIDE, SIDE)))[0].shape[1]
+        self._require_cells(summary, width, self.manifest.limits.labels or 0)
+        labels = soundness.checked_frame(summary, _Frame).labels
+        keys = summary.keys[:, 0].tolist()
+        named = len(labels) == len(keys) and list(map(_label_key, labels)) == keys
+        soundness.require(named, "its labels are not those of its cells")
 
     def metadata(self, summary: Summary) -> Metadata:
         return summary.frame

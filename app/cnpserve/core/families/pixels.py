@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cnpserve.core import soundness
 from cnpserve.core.arrays import Floats, Ints
 from cnpserve.core.context import Context
 from cnpserve.core.families.base import REGRESSION, never_sent
@@ -41,6 +42,14 @@ class Pixels(FixedCells):
         if (np.abs(touched[:, 1:] / touched[:, :1] - 0.5) > 0.5 + self.code_tolerance).any():
             raise never_sent()
         return left
+
+    def require_sound(self, summary: Summary) -> None:
+        pixels = self.side**2
+        self._require_cells(summary, self.manifest.outputs.size, pixels)
+        soundness.require(summary.frame == {}, "its cells are not pixels")
+        soundness.require((summary.keys >= 0) & (summary.keys < pixels), "a pixel is off the image")
+        # Release 0.1.0 took retractions that leave a mean outside 0..1.
+        soundness.require_sizes(summary.sums, summary.sums[:, 0], most=1e3)
 
     def extent(self, summary: Summary) -> Floats:
         pixels = np.stack(np.divmod(summary.keys[:, 0], self.side), 1).astype(float)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from cnpserve.core import soundness
 from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.context import Context
-from cnpserve.core.families.base import REGRESSION, VALUES, Family, Metadata
+from cnpserve.core.families.base import REGRESSION, VALUES, Metadata
 from cnpserve.core.families.fixed import FixedCells
 from cnpserve.core.families.posterior import Posterior
 from cnpserve.core.families.trained_range import RangedPosterior, TrainedRange
@@ -55,6 +56,14 @@ class Pooled(FixedCells):
         )
         return [notice("extrapolation", message)]
 
+    def code_width(self) -> int:
+        x, y = np.zeros((1, self.axes)), np.zeros((1, self.manifest.outputs.size))
+        return int(self.model.encoder(x, y)[0].shape[1])
+
+    def require_sound(self, summary: Summary) -> None:
+        self._require_cells(summary, self.code_width(), most=1)
+        soundness.require(summary.keys[0, 0] == 0 and summary.frame == {}, "its cell is not pooled")
+
     def condition(self, summary: Summary) -> Posterior:
         return PooledPosterior(self, summary)
 
@@ -63,15 +72,14 @@ class Pooled(FixedCells):
 
 
 class PooledPosterior(RangedPosterior):
-    def __init__(self, family: Family, summary: Summary) -> None:
+    def __init__(self, family: Pooled, summary: Summary) -> None:
         super().__init__(family, summary)
         if summary.count and family.manifest.training.get("recipe") == "family":
             # A user's own model is trained and calibrated on just a few points of each curve.
             self.warnings = [each for each in self.warnings if each["code"] != "few_points"]
         self.sums = summary.sums
         if not summary.count:
-            x, y = np.zeros((1, family.axes)), np.zeros((1, family.manifest.outputs.size))
-            self.sums = np.zeros((1, 1 + self.model.encoder(x, y)[0].shape[1]))
+            self.sums = np.zeros((1, 1 + family.code_width()))
 
     def _decode(self, x: Floats) -> list[Floats]:
         return self.model.decoder(self.sums, x)

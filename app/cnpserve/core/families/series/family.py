@@ -19,7 +19,7 @@ from cnpserve.core.families.base import (
     outside_window,
 )
 from cnpserve.core.families.posterior import Posterior
-from cnpserve.core.families.series import replacing, retracting, upgrading
+from cnpserve.core.families.series import replacing, retracting, soundness, upgrading
 from cnpserve.core.families.series.drivers.posterior import DrivenPosterior
 from cnpserve.core.families.series.layout import Layout, usable, window_start
 from cnpserve.core.families.series.screened import ScreenedPosterior
@@ -166,6 +166,10 @@ class AgeingSeries(Family):
         return replacing.holds(summary, context)
 
     # Guards and warnings
+
+    def require_sound(self, summary: Summary) -> None:
+        windowed = bool(self.options.window)
+        soundness.require_sound(summary, len(self.drivers), windowed, self.model.encoder)
 
     def _written(self, summary: Summary, x: float) -> str:
         return clock.written(x, places(summary)[-1], self.zone)

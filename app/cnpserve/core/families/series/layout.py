@@ -24,7 +24,8 @@ FEWEST_WHOLE, MOST_WHOLE = 3072, 3136
 """How many of the newest distinct x are kept apart. The slack lets most writes move nothing."""
 OLD_CELLS = 512
 PER_DOUBLING, DOUBLINGS = 40, 7
-_LEVELS = range(-600, 340)
+MOST_CELLS = MOST_WHOLE + OLD_CELLS + (PER_DOUBLING + 2) * (DOUBLINGS + 1)
+LEVELS = range(-600, 340)
 """From cells that keep x / width finite up to one that is wider than any data."""
 _SIGN = 1 << 63
 
@@ -171,7 +172,7 @@ class Layout(NamedTuple):
     def widened(self, x: Floats, dropping: float | None) -> "Layout":
         """With the level for cells at sorted x. `dropping` is the window, once it has dropped."""
         if dropping:
-            return self._replace(level=max(window_level(dropping), self.level or _LEVELS[0]))
+            return self._replace(level=max(window_level(dropping), self.level or LEVELS[0]))
         old = self._anchors(x)
         old = old[: old.searchsorted(self.boundary)]
 
@@ -181,8 +182,8 @@ class Layout(NamedTuple):
 
         if len(old) <= OLD_CELLS or (self.level is not None and fits(self.level)):
             return self
-        least = 0 if self.level is None else self.level - _LEVELS[0]
-        return self._replace(level=_LEVELS[bisect_left(_LEVELS, True, least, key=fits)])
+        least = 0 if self.level is None else self.level - LEVELS[0]
+        return self._replace(level=LEVELS[bisect_left(LEVELS, True, least, key=fits)])
 
 
 _UNTOUCHED = Layout()

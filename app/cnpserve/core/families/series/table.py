@@ -46,6 +46,10 @@ def _stored(sums: Floats) -> tuple[Ints, Mask]:
     return shared, stored
 
 
+def extra_size(sums: Floats) -> int:
+    return int(_stored(sums)[1].sum())
+
+
 def _unpacked(sums: Floats, extra: Floats) -> tuple[Ints, Floats]:
     """The cells of several points, and [those, further sums], with zero for what is not stored."""
     shared, stored = _stored(sums)

@@ -5,7 +5,7 @@ from cnpserve.core.arrays import Floats
 from cnpserve.core.context import Context
 from cnpserve.core.families.base import VALUES, Family, Metadata, never_sent
 from cnpserve.core.families.posterior import Posterior
-from cnpserve.core.families.surface import cells, upgrading
+from cnpserve.core.families.surface import cells, soundness, upgrading
 from cnpserve.core.families.surface.posterior import SurfacePosterior
 from cnpserve.core.manifest import Manifest
 from cnpserve.core.model import Model
@@ -62,6 +62,9 @@ class SurfaceFamily(Family):
             bounds = self.extent(summary).tolist()
             if not leaps.surely_near(bounds, context.x):
                 leaps.refuse_leaps(bounds, context.x, None, self.transforms.lonlat)
+
+    def require_sound(self, summary: Summary) -> None:
+        soundness.require_sound(summary, self.axes, self.capacity)
 
     def upgraded(self, summary: Summary, earlier: Family) -> Summary:
         return upgrading.upgraded(summary, self.capacity)

@@ -40,6 +40,14 @@ class Partition(NamedTuple):
     def coarseness(self) -> tuple[int, int]:
         return self.level, -self.split
 
+    @property
+    def is_possible(self) -> bool:
+        return _FINEST <= self.level <= _COARSEST and 0 <= self.split < 2**53
+
+
+def are_classes(values: Ints) -> bool:
+    return bool(((values >= UNSTATED) & (values < 2 * _EXPONENT_OFFSET)).all())
+
 
 def keys_of(x: Floats, noise: Floats | None) -> Ints:
     """[points, axes + 1] for x [points, axes] and standard deviations [points]."""

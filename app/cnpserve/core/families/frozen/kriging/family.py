@@ -15,7 +15,7 @@ from cnpserve.core.families.base import (
     never_sent,
 )
 from cnpserve.core.families.cells import Cells
-from cnpserve.core.families.frozen.kriging import grid
+from cnpserve.core.families.frozen.kriging import grid, soundness
 from cnpserve.core.families.frozen.kriging.features.base import FeatureMaker
 from cnpserve.core.families.frozen.kriging.features.scattered import ScatteredFeatures
 from cnpserve.core.families.frozen.kriging.posterior import KrigedPosterior
@@ -76,6 +76,9 @@ class Kriged(Family):
         if self.guarded and not allow_leap and summary.count >= leaps.LEAP_POINTS:
             bounds = self.metadata(summary)["bounds"]
             leaps.refuse_leaps(bounds, context.x, self.options.window, self.transforms.lonlat)
+
+    def require_sound(self, summary: Summary) -> None:
+        soundness.require_sound(summary, self.axes, self.grid)
 
     def extent(self, summary: Summary) -> Floats:
         x = grid.centroids(summary)
