@@ -1,5 +1,6 @@
 """What to send for each of a client's own methods."""
 
+import uuid
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -55,15 +56,20 @@ def create(id: str | None, options: dict[str, Any], key: str | None) -> Plan[Ses
         return built(SessionInfo, (yield Request("POST", "/v1/sessions", body, key=key)))
 
 
+def load(snapshot: bytes, id: str | None) -> Plan[SessionInfo]:
+    path = f"{session_path(uuid.uuid4().hex if id is None else id)}/snapshot"
+    return built(SessionInfo, (yield Request("PUT", path, snapshot)))
+
+
 def info(id: str) -> Plan[SessionInfo]:
     return built(SessionInfo, (yield Request("GET", session_path(id))))
 
 
 def sessions(
-    tags: Mapping[str, str] | None, state: str | None, now: Any
+    tags: Mapping[str, str] | None, state: str | None, now: Any, model: str | None
 ) -> Plan[list[SessionInfo]]:
     wanted = fields(tag=[f"{name}:{value}" for name, value in (tags or {}).items()])
-    wanted |= fields(state=state, now=now, limit=1000)
+    wanted |= fields(state=state, now=now, model=model, limit=1000)
     found, cursor = [], ""
     while cursor is not None:
         page = yield Request("GET", "/v1/sessions", query=wanted | {"cursor": cursor})
@@ -86,7 +92,7 @@ def predict(
         if levels and isinstance(levels, list):
             size = min(size, _QUANTILES_AT_ONCE // len(levels) + 1)
         # A driver at one target bears on the others, so parts would each get another answer.
-        whole = "aggregate" in body or isinstance(body.get("drivers"), dict)
+        whole = "aggregate" in body or "as_of" in body or isinstance(body.get("drivers"), dict)
         for part in [slice(None)] if whole else parts(targets, size):
             asked = body | {"x": targets[part]}
             replies.append((yield Request("POST", f"{path}/predictions", asked)))
@@ -187,4 +193,4 @@ def is_up(path: str) -> Plan[bool]:
 
 
 def metrics() -> Plan[str]:
-    return str((yield Request("GET", "/metrics", wants_text=True)))
+    return bytes((yield Request("GET", "/metrics", wants="text/plain"))).decode()

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import httpx
@@ -15,8 +16,18 @@ from cnpserve.core.aggregating import Aggregate
 from cnpserve.core.manifest import Card
 from cnpserve.core.suggesting import Goal
 from cnpserve.errors import CnpError
-from cnpserve.local import Holidays, Length
-from cnpserve.results import Prediction, Samples, SessionInfo, Status, Stretch, Suggestions, Written
+from cnpserve.local import Holidays, Length, Place
+from cnpserve.results import (
+    Backtest,
+    Prediction,
+    Samples,
+    SessionInfo,
+    Status,
+    Stretch,
+    Suggestions,
+    Written,
+)
+from cnpserve.sessions.saved import write_file
 
 
 class Client:
@@ -89,16 +100,25 @@ class Client:
         """A session that exists, whatever its options."""
         return self._opened(self._run(plans.info(id)))
 
+    def load(self, path: Place, *, id: str | None = None) -> "RemoteSession":
+        """A new session from a file that `save` wrote, here or in a process of your own."""
+        return self._opened(self._run(plans.load(Path(path).read_bytes(), id)))
+
     def _opened(self, info: SessionInfo) -> "RemoteSession":
         session = RemoteSession(self, str(info.id))
         session._plans.note(info)
         return session
 
     def sessions(
-        self, *, tags: Mapping[str, str] | None = None, state: str | None = None, now: Any = None
+        self,
+        *,
+        tags: Mapping[str, str] | None = None,
+        state: str | None = None,
+        now: Any = None,
+        model: str | None = None,
     ) -> list[SessionInfo]:
-        """Your sessions that can be read: all, or those with these tags and this state."""
-        return self._run(plans.sessions(tags, state, now))
+        """Your sessions that can be read: all, or those with these tags, state and model."""
+        return self._run(plans.sessions(tags, state, now, model))
 
     def models(self) -> list[Card]:
         return self._run(plans.models())
@@ -188,18 +208,12 @@ class RemoteSession:
         latent: bool = False,
         drivers: Any = None,
         aggregate: Aggregate | None = None,
+        as_of: Any = None,
     ) -> Prediction:
-        asked = {"interval": interval, "quantiles": quantiles, "above": above, "latent": latent}
+        asked: dict[str, Any] = {"interval": interval, "quantiles": quantiles, "above": above}
+        asked |= {"latent": latent, "aggregate": aggregate, "as_of": as_of}
         return self._run(
-            self._plans.predict(
-                x,
-                drivers,
-                aggregate=aggregate,
-                ahead=ahead,
-                step=step,
-                open_only=open_only,
-                **asked,
-            )
+            self._plans.predict(x, drivers, ahead=ahead, step=step, open_only=open_only, **asked)
         )
 
     def predict_grid(
@@ -211,10 +225,12 @@ class RemoteSession:
         latent: bool = False,
         drivers: Any = None,
         aggregate: Aggregate | None = None,
+        as_of: Any = None,
     ) -> Prediction:
         """Each axis is (start, stop, count)."""
-        asked = {"interval": interval, "quantiles": quantiles, "above": above, "latent": latent}
-        return self._run(self._plans.predict_grid(axes, drivers, aggregate=aggregate, **asked))
+        asked: dict[str, Any] = {"interval": interval, "quantiles": quantiles, "above": above}
+        asked |= {"latent": latent, "aggregate": aggregate, "as_of": as_of}
+        return self._run(self._plans.predict_grid(axes, drivers, **asked))
 
     def sample(
         self,
@@ -227,9 +243,13 @@ class RemoteSession:
         open_only: bool = False,
         latent: bool = False,
         drivers: Any = None,
+        as_of: Any = None,
     ) -> Samples:
         asked = {"count": count, "seed": seed, "ahead": ahead, "step": step, "latent": latent}
-        return self._run(self._plans.sample(x, drivers, open_only=open_only, **asked))
+        return self._run(self._plans.sample(x, drivers, open_only=open_only, as_of=as_of, **asked))
+
+    def backtest(self, ahead: Length, *, count: int = 12, interval: float = 0.9) -> Backtest:
+        return self._run(self._plans.backtest(ahead=ahead, count=count, interval=interval))
 
     def suggest(
         self, count: int = 1, *, candidates: Any = None, goal: Goal = "explore", bounds: Any = None
@@ -257,6 +277,10 @@ class RemoteSession:
 
     def clear(self, *, idempotency_key: str | None = None) -> SessionInfo:
         return self._run(self._plans.clear(idempotency_key))
+
+    def save(self, path: Place) -> None:
+        """Write the session to a file, for `Session.load` or a client's `load`."""
+        write_file(path, self._run(self._plans.snapshot()))
 
     def delete(self) -> None:
         self._run(self._plans.delete())

@@ -19,7 +19,7 @@ from cnpserve.core.families.base import (
     outside_window,
 )
 from cnpserve.core.families.posterior import Posterior
-from cnpserve.core.families.series import replacing, retracting, upgrading
+from cnpserve.core.families.series import recalling, replacing, retracting, soundness, upgrading
 from cnpserve.core.families.series.drivers.posterior import DrivenPosterior
 from cnpserve.core.families.series.layout import Layout, usable, window_start
 from cnpserve.core.families.series.screened import ScreenedPosterior
@@ -52,7 +52,7 @@ class AgeingSeries(Family):
     @classmethod
     def capabilities(cls, manifest: Manifest) -> list[str]:
         options = ["transform", "window", "timezone", "periods", "drivers", "holidays"]
-        return [*VALUES, *TIMELINE, *options, "replace", "aggregate"]
+        return [*VALUES, *TIMELINE, *options, "replace", "aggregate", "as_of", "backtests"]
 
     # Adding
 
@@ -162,7 +162,14 @@ class AgeingSeries(Family):
             )
         return replacing.without(summary, cell[alone]) if alone.any() else summary
 
+    def holds(self, summary: Summary, context: Context) -> bool:
+        return replacing.holds(summary, context)
+
     # Guards and warnings
+
+    def require_sound(self, summary: Summary) -> None:
+        windowed = bool(self.options.window)
+        soundness.require_sound(summary, len(self.drivers), windowed, self.model.encoder)
 
     def _written(self, summary: Summary, x: float) -> str:
         return clock.written(x, places(summary)[-1], self.zone)
@@ -178,7 +185,7 @@ class AgeingSeries(Family):
         message = (
             f"{other.sum():,} of {len(other):,} points have an x that was sent before with another "
             f"y, the first at {self._written(before, x[other][0])}. Old and new both count, as "
-            "their mean. If these are corrections, send them again with replace=true."
+            "their mean. If these are corrections, send them again with `replace`."
         )
         return [notice("repeated_x", message)]
 
@@ -255,6 +262,15 @@ class AgeingSeries(Family):
 
     def cell_drivers(self, summary: Summary) -> Floats:
         return drivers_of(summary)
+
+    def readings(self, summary: Summary) -> Context:
+        return recalling.whole_readings(summary)
+
+    def until(self, summary: Summary, moment: float) -> tuple[Summary, list[Notice]]:
+        return recalling.until(summary, moment, self.options.window)
+
+    def in_sample(self, summary: Summary, x: Floats) -> list[Notice]:
+        return recalling.in_sample(summary, x, self.zone)
 
     def usable_cells(self, summary: Summary) -> CurveCells:
         kept = self.usable(summary)[0]
