@@ -1,5 +1,6 @@
 """A series whose readings follow the months."""
 
+from calendar import month_name
 from collections.abc import Callable
 from functools import cached_property, partial
 
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.timeline.clock import Clock
+from cnpserve.core.timeline.closures import Tally, distinct
 from cnpserve.core.times import DAY, MONTH, WEEK, YEAR
 
 Dates = NDArray[np.datetime64]
@@ -112,24 +114,23 @@ class Months:
             rule = partial(_day, int(np.median(numbers)))
         return cls(known, clock, [rule], every) if rule else None
 
-    def _of_year(self, x: Floats) -> Ints:
-        found: Ints = _months(_days(self.clock.wall(x))).astype(int) % 12
-        return found
+    def _since_1970(self, x: Floats) -> Ints:
+        return _months(_days(self.clock.wall(x))).astype(int)
 
     @cached_property
-    def _season(self) -> Ints | None:
-        """The months that have rows, if the others have had none in over two years."""
-        seen = np.unique(self._of_year(self.known))
-        years = np.ptp(self.known) / self.clock.per_second / YEAR
-        full = len(self.known) > _MOST * len(seen) * years
-        return seen if self._every == 1 and len(seen) < 12 and years > 2 and full else None
+    def _off_season(self) -> Mask:
+        """[12], from January."""
+        if self._every > 1:
+            return np.zeros(12, bool)
+        return Tally(distinct(self._since_1970(self.known)), 12).closed(fewest=2)
 
     @property
     def closed(self) -> str | None:
-        return None if self._season is None else "in some months"
+        names = [month_name[month + 1] for month in np.flatnonzero(self._off_season).tolist()]
+        return f"in {', '.join(names)}" if names else None
 
     def open_at(self, x: Floats) -> Mask:
-        return np.isin(self._of_year(x), range(12) if self._season is None else self._season)
+        return ~self._off_season[self._since_1970(x) % 12]
 
     def _dates(self, months: Dates) -> Dates:
         return np.stack([rule(months) for rule in self._rules], 1).ravel()

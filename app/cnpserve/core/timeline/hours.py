@@ -3,19 +3,38 @@
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints, Mask
+from cnpserve.core.timeline.closures import CHANCE, Tally, distinct
 from cnpserve.core.times import DAY
 
-_CHANCE = 0.05
-"""A time of day or week is closed if rows lost at random would empty it less often than this."""
 _WEEKDAYS = ("Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday")
 """From 1 January 1970."""
 _JUST_BEFORE = 0.99
 """A row at 23:59:58 is the next day's first."""
-_WEEKEND = slice(2, 4)
+_WEEKEND, _SUNDAY = slice(2, 4), 3
+
+
+def _closed_days(days: Tally, closes_at_night: bool) -> Mask:
+    """[7]. A day must be missed twice, but for those on which businesses commonly close."""
+    closed, never = days.closed(fewest=2), (days.seen == 0) & (days.passed > 0)
+    if never[_WEEKEND].all() and days.lost**2 < CHANCE:
+        closed[_WEEKEND] = True
+    if never[_SUNDAY] and closes_at_night and days.lost ** days.passed[_SUNDAY] < CHANCE:
+        closed[_SUNDAY] = True
+    return closed
+
+
+def _closed_among(remaining: Mask, slots: Ints) -> Mask:
+    """[slots of a week]: those of the `remaining` that are closed, judged by these alone."""
+    weeks, phases = np.divmod(slots[remaining[slots % len(remaining)]], len(remaining))
+    closed, count = np.zeros_like(remaining), int(remaining.sum())
+    if len(weeks):
+        places = weeks * count + remaining.cumsum()[phases] - 1
+        closed[remaining] = Tally(places, count).closed(fewest=3)
+    return closed
 
 
 class Hours:
-    """The times of day and days of the week at which a series ever has rows."""
+    """The times of day and days of the week at which a series has rows, but for exceptions."""
 
     def __init__(self, wall: Floats, step: float) -> None:
         """`wall` are the rows' times on the local clock, and `step` the usual seconds between.
@@ -23,26 +42,21 @@ class Hours:
         A day must be a whole number of steps.
         """
         self._width, self._origin = max(step, 60.0), float(wall[0])
-        self._per_day = round(DAY / self._width)
-        slots, week = np.sort(self._slots(wall)), 7 * self._per_day
-        slots = slots[np.append(True, slots[1:] != slots[:-1])]
-        seen = np.bincount(slots % week, minlength=week).reshape(7, -1)
-        weeks, rest = divmod(int(slots[-1] - slots[0]) + 1, week)
-        passed = (weeks + ((np.arange(week) - slots[0]) % week < rest)).reshape(7, -1)
-        # The share of rows that are lost, where there are any, with a half row of doubt.
-        self.lost = lost = 1 - seen.sum() / (passed[seen.any(1)][:, seen.any(0)].sum() + 0.5)
-
-        def never(seen: Ints, passed: Ints, fewest: int) -> Mask:
-            unlikely = lost**passed * seen.size < _CHANCE
-            found: Mask = (seen == 0) & (passed >= fewest) & unlikely
-            return found
-
-        self.closed_days = never(seen.sum(1), passed.max(1), 2)
-        # Any other day must be missed twice, but one whole weekend is evidence enough.
-        if not seen[_WEEKEND].any() and passed[_WEEKEND].all() and lost**2 < _CHANCE:
-            self.closed_days[_WEEKEND] = True
-        self.closed_hours = never(seen.sum(0), passed[~self.closed_days].sum(0), 2)
-        self.closed = self.closed_days[:, None] | self.closed_hours | never(seen, passed, 3)
+        per_day = round(DAY / self._width)
+        slots = distinct(np.sort(self._slots(wall)))
+        dates, times = np.divmod(slots, per_day)
+        week = Tally(slots, 7 * per_day)
+        seen, passed = week.seen.reshape(7, -1), week.passed.reshape(7, -1)
+        self.lost = 1 - len(slots) / (passed[seen.any(1)][:, seen.any(0)].sum() + 0.5)
+        """The share of rows that are lost, on the days and at the times that have any."""
+        # A day without rows says nothing about the hours.
+        days_read = np.append(0, dates[1:] != dates[:-1]).cumsum()
+        nights = Tally(days_read * per_day + times, per_day).closed(fewest=2)
+        self.closed_days = _closed_days(Tally(distinct(dates), 7), bool(nights.any()))
+        # One day of the week may have longer hours than the rest, or shorter ones.
+        at_most_an_exception = (seen == 0) | ((seen == 1) & (passed * (1 - week.lost) > 3))
+        self.closed = self.closed_days[:, None] | (nights & at_most_an_exception)
+        self.closed |= _closed_among(~self.closed.ravel(), slots).reshape(7, -1)
 
     def _slots(self, wall: Floats) -> Ints:
         """The number of steps since 1970, where the steps fall as the first row's does."""
@@ -56,7 +70,7 @@ class Hours:
         return found
 
     def __str__(self) -> str:
-        """When there are never rows."""
+        """When it is closed."""
         days = [_WEEKDAYS[day] for day in np.roll(range(7), 3) if self.closed_days[day]]
         parts = [f"on {' or '.join(days)}"] if days else []
         if self.closed[~self.closed_days].any():

@@ -71,7 +71,7 @@ class Steps:
 
     @cached_property
     def closed(self) -> Hours | None:
-        """The hours and days that never have a reading, if there are any."""
+        """The hours and days that have no readings but for exceptions, if there are any."""
         if not self.clock.has_calendar or self._runs or len(self.known) < 2:
             return None
         if self._given:
