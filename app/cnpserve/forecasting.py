@@ -13,7 +13,7 @@ import numpy as np
 from cnpserve.core.aggregating import Aggregate
 from cnpserve.core.arrays import Floats
 from cnpserve.errors import InvalidError
-from cnpserve.frames import wrapped, zone_of
+from cnpserve.frames import wrapped
 from cnpserve.local import Holidays, Length, Place
 from cnpserve.plain import plain
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from cnpserve.parsing.points import Reading
 
 _FLAG = re.compile(
-    r"--(x|y|by|ahead|step|window|transform|y-min|y-max|timezone|periods|pool|drivers|holidays)\b"
+    r"--(x|y-min|y-max|y|by|ahead|step|window|transform|timezone|periods|pool|drivers|holidays)\b"
 )
 
 
@@ -92,11 +92,11 @@ def forecast(
     )
     try:
         places = Places(ahead=_text(ahead), step=None if step is None else _text(step))
-        dialect = Dialect(timezone=timezone or _own_zone(given, x))
+        dialect = Dialect(timezone=timezone)
         sheet = frame_sheet(table, dialect)
         reading = reading_of(table_in(sheet, selection.names()), selection, dialect)
         job = Job(reading, dialect, modelling, places, question)
-        results = job.answer(plotted=False)
+        results = job.answer(plotted=False, progress=False)
     except InvalidError as error:
         raise InvalidError(_in_python(error.detail), error.code) from None
     doubts = [
@@ -117,8 +117,13 @@ def _text(length: Length) -> str:
 
 
 def _in_python(message: str) -> str:
-    """With `y_min` for --y-min."""
-    return _FLAG.sub(lambda flag: f"`{flag[1].replace('-', '_')}`", message)
+    """With `y_min` for --y-min, and a frame for the file."""
+    message = _FLAG.sub(lambda flag: f"`{flag[1].replace('-', '_')}`", message)
+    message = re.sub(r", --where .* for one of them,", "", message)
+    message = re.sub(r"\b([Tt]he) file\b", r"\1 frame", message)
+    if flag := re.search(r"(?<= )--[a-z][a-z-]+", message):
+        message += f" (Only the command line has {flag[0]}. Here, change the frame itself.)"
+    return message
 
 
 def _read(frame: Any) -> tuple[Any, Any]:
@@ -138,13 +143,6 @@ def _read(frame: Any) -> tuple[Any, Any]:
         # polars' own conversion would need pyarrow.
         frame = pandas.DataFrame(given.to_dict(as_series=False), dtype=object)
     return given, frame
-
-
-def _own_zone(frame: Any, x: str | None) -> str | None:
-    """The IANA name of the zone of x or, if x is not named, of the first column that has one."""
-    names = [name for name in frame.columns if x is None or name.casefold() == x.casefold()]
-    zone = next(filter(None, (zone_of(frame[name].to_native()) for name in names)), None)
-    return getattr(zone, "key", None) or getattr(zone, "zone", None)
 
 
 def _like(frame: Any, reading: "Reading", results: list["Result"], question: Any) -> Any:

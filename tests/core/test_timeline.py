@@ -10,7 +10,7 @@ import numpy as np
 import pandas
 import pytest
 
-from cnpserve import Session
+from cnpserve import InvalidError, Session
 from cnpserve.core.timeline.clock import instants_of, local
 from cnpserve.core.times import DAY, zone_named
 from support import codes
@@ -71,3 +71,10 @@ def test_a_loggers_code_is_known_by_its_sign_too(value, is_code):
     session = Session()
     session.observe(range(200), y)
     assert ("outliers" in codes(session.predict(ahead=1))) == is_code
+
+
+def test_too_short_a_length_is_explained_in_the_series_own_step():
+    session = Session()
+    session.observe(pandas.date_range("2024-01", periods=12, freq="MS"), range(12))
+    with pytest.raises(InvalidError, match=r"6s, which is less than one step of 1mo.* are 6mo"):
+        session.predict(ahead=6)

@@ -345,3 +345,15 @@ def test_the_plain_methods_do_what_their_names_say():
     assert baselines.interpolation(x, y, at).tolist() == [2.5, 6]
     assert baselines.last_value(x, y, at).tolist() == [2, 6]
     assert baselines.seasonal_naive(x, y, at).tolist() == [2.5, 3]
+
+
+def test_a_plot_breaks_at_closed_hours_and_has_one_size_of_dot(run, monkeypatch):
+    figures = []
+    monkeypatch.setattr("cnpserve.analysis.plots.save", lambda figure, _: figures.append(figure))
+    times = pandas.date_range("2025-01-06", periods=24 * 40, freq="h")
+    times = times[(times.hour >= 9) & (times.hour < 17)]
+    table = {"t": [*times, *times[-80:]], "y": np.arange(400) % 8, "shop": [*"a" * 320, *"b" * 80]}
+    run("predict", table, "--x t --y y --by shop --ahead 4d --plot p.png")
+    for dots, *lines in (axes.lines for axes in figures[0].axes):
+        assert dots.get_markersize() == 1.5
+        assert [len(line.get_xdata()) for line in lines] == [8] * 4

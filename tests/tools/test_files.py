@@ -10,8 +10,10 @@ import numpy as np
 import pandas
 import pytest
 from test_tables import CLEAN, DAYS, LEVELS, assert_clean, codes, read, saved, workbook, written
+from typer.testing import CliRunner
 
 from cnpserve import CnpError, InvalidError, TooLargeError
+from cnpserve.cli import app
 from cnpserve.parsing.dialect import Dialect, Selection
 from cnpserve.parsing.points import read as read_table
 from cnpserve.parsing.sheets import Source
@@ -203,3 +205,40 @@ def test_any_name_but_a_binary_formats_is_written_as_csv(run):
         assert pandas.read_csv(name)["date"].tolist() == ["2024-01-09"]
     with pytest.raises(CnpError, match="cannot be written"):
         run("predict", days, "--output o.parquet")
+
+
+@pytest.mark.parametrize(
+    ("rows", "doubted"),
+    [
+        ("1;96.504 2;111.778 3;94.721", True),
+        ("1,96.504€ 2,111.778€ 3,94.721€", True),
+        ("1.001;5 2.002;6 3.003;8", True),
+        ("1,96.504 2,111.778 3,94.721", False),
+        ("1;96.504 2;0.778 3;94.721", False),
+        ("1;96.504 2;111.78 3;94.721", False),
+    ],
+)
+def test_a_dot_that_may_mark_thousands_draws_a_warning(rows, doubted):
+    content = "\n".join(["x;y" if ";" in rows else "x,y", *rows.split()])
+    found = [doubt for doubt in read(content).warnings if doubt.code == "ambiguous_dot"]
+    assert ["--thousands ." in doubt.message for doubt in found] == [True] * doubted
+    if doubted:
+        whole = read(content, thousands=".")
+        assert not whole.warnings and not read(content, decimal=".").warnings
+        assert whole.y[0, 0] == 96504 or whole.x[0, 0] == 1001
+
+
+def test_a_parquet_columns_zone_is_used_and_one_from_offsets_is_called_a_guess(run):
+    times = pandas.date_range("2025-03-27", periods=72, freq="h", tz="Europe/Berlin")
+    frame = pandas.DataFrame({"t": times, "y": np.sin(np.arange(72))})
+    reading = read(frame.to_parquet())
+    assert (str(reading.clocks[0].zone), reading.clocks[0].named) == ("Europe/Berlin", True)
+    assert not reading.notes
+    assert str(read(frame.to_parquet(), timezone="Asia/Tokyo").clocks[0].zone) == "Asia/Tokyo"
+    assert "a guess: UTC+01:00" in read(frame.to_csv(index=False)).notes[0]
+
+    frame.to_parquet("own.parquet")
+    Path("at.csv").write_text("t\n2025-03-31 08:00\n")
+    for flags in ("--ahead 32h", "--targets at.csv"):
+        printed = CliRunner().invoke(app, f"predict own.parquet {flags}").stdout
+        assert printed.splitlines()[-1].startswith("2025-03-31T08:00:00+02:00")

@@ -176,3 +176,14 @@ def test_times_whose_clocks_change_name_the_option_that_follows_them(kind, make)
 def test_an_index_has_a_zone_too():
     series = office("Europe/Berlin", days=2).set_index("t")["y"]
     assert codes(Session().observe(series.index, series)) == ["timezone_unset"]
+
+
+def test_forecast_speaks_of_frames_and_prints_nothing(capsys):
+    frame = fleet()[lambda rows: rows["t"].dt.hour > 8]
+    with pytest.warns(UserWarning) as caught:
+        forecast(frame, x="t", y="y", ahead="1h")
+        forecast(frame.assign(y=frame["t"].dt.hour % 5 // 4), x="t", y="y", by="shop", ahead="1d")
+    said = " ".join(str(warning.message) for warning in caught)
+    assert "Give `by`" in said and "the frame seldom" in said and "`y_min` 0" in said
+    assert "--" not in said
+    assert capsys.readouterr() == ("", "")

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cnpserve.analysis.answering import Columns
-from cnpserve.analysis.targets import Targets, extent, unwrapped
-from cnpserve.core.arrays import Floats
+from cnpserve.analysis.targets import Targets, after_closures, extent, unwrapped
+from cnpserve.core.arrays import Floats, Ints
 from cnpserve.errors import InvalidError
 from cnpserve.parsing.points import FilePoints
 
@@ -61,20 +61,26 @@ def _band(axes: Axes, at: Any, panel: Panel, rows: Any) -> None:
     axes.plot(at, mean, "-" if len(mean) > 1 else ".", color=BLUE, linewidth=1.2)
 
 
-def _curve(axes: Axes, panel: Panel, setting: Setting) -> None:
-    points, clock = panel.points, panel.points.clock
-    order = panel.targets.x[:, 0].argsort()
-    x, known = panel.targets.x[order, 0], np.sort(points.x[:, 0])
+def _shown(panel: Panel) -> Ints:
+    """The points that a curve's picture has room for."""
+    x, known = panel.targets.x[:, 0], np.sort(panel.points.x[:, 0])
     shown = np.arange(len(known))
-    if x[0] > known[-1]:
-        start = min(known[-1] - _HISTORY * (x[-1] - known[-1]), known[-200:][0])
-        shown = np.flatnonzero(points.x[:, 0] >= start)
-    shown = shown[:: len(shown) // _MOST_DOTS + 1]
+    if x.min() > known[-1]:
+        start = min(known[-1] - _HISTORY * (x.max() - known[-1]), known[-200:][0])
+        shown = np.flatnonzero(panel.points.x[:, 0] >= start)
+    return shown[:: len(shown) // _MOST_DOTS + 1]
+
+
+def _curve(axes: Axes, panel: Panel, setting: Setting, dot_size: float) -> None:
+    points, clock = panel.points, panel.points.clock
+    order, shown = panel.targets.x[:, 0].argsort(), _shown(panel)
+    x, known = panel.targets.x[order, 0], np.sort(points.x[:, 0])
     dots = clock.drawn(points.x[shown, 0]), points.y[shown, panel.output]
-    axes.plot(*dots, ".", color=INK, markersize=4 if len(shown) < 300 else 1.5)
+    axes.plot(*dots, ".", color=INK, markersize=dot_size)
     # The line is broken where much data lies between two targets, as when they fill gaps.
     between = np.diff(known.searchsorted(x))
-    breaks = np.flatnonzero(between > 4 * np.median(between if len(x) > 2 else 0) + 0.5) + 1
+    apart = between > 4 * np.median(between if len(x) > 2 else 0) + 0.5
+    breaks = np.flatnonzero(apart | after_closures(known, clock, x)) + 1
     for run in np.split(np.arange(len(x)), [] if panel.targets.grid else breaks):
         _band(axes, clock.drawn(x[run]), panel, order[run])
     for place in clock.drawn(panel.chosen[:, 0]):
@@ -86,8 +92,9 @@ def _curve(axes: Axes, panel: Panel, setting: Setting) -> None:
 
 def _curves(panels: list[Panel], setting: Setting) -> Figure:
     figure = Figure((9, 1.2 + 2.6 * len(panels)), layout="constrained")
+    dot_size = 4 if max(len(_shown(panel)) for panel in panels) < 300 else 1.5
     for axes, panel in zip(figure.subplots(len(panels), squeeze=False)[:, 0], panels, strict=True):
-        _curve(axes, panel, setting)
+        _curve(axes, panel, setting, dot_size)
     return figure
 
 

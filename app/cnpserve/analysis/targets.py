@@ -160,10 +160,21 @@ def _rhythm_of(known: Floats, clock: Clock, step: float | None) -> horizon.Rhyth
     return horizon.rhythm_of(known, step, clock.zone or UTC, clock.unit)
 
 
+def after_closures(known: Floats, clock: Clock, x: Floats) -> Mask:
+    """[targets - 1]: where rising x leap over a time at which the series of `known` is closed."""
+    gaps, known = np.diff(x), np.unique(known)[-horizon.LATEST :]
+    if len(gaps) < 2 or len(known) < 2:
+        return np.zeros(len(gaps), bool)
+    step = np.median(gaps)
+    found: Mask = (gaps > 1.5 * step) & ~_rhythm_of(known, clock, None).open_at(x[:-1] + gaps / 2)
+    return found
+
+
 def _notes(rhythm: horizon.Rhythm, clock: Clock) -> list[str]:
     """What was taken for granted of a file's own steps."""
     if rhythm.closed:
-        return [f"the file never has rows {rhythm.closed}; kept to that, which --step does not"]
+        closed = f"the file seldom or never has rows {rhythm.closed}"
+        return [f"{closed}; kept to that, which --step does not"]
     if not isinstance(rhythm, Steps):
         return []
     steps = list(dict.fromkeys(map(clock.spoken, dict.fromkeys(rhythm.steps.tolist()))))

@@ -76,7 +76,10 @@ class TablePoints(BaseModel):
     utc_offset: int | None = Field(
         description="Seconds east, at the last time; null if none is given."
     )
-    timezone: str | None = Field(description="An IANA clock that has the times' offsets.")
+    timezone: str | None = Field(
+        description="The IANA zone that was given, or the column's own. Failing those, a guess "
+        "from the times' offsets, which a note says."
+    )
     count: int
     x: list[float] | list[list[float]]
     y: list[float] | list[list[float]]

@@ -120,9 +120,10 @@ class Job:
         kind = LocalAnswers if self._places.on_a_grid or self._places.suggest else detailed_answers
         return kind(self._modelling.engine(points), points)
 
-    def answer(self, plotted: bool) -> list[Result]:
+    def answer(self, plotted: bool, progress: bool = True) -> list[Result]:
         """With `plotted`, it also gathers what `plot` draws."""
-        results = [self._result(*plan, plotted) for plan in tracked(self._plans, "predicting")]
+        plans = tracked(self._plans, "predicting") if progress else self._plans
+        results = [self._result(*plan, plotted) for plan in plans]
         if not any(len(result.targets.x) for result in results):
             say("there are no gaps to fill")
         return results

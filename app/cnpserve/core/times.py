@@ -57,6 +57,14 @@ def zone_named(name: str | None) -> tzinfo:
         return _Zone.from_file(file, name)
 
 
+def as_duration(seconds: float) -> str:
+    """In the longest unit that divides it, as `duration` reads it."""
+    for names, size in reversed(UNITS.items()):
+        if seconds >= size and abs(seconds / size - round(seconds / size)) < 1e-9:
+            return f"{round(seconds / size)}{names.split()[0]}"
+    return f"{seconds:.6g}s"
+
+
 def duration(text: str) -> float | None:
     """The seconds in a duration such as `15min`, `24h` or `6 months`."""
     found = _DURATION.fullmatch(text.strip()[:60].lower())

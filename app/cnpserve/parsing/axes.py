@@ -5,7 +5,6 @@ from dataclasses import replace
 from datetime import UTC, tzinfo
 from itertools import accumulate, chain
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -205,8 +204,11 @@ def _time_axis(read: times.Times, column: Column, dialect: Dialect, series: Ints
     instants, zone = _instants(read, column, dialect, series)
     dates = not np.nansum(read.wall % DAY) and not np.nansum(np.abs(read.offset))
     notes = [f"{column.name!r} holds spans of time; took the start of each"] if read.spans else []
-    if isinstance(zone, ZoneInfo) and not dialect.zone:
-        notes.append("the times follow daylight saving; with --timezone, the model's days do too")
+    if zone not in (None, UTC, dialect.zone):
+        notes.append(
+            f"the times have offsets but no zone, so their clock is a guess: {zone}; --timezone "
+            "names the right one, and the model's days then follow it too"
+        )
     return Axis(
         instants, Clock(timed=True, zone=zone, named=bool(dialect.zone), dates=dates, unit=1), notes
     )
@@ -223,6 +225,7 @@ def axis_of(column: Column, sheet: Sheet, dialect: Dialect, series: Ints) -> Axi
     """An axis that may be a time. `series` is the same for the rows of one sensor."""
     sample, no_offsets = column.sample(), np.full(len(column), np.nan)
     separator = sheet.separator
+    dialect = replace(dialect, timezone=dialect.timezone or sheet.zones.get(column.name))
     if not dialect.date_format and (elapsed := times.elapsed(column)) is not None:
         _require_read(column, elapsed, "time like the others", dialect)
         return Axis(elapsed, Clock(unit=1), [f"read {column.name!r} as seconds that have elapsed"])

@@ -9,7 +9,7 @@ import numpy as np
 
 from cnpserve.core.arrays import Floats
 from cnpserve.core.timeline.clock import WRITABLE, instants_of, offsets_at, unit_of
-from cnpserve.core.times import DAY, UNITS, duration
+from cnpserve.core.times import DAY, as_duration, duration
 from cnpserve.core.values import LARGEST
 from cnpserve.errors import InvalidError
 from cnpserve.parsing.columns import float_or_nan
@@ -25,7 +25,7 @@ class Clock:
     zone: tzinfo | None = None
     """None where the times have no offset. They are then counted as if in UTC."""
     named: bool = False
-    """The zone is the one that --timezone named, and not one that merely fits the offsets."""
+    """The zone is the one that --timezone or the column names, and not a guess from offsets."""
     dates: bool = False
     """The times are all at midnight, and are written as dates."""
     form: Form | None = None
@@ -71,11 +71,7 @@ class Clock:
         """A stretch of x, as `length` reads it."""
         if not self.has_calendar:
             return f"{length:.6g}"
-        seconds = length * (self.unit or 1)
-        for names, size in reversed(UNITS.items()):
-            if seconds >= size and abs(seconds / size - round(seconds / size)) < 1e-9:
-                return f"{round(seconds / size)}{names.split()[0]}"
-        return f"{seconds:.6g}s"
+        return as_duration(length * (self.unit or 1))
 
     def drawn(self, x: Floats) -> Any:
         """Values for the axis of a plot."""

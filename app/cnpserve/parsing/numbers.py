@@ -11,7 +11,7 @@ from cnpserve.errors import InvalidError
 from cnpserve.parsing.cells import LONGEST_VALUE
 from cnpserve.parsing.columns import Column, floats, mapped
 from cnpserve.parsing.dialect import Dialect
-from cnpserve.parsing.questions import QuestionError
+from cnpserve.parsing.questions import Doubt, QuestionError
 
 
 def _grouped(mark: str, point: str) -> re.Pattern[str]:
@@ -23,6 +23,7 @@ def _grouped(mark: str, point: str) -> re.Pattern[str]:
 _GROUPED = {".": _grouped(",", r"\."), ",": _grouped(r"\.", ",")}
 """By the decimal mark."""
 _SPACED = _grouped("[ '\u2019]", "[.,]")
+_ONE_DOT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 _NUMERIC = re.compile(r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?")
 _NEGATIVE = re.compile(r"\(([\d., ]+)\)|([\d., ]+)-")
 _BOUND = re.compile(r"([<\u2264>\u2265])=? ?(.+)")
@@ -105,6 +106,22 @@ def _dots_may_group(cells: list[str], separator: str | None) -> bool:
     # A program that wrote 1.340 for a decimal would not write 987 without its zeros.
     padded = separator == ";" or any(text.endswith("0") for text in dots)
     return padded and any(len(cell) == 3 and cell.isdecimal() for cell in cells)
+
+
+def doubted_dots(column: Column, separator: str | None, dialect: Dialect) -> list[Doubt]:
+    """Semicolons and euros come from places where 96.504 is a whole number."""
+    if dialect.point or not (separator == ";" or column.contains("\u20ac")):
+        return []
+    numbers = (_NUMERIC.search(cell[:LONGEST_VALUE]) for cell in column.sample())
+    marked = [number[0] for number in numbers if number and not number[0].lstrip("+-").isdecimal()]
+    if not marked or not all(map(_ONE_DOT.fullmatch, marked)):
+        return []
+    message = (
+        f"{column.name!r} has numbers such as {marked[0]}, and the dot was read as a decimal mark. "
+        "If it marks thousands, they are 1,000 times too small: give --thousands . If not, "
+        "--decimal . ends this warning."
+    )
+    return [Doubt("ambiguous_dot", message, _EITHER_MARK)]
 
 
 def _decimal_mark(column: Column, separator: str | None) -> str:

@@ -17,6 +17,7 @@ from cnpserve.parsing.clock import Clock
 from cnpserve.parsing.columns import Column, Labels
 from cnpserve.parsing.dialect import Dialect, Selection
 from cnpserve.parsing.layout import table_of
+from cnpserve.parsing.numbers import doubted_dots
 from cnpserve.parsing.outputs import driver_of, noise_of, output_of
 from cnpserve.parsing.questions import Doubt, listing, skipped
 from cnpserve.parsing.sheets import Row, Source, opened
@@ -176,6 +177,7 @@ def _rows(
     lines, separator = columns[choice.y[0]].lines, table.sheet.separator
     by = {table.names[column]: columns.pop(column).labels() for column in choice.by}
     others = {table.names[column]: columns.pop(column).labels() for column in suspects}
+    dots = [doubt for each in columns.values() for doubt in doubted_dots(each, separator, dialect)]
     for part in chain.from_iterable(choice.x):
         columns[part] = replace(columns[part], y=tuple(columns[column] for column in choice.y))
     x_names, axes = axes_of(table, choice.x, columns, dialect, _group_codes(by, len(lines)))
@@ -220,7 +222,7 @@ def _rows(
         None if noise is None else noise[placed],
         _of_rows(by, placed),
         notes,
-        [doubt for _, found in read + told for doubt in found],
+        dots + [doubt for _, found in read + told for doubt in found],
         [table.names[column] for column in choice.drivers],
         None if drivers is None else drivers[placed],
     )

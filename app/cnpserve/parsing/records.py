@@ -7,6 +7,7 @@ from dataclasses import replace
 import orjson
 import pandas
 
+from cnpserve.core.times import zone_names
 from cnpserve.errors import CnpError, InvalidError, TooLargeError
 from cnpserve.extras import require_extra
 from cnpserve.parsing.dialect import Dialect
@@ -18,6 +19,13 @@ def with_index(frame: pandas.DataFrame) -> pandas.DataFrame:
     timed = isinstance(frame.index, pandas.DatetimeIndex | pandas.PeriodIndex)
     is_new = not set(frame.index.names) & set(frame.columns)
     return frame.reset_index(drop=not (is_new and (timed or any(frame.index.names))))
+
+
+def _zone_of(column: pandas.Series) -> str | None:
+    """UTC is how times are stored, and says nothing of the local clock."""
+    zone = getattr(next(iter(column.dropna()), None), "tzinfo", None)
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None)
+    return name if name and name != "UTC" and name in zone_names().values() else None
 
 
 def frame_sheet(frame: pandas.DataFrame, dialect: Dialect) -> Sheet:
@@ -33,7 +41,9 @@ def frame_sheet(frame: pandas.DataFrame, dialect: Dialect) -> Sheet:
 
     sheet = sheet_of(rows, len(frame), None, [])
     unnamed = list(frame.columns) == list(range(frame.shape[1]))
-    return replace(sheet, names=["" if unnamed else str(name).strip() for name in frame.columns])
+    names = ["" if unnamed else str(name).strip() for name in frame.columns]
+    zones = {str(name).strip(): zone for name, each in frame.items() if (zone := _zone_of(each))}
+    return replace(sheet, names=names, zones=zones)
 
 
 def _require_small(source: Source, unpacked: int) -> None:

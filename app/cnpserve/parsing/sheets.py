@@ -93,6 +93,8 @@ class Sheet:
     notes: list[str] = field(default_factory=list)
     names: list[str] | None = None
     """The header, where the format keeps it apart from the rows."""
+    zones: dict[str, str] = field(default_factory=dict)
+    """The IANA zone of each column of times whose type has one."""
     day_zero: datetime = datetime(1899, 12, 30)
     """The date from which the spreadsheet counts days."""
 

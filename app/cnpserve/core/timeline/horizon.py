@@ -7,7 +7,7 @@ from cnpserve.core.timeline.calendars import Months
 from cnpserve.core.timeline.clock import WRITABLE, Clock, counts_seconds, unit_of, zone_behind
 from cnpserve.core.timeline.spacing import ALIKE, median_gap
 from cnpserve.core.timeline.steps import Steps
-from cnpserve.core.times import DAY, HOUR
+from cnpserve.core.times import DAY, HOUR, as_duration
 from cnpserve.errors import ConflictError, InvalidError, TooLargeError
 
 LATEST = 3072
@@ -69,14 +69,15 @@ def targets_ahead(
 ) -> Floats:
     """[targets], after a session's latest distinct x."""
     rhythm = rhythm_of(latest[-LATEST:], step, zone)
+    written = as_duration if rhythm.clock.unit == 1 else "{:g}".format
     if (count := steps_within(rhythm, ahead, step)) < 1:
         raise InvalidError(
-            f"ahead is {ahead:g}, which is less than one step of {rhythm.step:g}. It is a length "
-            'of x, not a number of steps; for times, give a duration such as "24h".'
+            f"ahead is {written(ahead)}, which is less than one step of {written(rhythm.step)}. It "
+            f"is a length of x, not a number of steps: six steps are {written(6 * rhythm.step)}."
         )
     if count >= MOST_AHEAD + 1:
         raise TooLargeError(
-            f"ahead is {min(count, 1e18):,.0f} steps of {rhythm.step:g}, and the limit is "
+            f"ahead is {min(count, 1e18):,.0f} steps of {written(rhythm.step)}, and the limit is "
             f"{MOST_AHEAD:,}. Give a longer `step`."
         )
     # A series of working days always goes on with working days.
