@@ -182,8 +182,10 @@ def test_forecast_speaks_of_frames_and_prints_nothing(capsys):
     frame = fleet()[lambda rows: rows["t"].dt.hour > 8]
     with pytest.warns(UserWarning) as caught:
         forecast(frame, x="t", y="y", ahead="1h")
-        forecast(frame.assign(y=frame["t"].dt.hour % 5 // 4), x="t", y="y", by="shop", ahead="1d")
+        forecast(frame, x="t", y="y", by="shop", ahead="1d")
     said = " ".join(str(warning.message) for warning in caught)
-    assert "Give `by`" in said and "the frame seldom" in said and "`y_min` 0" in said
+    assert "Give `by`" in said and "the frame seldom" in said
     assert "--" not in said
+    with pytest.raises(InvalidError, match="`y_min`"):
+        forecast(frame, x="t", y="y", by="shop", ahead="1h", y_min=50)
     assert capsys.readouterr() == ("", "")
