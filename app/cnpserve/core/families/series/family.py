@@ -19,7 +19,7 @@ from cnpserve.core.families.base import (
     outside_window,
 )
 from cnpserve.core.families.posterior import Posterior
-from cnpserve.core.families.series import replacing, retracting, upgrading
+from cnpserve.core.families.series import replacing, retracting, soundness, upgrading
 from cnpserve.core.families.series.drivers.posterior import DrivenPosterior
 from cnpserve.core.families.series.layout import Layout, usable, window_start
 from cnpserve.core.families.series.screened import ScreenedPosterior
@@ -167,6 +167,10 @@ class AgeingSeries(Family):
 
     # Guards and warnings
 
+    def require_sound(self, summary: Summary) -> None:
+        windowed = bool(self.options.window)
+        soundness.require_sound(summary, len(self.drivers), windowed, self.model.encoder)
+
     def _written(self, summary: Summary, x: float) -> str:
         return clock.written(x, places(summary)[-1], self.zone)
 
@@ -181,7 +185,7 @@ class AgeingSeries(Family):
         message = (
             f"{other.sum():,} of {len(other):,} points have an x that was sent before with another "
             f"y, the first at {self._written(before, x[other][0])}. Old and new both count, as "
-            "their mean. If these are corrections, send them again with replace=true."
+            "their mean. If these are corrections, send them again with `replace`."
         )
         return [notice("repeated_x", message)]
 
