@@ -114,3 +114,7 @@ def test_a_damaged_session_is_named_and_the_rest_are_copied(source, tmp_path):
 def test_a_mistyped_source_is_not_taken_for_an_empty_store(tmp_path):
     result = copy(f"sqlite:///{tmp_path}/typo.db", f"sqlite:///{tmp_path}/target.db")
     assert "There is no store at" in result.exception.detail and not list(tmp_path.iterdir())
+
+
+def test_a_store_is_not_copied_onto_itself(tmp_path):
+    assert "are the same" in copy(*[f"sqlite:///{tmp_path}/a.db"] * 2, "--replace").exception.detail

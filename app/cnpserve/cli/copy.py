@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from cnpserve.errors import CnpError
+from cnpserve.errors import CnpError, InvalidError
 
 _DIFFERS = "TO_STORE has another session under this id, and keeps it. --replace overwrites it."
 
@@ -42,6 +42,8 @@ def copy(
     ] = False,
 ) -> None:
     """Copy every owner's sessions from one store to another. It is safe to run again."""
+    if from_store == to_store:
+        raise InvalidError("FROM_STORE and TO_STORE are the same. Name another store to copy to.")
     outcomes = asyncio.run(_copy(from_store, to_store, models, replace))
     typer.echo(f"{outcomes['copied']:,} copied, {outcomes['same']:,} there already.")
     if left := outcomes["differs"] + outcomes["unreadable"]:
