@@ -69,13 +69,15 @@ def test_the_sensor_guide(follow, tmp_path):
         printed = follow(blocks("docs/guides/sensor.md"), service.url)
     alarms = pandas.read_csv(tmp_path / "alarms.csv")
     found = set(zip(alarms["sensor"], alarms["state"], strict=True))
-    assert found == {("room-02", "spike"), ("room-05", "shift"), ("room-09", "stuck")}
-    ticks = re.findall(r"^\S+Z (room-\d+ \w+)", printed, re.MULTILINE)
-    assert ticks == ["room-03 spike", *["room-03 shift"] * 11]
-    exposed = re.findall(r'cnp_session_state{id="([^"]+)".*state="(\w+)"', printed)
-    assert exposed == [("room-03", "shift"), ("room-07", "silent")]
-    assert "deleted 12\nroom-03 is ok" in printed
-    assert printed.rstrip().endswith('{"sessions":[],"next_cursor":null}')
+    assert found == {("r02", "spike"), ("r05", "shift"), ("r09", "stuck")}
+    exposed = re.findall(r'cnp_session_state{.*tag_sensor="(\w+)",state="(\w+)"', printed)
+    assert exposed == [("r03", "shift"), ("r07", "silent"), ("r11", "shift")]
+    value, mean, lower, upper = map(float, re.findall(r"cnp_session_[ve].*} (.+)", printed))
+    assert lower < mean < upper and 5 < value - upper < 6.5
+    assert "replaced 12 of 744 and room 3 is ok" in printed
+    assert '{"sessions":[],"next_cursor":null' in printed
+    error, naive = map(float, re.search(r"off by (\S+), against (\S+)", printed).groups())
+    assert error < naive
 
 
 def test_the_demand_guide(follow, tmp_path):
