@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import httpx
@@ -15,8 +16,18 @@ from cnpserve.core.aggregating import Aggregate
 from cnpserve.core.manifest import Card
 from cnpserve.core.suggesting import Goal
 from cnpserve.errors import CnpError
-from cnpserve.local import Holidays, Length
-from cnpserve.results import Prediction, Samples, SessionInfo, Status, Stretch, Suggestions, Written
+from cnpserve.local import Holidays, Length, Place
+from cnpserve.results import (
+    Backtest,
+    Prediction,
+    Samples,
+    SessionInfo,
+    Status,
+    Stretch,
+    Suggestions,
+    Written,
+)
+from cnpserve.sessions.saved import write_file
 
 
 class AsyncClient:
@@ -82,6 +93,10 @@ class AsyncClient:
 
     async def open(self, id: str) -> "AsyncRemoteSession":
         return self._opened(await self._run(plans.info(id)))
+
+    async def load(self, path: Place, *, id: str | None = None) -> "AsyncRemoteSession":
+        snapshot = await asyncio.to_thread(Path(path).read_bytes)
+        return self._opened(await self._run(plans.load(snapshot, id)))
 
     def _opened(self, info: SessionInfo) -> "AsyncRemoteSession":
         session = AsyncRemoteSession(self, str(info.id))
@@ -184,18 +199,12 @@ class AsyncRemoteSession:
         latent: bool = False,
         drivers: Any = None,
         aggregate: Aggregate | None = None,
+        as_of: Any = None,
     ) -> Prediction:
-        asked = {"interval": interval, "quantiles": quantiles, "above": above, "latent": latent}
+        asked: dict[str, Any] = {"interval": interval, "quantiles": quantiles, "above": above}
+        asked |= {"latent": latent, "aggregate": aggregate, "as_of": as_of}
         return await self._run(
-            self._plans.predict(
-                x,
-                drivers,
-                aggregate=aggregate,
-                ahead=ahead,
-                step=step,
-                open_only=open_only,
-                **asked,
-            )
+            self._plans.predict(x, drivers, ahead=ahead, step=step, open_only=open_only, **asked)
         )
 
     async def predict_grid(
@@ -207,11 +216,11 @@ class AsyncRemoteSession:
         latent: bool = False,
         drivers: Any = None,
         aggregate: Aggregate | None = None,
+        as_of: Any = None,
     ) -> Prediction:
-        asked = {"interval": interval, "quantiles": quantiles, "above": above, "latent": latent}
-        return await self._run(
-            self._plans.predict_grid(axes, drivers, aggregate=aggregate, **asked)
-        )
+        asked: dict[str, Any] = {"interval": interval, "quantiles": quantiles, "above": above}
+        asked |= {"latent": latent, "aggregate": aggregate, "as_of": as_of}
+        return await self._run(self._plans.predict_grid(axes, drivers, **asked))
 
     async def sample(
         self,
@@ -224,9 +233,15 @@ class AsyncRemoteSession:
         open_only: bool = False,
         latent: bool = False,
         drivers: Any = None,
+        as_of: Any = None,
     ) -> Samples:
         asked = {"count": count, "seed": seed, "ahead": ahead, "step": step, "latent": latent}
-        return await self._run(self._plans.sample(x, drivers, open_only=open_only, **asked))
+        return await self._run(
+            self._plans.sample(x, drivers, open_only=open_only, as_of=as_of, **asked)
+        )
+
+    async def backtest(self, ahead: Length, *, count: int = 12, interval: float = 0.9) -> Backtest:
+        return await self._run(self._plans.backtest(ahead=ahead, count=count, interval=interval))
 
     async def suggest(
         self, count: int = 1, *, candidates: Any = None, goal: Goal = "explore", bounds: Any = None
@@ -253,6 +268,9 @@ class AsyncRemoteSession:
 
     async def clear(self, *, idempotency_key: str | None = None) -> SessionInfo:
         return await self._run(self._plans.clear(idempotency_key))
+
+    async def save(self, path: Place) -> None:
+        await asyncio.to_thread(write_file, path, await self._run(self._plans.snapshot()))
 
     async def delete(self) -> None:
         await self._run(self._plans.delete())

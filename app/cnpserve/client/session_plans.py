@@ -8,6 +8,7 @@ import numpy as np
 from cnpserve.client import plans
 from cnpserve.client.plans import fields
 from cnpserve.client.requests import (
+    BYTES,
     Plan,
     Request,
     joined,
@@ -25,6 +26,7 @@ from cnpserve.errors import CnpError, NotFoundError
 from cnpserve.frames import Seen
 from cnpserve.plain import plain, plain_drivers, plain_list, require_one_y_each
 from cnpserve.results import (
+    Backtest,
     Prediction,
     Samples,
     SessionInfo,
@@ -129,6 +131,10 @@ class SessionPlans:
         found = built(Samples, reply, x=body.get("x"), timezone=self._timezone)
         return self._seen.answered(found, x, not self._timezone)
 
+    def backtest(self, **asked: Any) -> Plan[Backtest]:
+        reply = yield Request("POST", f"{self._path}/backtests", fields(**asked), may_be_slow=True)
+        return built(Backtest, reply, timezone=self._clock)
+
     def suggest(self, candidates: Any, **asked: Any) -> Plan[Suggestions]:
         body = fields(candidates=self._seen.arranged(candidates), **asked)
         reply = yield Request("POST", f"{self._path}/suggestions", body, may_be_slow=True)
@@ -151,6 +157,9 @@ class SessionPlans:
 
     def info(self) -> Plan[SessionInfo]:
         return self.note((yield from plans.info(self._id)))
+
+    def snapshot(self) -> Plan[bytes]:
+        return bytes((yield Request("GET", f"{self._path}/snapshot", wants=BYTES)))
 
     def update(self, changes: dict[str, Any]) -> Plan[SessionInfo]:
         body = require_finite({name: plain(value) for name, value in changes.items()})

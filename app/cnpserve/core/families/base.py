@@ -184,6 +184,10 @@ class Family(ABC):
         """Whether an addition that was not admitted makes other writers' metadata unsafe."""
         return False
 
+    @abstractmethod
+    def require_sound(self, summary: Summary) -> None:
+        """Refuse a summary from outside, with a count above zero, that writes cannot have made."""
+
     def upgraded(self, summary: Summary, earlier: "Family") -> Summary:
         """The points of a summary that an earlier version of the model made, in this family's."""
         raise NotImplementedError
@@ -216,6 +220,19 @@ class Family(ABC):
 
     def without(self, summary: Summary, gone: Mask) -> Summary:
         """The summary without some, but not all, of its `curve_cells`."""
+        raise NotImplementedError
+
+    def readings(self, summary: Summary) -> Context:
+        """For `as_of`: the cells that each hold a single x, in its order, with their means."""
+        raise NotImplementedError
+
+    def until(self, summary: Summary, moment: float) -> tuple[Summary, list[Notice]]:
+        """The summary of the points up to an x among its `readings`, and warnings if that is not
+        the summary that those points alone would have made."""
+        raise NotImplementedError
+
+    def in_sample(self, summary: Summary, x: Floats) -> list[Notice]:
+        """With `as_of`: a warning for any targets x [targets] at times that have been read."""
         raise NotImplementedError
 
     def usable_cells(self, summary: Summary) -> CurveCells:
