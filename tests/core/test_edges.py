@@ -4,7 +4,7 @@ import numpy as np
 import pandas
 
 from cnpserve import Session
-from cnpserve.analysis import baselines
+from cnpserve.core.naive import seasonal_naive
 from cnpserve.core.timeline.hours import Hours
 from cnpserve.core.times import DAY
 
@@ -16,11 +16,11 @@ def test_a_row_just_before_midnight_counts_for_the_next_day():
 
 def test_a_step_across_the_date_line_is_no_leap():
     rng, session = np.random.default_rng(0), Session("field", coordinates="lonlat")
-    session.observe([179.99, -17] + rng.uniform(0, 0.005, (120, 2)), rng.normal(size=120))
+    session.observe(rng.normal([179.99, -17], 0.001, (120, 2)), rng.normal(size=120))
     assert session.observe([[-179.999, -17]], [0]).count == 121
 
 
 def test_seasonal_naive_takes_the_nearest_cycle():
     x = np.arange(70.0)[:, None]
-    found = baselines.seasonal_naive(x, x[:, 0], np.array([[73.0]]), period=7)
+    found = seasonal_naive(x, x[:, 0], np.array([[73.0]]), period=7)
     assert found.tolist() == [66]

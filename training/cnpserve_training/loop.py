@@ -73,6 +73,7 @@ class Trainer:
 
     def _step(self, done: float) -> None:
         started, cpu_started = time.monotonic(), time.process_time()
+        self.recipe.progress = done
         rate = min(1, done / WARM_UP + 0.01, (1 - done) / DECAY)
         self.stepper.step(self.rng, self.recipe.learning_rate * rate)
         self.run.steps += 1

@@ -21,6 +21,8 @@ class Recipe(ABC):
     learning_rate = 2e-3
     weight_decay = 0.01
     validation_batches = 20
+    progress = 0.0
+    """The share of the run that is done, for a recipe whose tasks change on the way."""
     validations = 20
     """How many times a run is validated and saved."""
 

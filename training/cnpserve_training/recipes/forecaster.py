@@ -20,6 +20,7 @@ from cnpserve_training.recipes.base import Recipe
 from cnpserve_training.tasks.streams.cutting import Task, cut
 from cnpserve_training.tasks.streams.hard import draw_hard_series
 from cnpserve_training.tasks.streams.prior import Series, draw_series
+from cnpserve_training.tasks.streams.totals import before_any_first_reset, draw_total
 
 LOSS_WEIGHTS = (1, 0.02, 0.2, 0.3, 0.05, 1)
 """Of the quantiles, the mean, the piles, the linear forecast, the dependence and the screen."""
@@ -32,6 +33,8 @@ USES = 6
 KEPT_SERIES = 3000
 HARD_SHARE = 0.18
 """Of the series, those that show rare and costly moments."""
+TOTALS_FROM, TOTALS_SHARE = 0.6, 0.08
+"""From this share of the run on, this share of the series are running totals."""
 
 
 def _is_limit(later: Floats, value: float, side: int, tolerance: float) -> bool:
@@ -71,12 +74,16 @@ class Forecasting(Recipe):
         if not self.network.training:
             return [cut(rng, draw_series(rng)) for _ in range(self.batch)]
         fresh = self.batch // USES if self.series else self.batch
+        late = self.progress >= TOTALS_FROM
         for _ in range(fresh):
-            hard = rng.random() < HARD_SHARE
-            self.series.append(draw_hard_series(rng) if hard else draw_series(rng))
-        return [
-            cut(rng, self.series[row]) for row in rng.integers(len(self.series), size=self.batch)
-        ]
+            if late and rng.random() < TOTALS_SHARE:
+                self.series.append(draw_total(rng))
+            else:
+                hard = rng.random() < HARD_SHARE
+                self.series.append(draw_hard_series(rng) if hard else draw_series(rng))
+        rows = rng.integers(len(self.series), size=self.batch)
+        tasks = [cut(rng, self.series[row]) for row in rows]
+        return list(map(before_any_first_reset, tasks)) if late else tasks
 
     def _stacked(self, scaled: list[inputs.Scaled]) -> list[Tensor]:
         columns = zip(*(each.inputs for each in scaled), strict=True)

@@ -66,7 +66,7 @@ def _rare_amounts(rng: Generator) -> Series:
     return long_series(rng, _storms if chance(rng, 0.6) else equipment.rare_counts)
 
 
-def _calendar_total(rng: Generator) -> Series:
+def calendar_total(rng: Generator) -> Series:
     """A total for the month or the week so far, near the day on which it starts again."""
     resets = []
 
@@ -149,7 +149,7 @@ def _far_ahead(rng: Generator) -> Series:
     )
 
 
-_KINDS = {_scheduled: 0.24, _short_jump: 0.2, _far_ahead: 0.19, _calendar_total: 0.13}
+_KINDS = {_scheduled: 0.24, _short_jump: 0.2, _far_ahead: 0.19, calendar_total: 0.13}
 _KINDS |= {_stop: 0.09, _rare_amounts: 0.09, _fresh_fault: 0.06}
 
 
