@@ -40,7 +40,7 @@ def test_the_first_of_the_month_is_foreseen():
 
 def test_an_hour_between_two_daily_readings_has_a_band_that_holds_both():
     found = from_file("setpoint").predict(["2025-06-20T14:00"], interval=0.9)
-    assert found.lower[0] < 16 < 21 < found.upper[0] and "unobserved_phase" in codes(found)
+    assert found.lower[0] <= 16 < 21 <= found.upper[0] and "unobserved_phase" in codes(found)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -68,8 +68,17 @@ def test_the_first_readings_after_an_outage_keep_the_cycle(days, since):
     assert mean_error < 0.6 and covered > 0.8
 
 
-@pytest.mark.parametrize("wild", [-9999, 6000])
-@pytest.mark.parametrize("rows", [[-1], [-30], [-500, -499, -7], [-3, -2, -1], slice(5, None, 107)])
+SPOILED_ROWS = [[-1], [-30], [-500, -499, -7], slice(5, None, 107)]
+
+
+@pytest.mark.parametrize(
+    ("wild", "rows"),
+    # Three in a row at the end are a new level, unless they are a logger's code.
+    [
+        *((6000, rows) for rows in SPOILED_ROWS),
+        *((-9999, r) for r in [*SPOILED_ROWS, [-3, -2, -1]]),
+    ],
+)
 @pytest.mark.parametrize("count", [1000, 9000])
 def test_wild_values_barely_move_the_answers(count, wild, rows):
     x, y = hourly(count)
@@ -176,9 +185,11 @@ def test_amounts_with_a_floor_or_a_ceiling_stay_sensible_with_no_options(kind):
 
 
 def test_the_chance_of_rain_is_about_right():
-    y = floored("rain", 3000)
-    found = session_with(HOUR * np.arange(3000), y, y_min=0).predict(ahead="100h", above=0)
-    assert 0.8 < found.above[24:].mean() / np.mean(y > 0) < 1.25
+    y, chances = floored("rain", 6000), []
+    for count in range(3000, 6000, 150):
+        session = session_with(HOUR * np.arange(count), y[:count], y_min=0)
+        chances.append(session.predict(ahead="100h", above=0).above[24:])
+    assert 0.8 < np.mean(chances) / np.mean(y > 0) < 1.25
 
 
 def test_the_week_after_a_clock_change_is_as_good_as_any_other():
@@ -247,8 +258,8 @@ def test_an_old_stretch_is_answered_with_a_warning_where_it_is_too_coarse(window
     x, y = hourly(20_000)
     session = session_with(x, y, window=window)
     old, recent = (session.predict(x[rows], interval=0.9) for rows in (slice(96), slice(-96, None)))
-    assert codes(old) == {"coarse_resolution"} and coverage(old, y[:96]) > 0.85
+    assert codes(old) == {"coarse_resolution", "in_sample"} and coverage(old, y[:96]) > 0.85
     assert error(old, y[:96]) < 0.8
-    assert not recent.warnings and error(recent, y[-96:]) < 0.5
+    assert codes(recent) == {"in_sample"} and error(recent, y[-96:]) < 0.5
     slow = session_with(x, np.sin(x / 3e7) + np.random.default_rng(0).normal(0, 0.3, len(x)))
-    assert not slow.predict(x[:5000:50]).warnings
+    assert codes(slow.predict(x[:5000:50])) == {"in_sample"}

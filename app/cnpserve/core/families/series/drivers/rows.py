@@ -41,8 +41,9 @@ class Rhythm(NamedTuple):
         phases = round(min(cycle / step, MOST_PHASES))
         if not 0 < FEWEST_IN_PHASE * cycle / step <= count:
             phases = 1
-        kinds = 7 if day < 1.5 else 3
-        return cls(step, day, cycle, phases, kinds if 0 < 14 * day <= count else 1)
+        # The usual week must leave something over to learn from.
+        kinds, days = (7, 14) if day < 1.5 else (3, 7)
+        return cls(step, day, cycle, phases, kinds if 0 < days * day <= count else 1)
 
     @property
     def span(self) -> float:
