@@ -32,7 +32,7 @@ router = APIRouter()
 route = partial(routing.route, router)
 
 _SESSION = "/v1/sessions/{id}"
-_POINTS = {"x": [0, 1, 2, 3, 4], "y": [0.1, 0.8, 0.9, 0.2, -0.7]}
+_POINTS = {"x": list(range(10)), "y": [0.1, 0.8, 0.9, 0.2, -0.7, -1, -0.3, 0.7, 1, 0.4]}
 
 
 async def _state(call: Call) -> State:
@@ -143,7 +143,10 @@ async def sample(call: Call) -> Response:
 
 
 @route(
-    f"POST {_SESSION}/backtests", schemas.Backtest, body=BacktestRequest, example={"ahead": "24h"}
+    f"POST {_SESSION}/backtests",
+    schemas.Backtest,
+    body=BacktestRequest,
+    example={"ahead": 1, "count": 2},
 )
 async def backtest(call: Call) -> Response:
     """Forecast from past moments, each as `as_of` would, and compare with what came."""
@@ -174,7 +177,7 @@ async def suggest(call: Call) -> Response:
     "POST /v1/batch",
     schemas.BatchResults,
     body=schemas.BatchRequest,
-    example={"operations": [{"session": "example", "context": {"x": [5], "y": [-1]}, "x": [6]}]},
+    example={"operations": [{"session": "example", "context": {"x": [10], "y": [0]}, "x": [11]}]},
     idempotent=True,
 )
 async def batch(call: Call) -> Response:
