@@ -46,8 +46,8 @@ def forecast(folder: Path, x: np.ndarray, y: np.ndarray, step: float, steps: int
     last, y = y[-1], y - y[-1]
 
     readings = {"values": newest_first(y), "steps": newest_first(position), "count": [len(y)]}
-    chances = run(folder / "screen.onnx", **readings, effect=none, **calendar)[0][: len(y)][::-1]
-    doubt = np.clip((chances - 0.5) / 0.35, 0, 1)
+    chances, _, firmness = run(folder / "screen.onnx", **readings, effect=none, **calendar)
+    doubt = np.clip((chances[: len(y)][::-1] - 0.5) / 0.35, 0, 1)
     aside = doubt * (y - np.interp(position, position[doubt == 0], y[doubt == 0]))
 
     every, observed, set_aside = np.arange(1 - HISTORY, 1), none.copy(), none.copy()
@@ -57,6 +57,9 @@ def forecast(folder: Path, x: np.ndarray, y: np.ndarray, step: float, steps: int
     targets = {"ahead": np.arange(1, steps + 1), "effect_ahead": np.zeros(steps)}
     knots, piles, masses, *_ = run(folder / "decoder.onnx", **past, **calendar, **targets)
     masses[:, -1] *= doubt[-1] == 0
+    knots = knots.clip(
+        *np.where(firmness == 1, [min(y - aside), max(y - aside)], [-np.inf, np.inf])
+    )
 
     # y lands on each pile with its mass. Otherwise, it is linear in a normal score between knots.
     scores = [NormalDist().inv_cdf((index + 0.5) / DRAWS) for index in range(DRAWS)]
