@@ -48,6 +48,15 @@ def test_a_heat_wave_past_all_that_was_seen_is_followed_and_flagged():
     assert codes(found) == {"extrapolation"} and coverage(found, y[2000:]) > 0.8
 
 
+def test_light_rain_keeps_nearly_as_many_at_home_as_a_downpour():
+    x, rng = START + HOUR * np.arange(2048), np.random.default_rng(0)
+    rain = (rng.random(512) < 0.08).repeat(4) * rng.lognormal(0, 1.5, 2048)
+    rain[2020:2024] = 0.5
+    y = (100 + 30 * np.cos(2 * np.pi * x / DAY)) / (1 + 3 * rain**0.3) + rng.normal(0, 2, 2048)
+    # A dry hour has about 100 more.
+    assert np.abs(forecast(x, y, 2000, rain=rain).mean - y[2000:])[20:24].max() < 15
+
+
 def test_an_unknown_driver_gives_the_answer_without_it_and_a_warning():
     x, y, heat = demand(1048)
     session, blind = driven(x, y, 1000, heat=heat), session_with(x[:1000], y[:1000])

@@ -23,6 +23,9 @@ FARTHEST = 2.0
 """Standard deviations past a driver's range, up to which its effect is carried on."""
 FEWEST_VALUES = 5
 """A driver with fewer distinct values is a flag, and is not bent."""
+POWERS, MOST_SKEW = (1, 0.5, 0.25), 2.5
+"""A driver is raised to the first of these powers that leaves it no more skewed than this. The
+first millimetre of rain matters more than the twentieth."""
 
 
 class Depth(IntEnum):
@@ -41,10 +44,22 @@ class Term(NamedTuple):
     values: Floats
 
 
+def _raised(values: Floats, least: float, power: float) -> Floats:
+    found: Floats = values - least
+    return found if power == 1 else np.sign(found) * np.abs(found) ** power
+
+
+def _skew(values: Floats) -> float:
+    standard = (values - values.mean()) / values.std()
+    return float(np.mean(standard * standard * standard))
+
+
 class Driver(NamedTuple):
-    """One that has varied. All but `centre` and `scale` are in standard units."""
+    """One that has varied. From `low` on, its fields are in standard units."""
 
     column: int
+    least: float
+    power: float
     centre: float
     scale: float
     low: float
@@ -57,19 +72,23 @@ class Driver(NamedTuple):
     def of(cls, column: int, x: Floats, values: Floats) -> "Driver | None":
         known = ~np.isnan(values)
         x, values = x[known], values[known]
-        if len(values) < 3 or not (scale := float(values.std())) > 1e-12 * np.abs(values).max():
+        if len(values) < 3 or not values.std() > 1e-12 * np.abs(values).max():
             return None
-        centre = float(values.mean())
+        least = float(values.min())
+        mild = (each for each in POWERS if _skew(_raised(values, least, each)) <= MOST_SKEW)
+        values = _raised(values, least, power := next(mild, POWERS[-1]))
+        centre, scale = float(values.mean()), float(values.std())
         values = (values - centre) / scale
         bends = []
         if len(np.unique(values)) >= FEWEST_VALUES:
             bends = np.unique(np.quantile(values, BENDS)).tolist()
         likeness = min(max(1 - 0.5 * np.mean(np.diff(values) ** 2), 0.01), 0.9999)
         lasting = float(np.median(np.diff(x))) / -math.log(likeness) + 1e-100
-        return cls(column, centre, scale, float(values.min()), float(values.max()), bends, lasting)
+        low, high = float(values.min()), float(values.max())
+        return cls(column, least, power, centre, scale, low, high, bends, lasting)
 
     def standard(self, drivers: Floats) -> Floats:
-        found = (drivers[:, self.column] - self.centre) / self.scale
+        found = (_raised(drivers[:, self.column], self.least, self.power) - self.centre) / self.scale
         return np.asarray(found.clip(self.low - FARTHEST, self.high + FARTHEST))
 
 
