@@ -88,7 +88,9 @@ class Driver(NamedTuple):
         return cls(column, least, power, centre, scale, low, high, bends, lasting)
 
     def standard(self, drivers: Floats) -> Floats:
-        found = (_raised(drivers[:, self.column], self.least, self.power) - self.centre) / self.scale
+        found = (
+            _raised(drivers[:, self.column], self.least, self.power) - self.centre
+        ) / self.scale
         return np.asarray(found.clip(self.low - FARTHEST, self.high + FARTHEST))
 
 
