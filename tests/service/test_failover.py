@@ -57,6 +57,9 @@ def pair(tmp_path):
         Redis(tmp_path / "second", *AT_ONCE, "--replicaof", "127.0.0.1", first.port) as second,
     ):
         wait_for_copy(first, second)
+        # A replica's link is up to a second old before writes flow along it.
+        first.client.publish("warm-up", "")
+        wait_for_copy(first, second)
         yield first, second
 
 
