@@ -1,5 +1,6 @@
 """Frames and columns of pandas, polars and Arrow, read through narwhals with names and zones."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, TypeVar
@@ -9,7 +10,7 @@ import numpy as np
 from cnpserve.errors import InvalidError
 from cnpserve.results import Notice, Prediction, Samples, Suggestions, Written
 
-Result = TypeVar("Result", Prediction, Samples, Suggestions, Written)
+Result = TypeVar("Result", Prediction, Samples, Suggestions)
 
 
 def wrapped(values: Any) -> Any:
@@ -41,17 +42,24 @@ def by_name(values: Any) -> dict[Any, Any]:
     return {column.name: column.to_native() for column in _columns(values)}
 
 
-def with_times(values: Any) -> list[Any] | None:
+def mixed_rows(values: Any) -> list[Any] | None:
     """The rows of a frame or column that NumPy would misread, and None for any other.
 
     NumPy drops a time's zone, and beside a column of numbers it counts times in microseconds.
+    Beside text it may make text of numbers.
     """
     columns = _columns(values)
     if len(columns) == 1 and getattr(columns[0].dtype, "time_zone", None):
         return list(columns[0].to_list())
-    if len(columns) > 1 and any(column.dtype.is_temporal() for column in columns):
+    if len(columns) > 1 and any(
+        not (c.dtype.is_numeric() or c.dtype.is_boolean()) for c in columns
+    ):
         return list(zip(*(column.to_list() for column in columns), strict=True))
     return None
+
+
+def is_named_frame(values: Any) -> bool:
+    return _names(values) is not None
 
 
 def zone_of(values: Any) -> tzinfo | None:
@@ -85,11 +93,24 @@ class Seen:
     """For `x` and `y`, the names of the first frame's columns."""
     zone: tzinfo | None = None
     """That of the latest times that had one."""
+    inputs: list[str] = field(default_factory=list)
+    """The names of the session's inputs, if it has any."""
     _clocks_change: bool = False
+
+    def knowing(self, inputs: Any) -> "Seen":
+        """Itself, once it has the names in the option `inputs`, by which frames are matched."""
+        if isinstance(inputs, list | tuple) and all(isinstance(each, Mapping) for each in inputs):
+            self.inputs = self.columns["x"] = [each.get("name") for each in inputs]
+        return self
 
     def arranged(self, values: Any, role: str = "x") -> Any:
         """A frame with its columns in the order of the first frame's. Others stay as they are."""
-        if not (known := self.columns.get(role)) or not (names := _names(values)):
+        known, names = self.columns.get(role), _names(values)
+        if self.inputs and role == "x" and not names:
+            # Where they are the session's, x0 and x1 are names too.
+            labels = list(by_name(values))
+            names = labels if set(self.inputs) <= set(labels) else None
+        if not known or not names:
             return values
         if missing := [name for name in known if name not in names]:
             raise InvalidError(
@@ -115,6 +136,12 @@ class Seen:
 
     def answered(self, result: Result, x: Any, lacks_zone: bool) -> Result:
         """The answer to a question about x, with any doubts."""
+        if self.inputs:
+            rows = [
+                [p[name] for name in self.inputs] if isinstance(p, dict) else p
+                for p in result.x or ()
+            ]
+            result = replace(result, x=rows, inputs=self.inputs)
         doubts = self._about_columns(x) + self._about_zone(lacks_zone)
         return replace(result, warnings=result.warnings + doubts) if doubts else result
 

@@ -15,9 +15,11 @@ from cnpserve.core.engine import Columns, Engine
 from cnpserve.core.options import OptionChanges, SessionOptions, validated
 from cnpserve.core.state import Outcome, State
 from cnpserve.core.suggesting import Goal
+from cnpserve.core.suggestions import SuggestionsRequest
 from cnpserve.core.values import is_time
+from cnpserve.errors import InvalidError
 from cnpserve.frames import Seen
-from cnpserve.plain import plain, plain_drivers, plain_list, plain_options
+from cnpserve.plain import plain, plain_constraints, plain_drivers, plain_list, plain_options
 from cnpserve.results import (
     Array,
     Backtest,
@@ -37,6 +39,10 @@ Length = float | str | timedelta
 """A length of x: a number, or a duration such as "24h"."""
 Holidays = str | Sequence[str | date]
 """A country or a region, such as "ES-MD", or dates."""
+Inputs = int | Sequence[Mapping[str, Any]]
+"""Their number, or each one's `name` and any `choices`, `low`, `high`, `step`, `log`."""
+Constraints = Sequence[Mapping[str, Any]]
+"""Each has `weights` or a `session`, and `min` or `max`."""
 
 _built_in = cache(Catalog)
 
@@ -59,7 +65,7 @@ class Session:
         y_max: float | None = None,
         timezone: str | None = None,
         periods: Sequence[Length] | None = None,
-        inputs: int | None = None,
+        inputs: Inputs | None = None,
         drivers: Sequence[str] | None = None,
         holidays: Holidays | None = None,
         tags: Mapping[str, str] | None = None,
@@ -77,7 +83,7 @@ class Session:
     def _start(self, options: SessionOptions, state: State, models: Place | None) -> None:
         self._options, self._state, self._lock = options, state, threading.Lock()
         self._models = None if models is None else Path(models).resolve()
-        self._given_times, self._seen = False, Seen()
+        self._given_times, self._seen = False, Seen().knowing(options.inputs)
 
     @property
     def _lacks_zone(self) -> bool:
@@ -126,7 +132,7 @@ class Session:
             outcome = state.add(context, engine.family.encode(context), score, allow_leap, replace)
             if engine is not self._state.engine:
                 self._options = self._options.model_copy(update={"inputs": engine.family.axes})
-            self._given_times |= engine.family.axes == 1 and is_time(x[0])
+            self._given_times |= engine.family.axes == 1 and not self._seen.inputs and is_time(x[0])
             return self._seen.written(self._take(outcome), *given, self._lacks_zone)
 
     def retract(self, x: Any, y: Any, *, noise: Any = None, drivers: Any = None) -> Written:
@@ -201,12 +207,29 @@ class Session:
         return built(Backtest, asked.answer(asked.planned(self._state)), timezone=self._clock)
 
     def suggest(
-        self, count: int = 1, *, candidates: Any = None, goal: Goal = "explore", bounds: Any = None
+        self,
+        count: int = 1,
+        *,
+        candidates: Any = None,
+        goal: Goal = "explore",
+        bounds: Any = None,
+        pending: Any = None,
+        constraints: Constraints | None = None,
     ) -> Suggestions:
-        """Where to measure next."""
+        """Where to measure next. A constraint's `session` is another `Session`."""
         candidates = self._seen.arranged(candidates)
         given = plain_options(count=count, candidates=candidates, goal=goal, bounds=bounds)
-        reply = validated(requests.SuggestionsRequest, given).answer(self._state)
+        others: dict[str, State] = {}
+
+        def id_of(session: Any) -> str:
+            if not isinstance(session, Session):
+                raise InvalidError("Here a constraint's session must be a `Session` itself.")
+            others[id := str(len(others))] = session._state
+            return id
+
+        given |= plain_options(pending=self._seen.arranged(pending))
+        given |= plain_options(constraints=plain_constraints(constraints, id_of))
+        reply = validated(SuggestionsRequest, given).answer(self._state, others)
         found = built(Suggestions, reply, timezone=self._clock)
         return self._seen.answered(found, candidates, lacks_zone=False)
 
@@ -245,7 +268,7 @@ class Session:
         """Forget all points."""
         with self._lock:
             self._take(self._state.clear())
-            self._seen = Seen()
+            self._seen = Seen().knowing(self._options.inputs)
         return self.info()
 
     def _to_bytes(self) -> bytes:
@@ -257,7 +280,7 @@ class Session:
         saved = Saved.from_bytes(data, source)
         state = saved.state(saved.config.engine(_catalog(models)))
         self._start(saved.config.options, state, models)
-        self._seen = Seen(saved.config.columns)
+        self._seen = Seen(saved.config.columns).knowing(saved.config.options.inputs)
 
     def __getstate__(self) -> tuple[bytes, Path | None, bool]:
         """A pickle or a copy holds what `save` writes, and not the model."""

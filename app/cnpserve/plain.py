@@ -2,7 +2,7 @@
 
 import base64
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 
 from cnpserve.core.values import numbers_or_gaps
 from cnpserve.errors import InvalidError
-from cnpserve.frames import by_name, with_times
+from cnpserve.frames import by_name, mixed_rows
 
 _PLAIN = {int, float, str, bool, type(None)}
 
@@ -42,11 +42,13 @@ def plain(values: Any) -> Any:
         return base64.b64encode(
             values.read_bytes() if isinstance(values, Path) else values
         ).decode()
+    if isinstance(values, Mapping):
+        return {name: plain(value) for name, value in values.items()}
     if isinstance(values, list | tuple | range):
         return list(values) if set(map(type, values)) <= _PLAIN else list(map(plain, values))
     if not hasattr(values, "__array__"):
         return values
-    if (rows := with_times(values)) is not None:
+    if (rows := mixed_rows(values)) is not None:
         return plain(rows)
     if np.ma.is_masked(values):
         return values.tolist()
@@ -89,6 +91,20 @@ def plain_drivers(given: Any, names: Sequence[str] | None = None) -> dict[str, A
         values = numbers_or_gaps(sent := plain(column), f"drivers.{name[:64]}").tolist()
         listed = [None if math.isnan(value) else value for value in values]
         found[name] = listed if isinstance(sent, list) else listed[0]
+    return found
+
+
+def plain_constraints(given: Any, id_of: Callable[[Any], Any]) -> Any:
+    """With `id_of(session)` in place of each constraint's session."""
+    found = None if given is None else plain_list(given)
+    for each in found or ():
+        if isinstance(each, dict) and "session" in each:
+            each["session"] = id_of(each["session"])
+        if isinstance(each, dict):
+            # JSON would carry NaN as null, which is no limit.
+            for end in each.keys() & {"min", "max"}:
+                if each[end] != each[end]:
+                    raise InvalidError(f"A constraint's {end} is NaN, but must be a number.")
     return found
 
 

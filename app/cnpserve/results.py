@@ -1,6 +1,6 @@
 """What the Python interface returns, the same from a service and from a session in process."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from datetime import UTC, tzinfo
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -46,6 +46,10 @@ def _nothing() -> Array:
     return np.zeros(0)
 
 
+class _Named(list[Any]):
+    """The values of a named input, which a frame takes as they are."""
+
+
 def _frame(columns: dict[str, Any], timezone: str | None = None) -> "DataFrame":
     """A wide value gets a column for each of its parts: x0, x1."""
     import pandas
@@ -53,13 +57,24 @@ def _frame(columns: dict[str, Any], timezone: str | None = None) -> "DataFrame":
     flat: dict[str, Any] = {}
     for name, values in columns.items():
         array = np.asarray(values)
-        if array.ndim == 2:
+        if isinstance(values, _Named):
+            flat[name] = list(values)
+        elif array.ndim == 2:
             flat |= {f"{name}{index}": part for index, part in enumerate(array.T)}
         elif array.dtype.kind == "U" and name in ("x", "as_of"):
             flat[name] = _parsed(array, zone_named(timezone))
         elif len(array):
             flat[name] = array
     return pandas.DataFrame(flat)
+
+
+def _places(x: list[Any], inputs: list[str], beside: Iterable[str] = ()) -> dict[str, Any]:
+    """The columns of x, by name if the inputs have names. `beside` are the frame's others."""
+    if not inputs:
+        return {"x": x}
+    rows = [row if isinstance(row, list) else [row] for row in x]
+    names = [f"x.{name}" if name in beside else name for name in inputs]
+    return {name: _Named(row[axis] for row in rows) for axis, name in enumerate(names)}
 
 
 def _parsed(texts: Any, zone: tzinfo) -> Any:
@@ -130,6 +145,8 @@ class Prediction:
     z: Array = field(default_factory=_nothing)
     status: "Status | None" = None
     """These two come from a batch that asked for them."""
+    inputs: list[str] = field(default_factory=list, repr=False)
+    """The names of x's columns, if the session has any."""
 
     def to_frame(self) -> "DataFrame":
         if self.labels:
@@ -137,7 +154,9 @@ class Prediction:
                 f"p({name})": p for name, p in zip(self.labels, self.probabilities.T, strict=True)
             }
             return _frame({"label": self.label, **shares})
-        columns: dict[str, Any] = self._row_of_all() if self.aggregate else {"x": self.x}
+        columns: dict[str, Any] = (
+            self._row_of_all() if self.aggregate else _places(self.x, self.inputs, _ARRAYS)
+        )
         columns |= {name: getattr(self, name) for name in ("mean", "variance", "lower", "upper")}
         for index, level in enumerate(self.levels):
             columns[f"q{level:g}" + ("_" if self.mean.ndim > 1 else "")] = self.quantiles[:, index]
@@ -146,7 +165,7 @@ class Prediction:
     def _row_of_all(self) -> dict[str, Any]:
         """What was aggregated. Along one axis, that includes the first and the last x."""
         row: dict[str, Any] = {"aggregate": [self.aggregate], "targets": [len(self.x)]}
-        if "x" in (places := _frame({"x": self.x}, self.timezone)):
+        if not self.inputs and "x" in (places := _frame({"x": self.x}, self.timezone)):
             row |= {"from": [places["x"].min()], "to": [places["x"].max()]}
         return row
 
@@ -158,11 +177,14 @@ class Samples:
     """[draws, targets], or [draws, targets, outputs]."""
     warnings: list[Notice]
     timezone: str | None = field(default=None, repr=False)
+    inputs: list[str] = field(default_factory=list, repr=False)
+    """The names of x's columns, if the session has any."""
 
     def to_frame(self) -> "DataFrame":
         wide = "_" if self.samples.ndim > 2 else ""
         return _frame(
-            {"x": self.x} | {f"sample{i}{wide}": draw for i, draw in enumerate(self.samples)},
+            _places(self.x, self.inputs)
+            | {f"sample{i}{wide}": draw for i, draw in enumerate(self.samples)},
             self.timezone,
         )
 
@@ -197,9 +219,11 @@ class Suggestions:
     warnings: list[Notice]
     timezone: str | None = field(default=None, repr=False)
     """Set if the session's x is known to be a time, which `to_frame` then gives."""
+    inputs: list[str] = field(default_factory=list, repr=False)
+    """The names of x's columns, if the session has any."""
 
     def to_frame(self) -> "DataFrame":
-        return _frame({"x": _as_times(self.x, self.timezone)}, self.timezone)
+        return _frame(_places(_as_times(self.x, self.timezone), self.inputs), self.timezone)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -247,7 +271,7 @@ class SessionInfo:
     y_max: float | None = None
     timezone: str | None = None
     periods: list[float] | None = None
-    inputs: int | None = None
+    inputs: int | list[dict[str, Any]] | None = None
     drivers: list[str] | None = None
     holidays: str | list[str] | None = None
     tags: dict[str, str] = field(default_factory=dict)

@@ -117,6 +117,17 @@ def _gap_folds(x: Floats, size: int) -> Iterator[tuple[str, Mask, Mask]]:
         yield "Gaps", ~hidden, hidden
 
 
+def _apart(points: FilePoints, x: Floats) -> Floats:
+    """x [places, axes] for taking distances, in which the order of choices must play no part."""
+    if not points.has_choices:
+        return x
+    columns = [
+        axis[:, None] == np.unique(axis) if clock.choices else axis / (np.ptp(axis) or 1)
+        for clock, axis in zip(points.clocks, x.T, strict=True)
+    ]
+    return np.column_stack(columns).astype(float)
+
+
 def _field_folds(x: Floats, rng: np.random.Generator) -> Iterator[tuple[str, Mask, Mask]]:
     fold = rng.permutation(len(x)) % _FOLDS
     for index in range(_FOLDS):
@@ -174,10 +185,11 @@ def _held_out(engine: Engine, seen: FilePoints, hidden: FilePoints) -> Scores:
     columns, _ = answers.predict(hidden.x, Question(INTERVAL, [0.5]), hidden.drivers)
     answer = {name: column[:, 0] for name, column in columns.items()}
     state = answers.state if isinstance(answers, LocalAnswers) else None
-    context = engine.context(hidden.x, hidden.y, {"noise": hidden.noise})
+    context = engine.context(hidden.sent(hidden.x), hidden.y, {"noise": hidden.noise})
     rivals = _FOR_SERIES if len(seen.x_names) == 1 else _FOR_FIELDS
+    known, asked = np.split(_apart(seen, np.vstack([seen.x, hidden.x])), [len(seen.x)])
     return _scored(state, context, y, answer | {"median": answer["q0.5"]}) | {
-        name: np.abs(method(seen.x, seen.y[:, 0], hidden.x) - y) for name, method in rivals.items()
+        name: np.abs(method(known, seen.y[:, 0], asked) - y) for name, method in rivals.items()
     }
 
 
@@ -214,7 +226,7 @@ def _trials(engine: Engine, points: FilePoints, horizon: float | None) -> list[T
         size, ahead = _horizon(places[:, 0], horizon)
         forecasts, folds = [_forecasts(engine, points, ahead)], _gap_folds(points.x[:, 0], size)
     else:
-        folds = _field_folds(points.x, rng)
+        folds = _field_folds(_apart(points, points.x), rng)
     scores: dict[str, list[Scores]] = {}
     for task, seen, hidden in folds:
         asked = rng.permutation(np.flatnonzero(hidden))[:_MOST_TARGETS]

@@ -176,6 +176,8 @@ def _cuts(panels: list[Panel]) -> Figure:
             for place in clock.drawn(panel.chosen[:1, axis]):
                 axes.axvline(place, color=ORANGE, linewidth=1)
             axes.set_xlabel(names[axis])
+            if clock.choices:
+                axes.set_xticks(range(len(clock.choices)), clock.choices, rotation=90)
         row[0].set_ylabel(f"{panel.title}\n{points.y_names[panel.output]}".strip())
     held = "the first suggestion" if len(panels[0].chosen) else "their medians"
     figure.suptitle(f"Each input varied, with the others held at {held}", fontsize=10)
@@ -183,10 +185,9 @@ def _cuts(panels: list[Panel]) -> Figure:
 
 
 def plot(path: Path, panels: list[Panel], setting: Setting) -> None:
-    """With three axes or more, each panel's targets are its `cuts`."""
+    """With three axes or more, or with choices, each panel's targets are its `cuts`."""
     # A dollar sign in a column's name must not start a formula.
     with rc_context({"text.parse_math": False, "date.converter": "concise"}):
         axes = len(panels[0].points.x_names)
-        save(
-            _cuts(panels) if axes > 2 else (_curves if axes == 1 else _maps)(panels, setting), path
-        )
+        in_cuts = axes > 2 or panels[0].points.has_choices
+        save(_cuts(panels) if in_cuts else (_curves if axes == 1 else _maps)(panels, setting), path)

@@ -63,7 +63,7 @@ class StretchAnswers:
                 array[rows] = columns[name]
         return joined, list(warnings.values())
 
-    def suggest(self, search: Search) -> Floats:
+    def suggest(self, search: Search) -> tuple[Floats, list[Notice]]:
         return self._session(_WHOLE).suggest(search)
 
 

@@ -1,6 +1,8 @@
 """Where to predict for a file: at given places, on a grid, in its gaps, or ahead of its end."""
 
+import math
 import re
+from collections.abc import Sequence
 from datetime import UTC
 from typing import NamedTuple
 
@@ -18,6 +20,7 @@ from cnpserve.errors import InvalidError, TooLargeError
 from cnpserve.parsing.clock import Clock
 from cnpserve.parsing.columns import float_or_nan
 from cnpserve.parsing.numbered import first_year
+from cnpserve.parsing.questions import listing
 
 MOST_TARGETS = 1_000_000
 _USUAL_COUNTS = {1: 200, 2: 50}
@@ -68,6 +71,10 @@ def require_few(count: float) -> None:
 def coordinate(text: str, clock: Clock, flag: str) -> float:
     """One value of x, as the file writes it, or as a number or an ISO 8601 time."""
     text = text.strip()
+    if clock.choices:
+        if text not in clock.choices:
+            raise InvalidError(f"{flag} has {text!r} where {listing(list(clock.choices))} must be.")
+        return clock.choices.index(text)
     if clock.fiscal and not np.isnan(year := first_year(text)):
         return year
     if (
@@ -91,7 +98,7 @@ def coordinate(text: str, clock: Clock, flag: str) -> float:
 
 def listed(texts: list[str], clocks: list[Clock]) -> Floats:
     """[targets, axes], from texts such as `2030-01-01` or, with several axes, `3,4`."""
-    rows = [text.split(",") if len(clocks) > 1 else [text] for text in texts]
+    rows = [values.parts_of(text) if len(clocks) > 1 else [text] for text in texts]
     for text, row in zip(texts, rows, strict=True):
         if len(row) != len(clocks):
             example = ",".join(str(axis + 1) for axis in range(len(clocks)))
@@ -105,15 +112,18 @@ def listed(texts: list[str], clocks: list[Clock]) -> Floats:
 
 
 def box_of(texts: list[str], clocks: list[Clock], lonlat: bool) -> Floats:
-    """[axes, (low, high)], from a `LOW,HIGH` for each axis."""
+    """[axes, (low, high)], from a `LOW,HIGH` for each axis that is no choice."""
     ends = [end for text in texts for end in text.split(",")]
-    if len(ends) != 2 * len(clocks):
+    numbers = [axis for axis, clock in enumerate(clocks) if not clock.choices]
+    if len(ends) != 2 * len(numbers):
+        which = "--x" if len(numbers) == len(clocks) else "--x that is a number"
         raise InvalidError(
-            f"--bounds needs one LOW,HIGH for each --x, and there are {len(clocks)}."
+            f"--bounds needs one LOW,HIGH for each {which}, and there are {len(numbers)}."
         )
-    box = np.reshape(
-        [coordinate(end, clocks[i // 2], "--bounds") for i, end in enumerate(ends)], (-1, 2)
-    )
+    box = np.array([[0.0, len(clock.choices) - 1] for clock in clocks])
+    for index, end in enumerate(ends):
+        axis = numbers[index // 2]
+        box[axis, index % 2] = coordinate(end, clocks[axis], "--bounds")
     if lonlat and box[0, 0] > box[0, 1]:
         box[0, 1] += 360
     if (box[:, 0] > box[:, 1]).any():
@@ -144,12 +154,20 @@ def extent(x: Floats, lonlat: bool) -> Floats:
     return np.stack([x.min(0), x.max(0)], 1)
 
 
-def grid(box: Floats, count: int | None) -> Targets:
-    """`count` targets along each axis of the box, or one along an axis that has no extent."""
+def grid(box: Floats, count: int | None, clocks: Sequence[Clock] = ()) -> Targets:
+    """`count` targets along each axis of the box, or one along an axis that has no extent.
+
+    An axis whose clock has choices takes each of them.
+    """
+    sizes = {axis: len(clock.choices) for axis, clock in enumerate(clocks) if clock.choices}
     spread = max(1, int(np.count_nonzero(np.ptp(box, axis=1))))
     count = count or _USUAL_COUNTS.get(spread) or round(_USUAL_TOTAL ** (1 / spread))
-    require_few(float(count) ** spread)
-    axes = [np.linspace(low, high, count if high > low else 1) for low, high in box]
+    counts = [sizes.get(axis, count if high > low else 1) for axis, (low, high) in enumerate(box)]
+    require_few(math.prod(map(float, counts)))
+    axes = [
+        np.arange(float(along)) if axis in sizes else np.linspace(*box[axis], along)
+        for axis, along in enumerate(counts)
+    ]
     x = values.lattice(axes)
     return Targets(x, grid=Grid(axes, np.ones(len(x), bool)))
 

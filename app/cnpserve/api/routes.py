@@ -18,15 +18,16 @@ from cnpserve.core.requests import (
     PredictionRequest,
     SamplesRequest,
     Stretch,
-    SuggestionsRequest,
     Targeted,
 )
 from cnpserve.core.state import State
+from cnpserve.core.suggestions import SuggestionsRequest
 from cnpserve.core.values import listed
 from cnpserve.sessions import costs
 from cnpserve.sessions.batch import Batch
 from cnpserve.sessions.changes import Change, Points
 from cnpserve.sessions.limits import Allowance
+from cnpserve.stores.base import Address
 
 router = APIRouter()
 route = partial(routing.route, router)
@@ -35,8 +36,9 @@ _SESSION = "/v1/sessions/{id}"
 _POINTS = {"x": list(range(10)), "y": [0.1, 0.8, 0.9, 0.2, -0.7, -1, -0.3, 0.7, 1, 0.4]}
 
 
-async def _state(call: Call) -> State:
-    loader, at = call.sessions.loader, call.address()
+async def _state(call: Call, id: str | None = None) -> State:
+    """Of the session in the path, or of another of its owner's."""
+    loader, at = call.sessions.loader, Address(call.owner, id) if id else call.address()
     call.held.callback(loader.reweigh, at)
     return (await loader.snapshot(at)).state
 
@@ -169,8 +171,11 @@ async def suggest(call: Call) -> Response:
     candidates = 0 if request.candidates is None else len(listed(request.candidates))
     call.settings.require_at_most("max_suggestions", request.count, "suggestions to make")
     call.settings.require_at_most("max_targets", candidates, "targets")
-    cost = costs.suggesting(state := await _state(call), candidates, request.count)
-    return await call.answer(cost, partial(request.answer, state))
+    state = await _state(call)
+    others = {id: await _state(call, id) for id in request.sessions(state.engine)}
+    picks = request.count + len(listed(request.pending or []))
+    cost = costs.suggesting(state, candidates, picks) * (1 + len(others))
+    return await call.answer(cost, partial(request.answer, state, others))
 
 
 @route(

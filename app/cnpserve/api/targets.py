@@ -43,7 +43,7 @@ def as_request(query: PredictionQuery, engine: Engine) -> PredictionRequest:
     if query.x and engine.manifest.inputs.kind == "drawings":
         raise InvalidError("Drawings do not fit in a query. Send them with POST.", "unsupported")
     if query.x and engine.family.axes > 1:
-        fields["x"] = [text.split(",") for text in query.x]
+        fields["x"] = [values.parts_of(text) for text in query.x]
     if query.drivers:
         fields["drivers"] = _drivers(query.drivers)
     request = validated(PredictionRequest, fields)
@@ -54,6 +54,8 @@ def as_request(query: PredictionQuery, engine: Engine) -> PredictionRequest:
 class Grid:
     def __init__(self, texts: list[str], engine: Engine) -> None:
         engine.require("grid")
+        if engine.family.inputs.is_choice.any():
+            raise InvalidError("A grid cannot run over choices. List the targets as x.")
         if len(texts) != (axes := engine.family.axes):
             raise InvalidError(f"This model's x has {axes} axes. Give grid once for each.")
         self._axes = [_axis(text, index) for index, text in enumerate(texts)]
@@ -66,6 +68,7 @@ class Grid:
             spans.append(np.linspace(start, stop, count))
         x = values.lattice(spans)
         engine.transforms.require_on_earth(x, "grid")
+        engine.family.inputs.require_positive_logs(x, "grid")
         return x
 
     def answer(self, state: State, request: PredictionRequest) -> PredictionReply:

@@ -40,7 +40,10 @@ def check(
     from cnpserve.parsing.doubts import about_coordinates
 
     require_writable(file, output, TABLES)
-    reading = columns.reading(file, modelling.axes(), by, noise, drivers)
+    reading = columns.reading(
+        file, modelling.axes(), by, noise, drivers, choices=modelling.takes_choices
+    )
+    modelling = modelling.settled(reading)
     if (horizon or output) and len(reading.x_names) > 1:
         raise InvalidError(f"--{'horizon' if horizon else 'output'} needs a series, with one --x.")
     for doubt in about_coordinates(reading.x_names) if modelling.coordinates else ():

@@ -109,7 +109,7 @@ class Loading:
                 ordered = points.part(points.x[:, 0].argsort(kind="stable"))
                 try:
                     written = session.observe(
-                        as_sent(ordered.x),
+                        ordered.sent(ordered.x),
                         as_sent(ordered.y),
                         noise=ordered.noise,
                         drivers=by_name(points, ordered.drivers),

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, is_dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 from zoneinfo import ZoneInfo
@@ -84,16 +84,20 @@ class Columns:
         noise: str | None = None,
         drivers: list[str] | None = None,
         unsaid: tuple[str, ...] = (),
+        choices: bool = False,
+        limited: tuple[str, ...] = (),
     ) -> "Reading":
         """Read the file, and say what was read. `axes` is how many --x to take if none is named.
 
-        `unsaid` are the codes of warnings that the command has no use for.
+        `unsaid` are the codes of warnings that the command has no use for. The last two are
+        those of a `Selection`.
         """
         from cnpserve.parsing.points import read
         from cnpserve.parsing.sheets import opened
 
         x, y, groups, where = (tuple(given or ()) for given in (self.x, self.y, by, self.where))
         selection = Selection(x, y, axes, groups, where, noise, self.pool, tuple(drivers or ()))
+        selection = replace(selection, choices=choices, limited=limited)
         reading = read(opened(file), selection, self.dialect())
         _report(reading, unsaid)
         return reading
@@ -113,9 +117,13 @@ def _ranges(names: list[str], columns: Floats) -> str:
 
 
 def _report(reading: "Reading", unsaid: tuple[str, ...]) -> None:
+    from cnpserve.parsing.questions import listing
+
     measured = ~np.isnan(reading.y).all(1)
     inputs = [
-        f"{name!r} from {' to '.join(clock.written(np.array([x.min(), x.max()])))}"
+        f"{name!r} among {listing(list(clock.choices))}"
+        if clock.choices
+        else f"{name!r} from {' to '.join(clock.written(np.array([x.min(), x.max()])))}"
         for name, clock, x in zip(
             reading.x_names, reading.clocks, reading.x[measured].T, strict=True
         )
@@ -154,6 +162,48 @@ class Modelling:
     holidays: Annotated[
         list[str] | None, Option(help="A country or region, such as US or ES-MD, or dates.")
     ] = None
+    whole: Annotated[list[str] | None, Option(help="The --x that are whole numbers.")] = None
+    log: Annotated[list[str] | None, Option(help="The --x that span decades.")] = None
+
+    @property
+    def takes_choices(self) -> bool:
+        return self.axes() == 1
+
+    def settled(self, reading: "Reading", limited: bool = False) -> "Modelling":
+        """With the model that this file needs: only `surface` takes inputs of other kinds, and a
+        curve takes no limits."""
+        limited &= len(reading.x_names) == 1
+        if not (
+            limited or self.whole or self.log or any(clock.choices for clock in reading.clocks)
+        ):
+            return self
+        return replace(self, model=self.model or "surface")
+
+    def _inputs(self, points: "FilePoints") -> int | list[dict[str, Any]]:
+        from cnpserve.analysis.answering import session_names
+        from cnpserve.parsing.cells import folded
+
+        if not (self.whole or self.log or points.has_choices):
+            return len(points.x_names)
+        inputs: list[dict[str, Any]] = [
+            {"name": name} | ({"choices": list(clock.choices)} if clock.choices else {})
+            for name, clock in zip(session_names(points.x_names), points.clocks, strict=True)
+        ]
+        numbers = {folded(n): i for i, n in enumerate(points.x_names) if "choices" not in inputs[i]}
+        marks = [("--whole", self.whole, {"step": 1}), ("--log", self.log, {"log": True})]
+        for flag, names, mark in marks:
+            for name in names or ():
+                if (axis := numbers.get(folded(name))) is None:
+                    raise InvalidError(
+                        f"{flag} {name} must name one of the --x that holds numbers."
+                    )
+                if flag == "--log" and (wrong := points.x[:, axis] <= 0).any():
+                    raise InvalidError(
+                        f"--log {name} needs values above zero, and line "
+                        f"{points.lines[wrong][0]} has {points.x[wrong, axis][0]:g}."
+                    )
+                inputs[axis] |= mark
+        return inputs
 
     def axes(self) -> int:
         """How many columns make x, where the user names none."""
@@ -213,6 +263,7 @@ class Modelling:
         if capabilities is None:
             capabilities = Engine(_catalog(self.models).find(name), Options()).capabilities
         on_a_clock = clock.named and isinstance(clock.zone, ZoneInfo) and "timezone" in capabilities
+        inputs = self._inputs(points)
         given = {
             "model": name,
             "window": clock.length(self.window, "--window") if self.window else None,
@@ -222,7 +273,7 @@ class Modelling:
             "y_max": self.y_max,
             "timezone": str(clock.zone) if on_a_clock else None,
             "periods": [clock.length(text, "--periods") for text in split(self.periods)] or None,
-            "inputs": axes if "inputs" in capabilities else None,
+            "inputs": inputs if "inputs" in capabilities or inputs != axes else None,
             "drivers": driver_names(points),
             "holidays": self._holidays(points),
         }

@@ -35,6 +35,10 @@ class Places:
         int | None, Option(min=1, max=256, help="Give the best places to measure next.")
     ] = None
     goal: Annotated[Goal, Option(help="What --suggest is for.")] = "explore"
+    limit: Annotated[
+        list[str] | None,
+        Option(help='For --suggest: "cost<=0.1" on another column, or "a+b+c=100" on --x.'),
+    ] = None
     bounds: Annotated[
         list[str] | None, Option(help="LOW,HIGH for each --x: the box of a grid or a search.")
     ] = None
@@ -48,6 +52,8 @@ class Places:
             raise InvalidError(
                 "Give only one of --at, --grid, --suggest or --targets, and --fill-gaps or --ahead."
             )
+        if self.limit and not self.suggest:
+            raise InvalidError("--limit goes with --suggest.")
         if self.step and not in_series:
             raise InvalidError("--step goes with --fill-gaps or --ahead.")
         if self.as_of and (self.fill_gaps or self.suggest):

@@ -1,5 +1,7 @@
 """From the flags that say where to answer, to each group's targets."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cnpserve.analysis import targets
@@ -17,12 +19,23 @@ from cnpserve.parsing import doubts
 from cnpserve.parsing.dialect import Dialect
 from cnpserve.parsing.places import Listed, read_places
 from cnpserve.parsing.points import Group, Reading
-from cnpserve.parsing.questions import counted
+from cnpserve.parsing.questions import counted, listing
 from cnpserve.parsing.sheets import opened
 
 _CANDIDATES = 2500
 _MOST_CANDIDATES_ALONG = 700
 """About so many places inside a boundary are searched, on a grid no finer than this."""
+
+
+def with_untried_choices(reading: Reading, places: Places, dialect: Dialect) -> Reading:
+    """A table of targets may have choices that no run has had."""
+    if not (places.targets and any(clock.choices for clock in reading.clocks)):
+        return reading
+    listed = read_places(opened(str(places.targets)), reading, dialect)[0]
+    for name, old, new in zip(reading.x_names, reading.clocks, listed.clocks, strict=True):
+        if untried := new.choices[len(old.choices) :]:
+            say(f"no run has had {listing(list(untried))} for {name!r}")
+    return replace(reading, clocks=list(listed.clocks))
 
 
 class Planner:
@@ -54,7 +67,12 @@ class Planner:
                     say(f"{places.inside} leaves out {counted(outside, 'site')}, which still count")
         self._listed = self._listed_places(dialect)
         limited = places.inside or places.targets or places.bounds
-        if places.suggest and len(reading.x_names) == 2 and not limited:
+        if (
+            places.suggest
+            and modelling.model_for(len(reading.x_names)) != "surface"
+            and len(reading.x_names) == 2
+            and not limited
+        ):
             say("searching the whole box around the data; --inside or --targets keeps to a site")
 
     def _listed_places(self, dialect: Dialect) -> Listed | None:
@@ -106,7 +124,7 @@ class Planner:
         return targets.like_the_file(x, self._reading.x) if self.lonlat else x
 
     def grid(self, group: Group, count: int | None = None) -> Targets:
-        found = self._inside(targets.grid(self._extent(group), count))
+        found = self._inside(targets.grid(self._extent(group), count, self._reading.clocks))
         return found._replace(x=self.as_written(found.x))
 
     def targets(self, group: Group) -> Targets:

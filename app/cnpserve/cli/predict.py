@@ -60,6 +60,8 @@ def predict(
 ) -> None:
     """Predict from a file's points and write CSV or a map. It needs no server."""
     from cnpserve.analysis.answering import Question
+    from cnpserve.cli.limits import Limit
+    from cnpserve.cli.planning import with_untried_choices
     from cnpserve.cli.predicting import Job
     from cnpserve.cli.saving import Saver
     from cnpserve.parsing.doubts import WILD_VALUES
@@ -81,10 +83,15 @@ def predict(
 
     modelling = places.implied(modelling)
     axes = 2 if places.crs or places.inside else modelling.axes()
-    reading = columns.reading(file, axes, by, noise, drivers, unsaid=(WILD_VALUES,))
+    limited = tuple(Limit.of(text).subject for text in places.limit or ())
+    reading = columns.reading(file, axes, by, noise, drivers, (WILD_VALUES,), axes == 1, limited)
+    reading = with_untried_choices(reading, places, columns.dialect())
+    modelling = modelling.settled(reading, bool(limited))
     saver = Saver(output, reading, places, modelling)
     job = Job(reading, columns.dialect(), modelling, places, question)
     if loading.url:
+        if reading.outcomes:
+            raise InvalidError("With --url, --limit takes only sums of --x. Drop one of the two.")
         job.load(loading)
         if not (places.given or output or plot or quantiles or aggregate or above is not None):
             job.remarks.say()

@@ -10,11 +10,13 @@ from cnpserve.analysis.answering import (
     Answers,
     Columns,
     LocalAnswers,
+    Outcome,
     Question,
     RemoteAnswers,
 )
 from cnpserve.analysis.stretches import detailed_answers
 from cnpserve.analysis.targets import Targets, coordinate, require_few
+from cnpserve.cli import limits
 from cnpserve.cli.loading import Loading
 from cnpserve.cli.options import Modelling
 from cnpserve.cli.output import Remarks, named, say, tracked
@@ -22,10 +24,12 @@ from cnpserve.cli.places import Places
 from cnpserve.cli.planning import Planner
 from cnpserve.client.synchronous import Client, RemoteSession
 from cnpserve.core.arrays import Floats
+from cnpserve.core.region import among
+from cnpserve.core.suggestions import MOST_PENDING
 from cnpserve.errors import InvalidError
 from cnpserve.parsing.dialect import Dialect
 from cnpserve.parsing.points import FilePoints, Group, Reading
-from cnpserve.parsing.questions import listing
+from cnpserve.parsing.questions import counted, listing
 
 if TYPE_CHECKING:
     from cnpserve.analysis.plots import Panel
@@ -76,6 +80,7 @@ class Job:
         self._planner = Planner(places, modelling, reading, dialect)
         self._sessions: dict[tuple[str, ...], RemoteSession] = {}
         self._remote_outputs: int | None = None
+        self._remote_capabilities: list[str] | None = None
         self._panels: list[Panel] = []
         self._series_count = 0
         self.remarks = Remarks()
@@ -121,7 +126,7 @@ class Job:
     def load(self, loading: Loading) -> None:
         client = Client(loading.url or "")
         card = client.model(self._modelling.model_for(len(self._reading.x_names)))
-        self._remote_outputs = card.outputs.size
+        self._remote_outputs, self._remote_capabilities = card.outputs.size, card.capabilities
         every = (self._parts(group, self._whole) for group in self._whole.groups())
         series = [points for parts in every for points in parts if len(points.x)]
         sessions = loading.load(client, card, self._modelling, series, self.remarks)
@@ -150,8 +155,7 @@ class Job:
             if targets is None:
                 if answers is None:
                     raise InvalidError("No row has all of the --y.")
-                chosen = answers.suggest(self._planner.search(group, self._places.suggest or 1))
-                targets = Targets(self._planner.as_written(chosen))
+                targets = self._suggested(group, points, answers)
             found.append(self._columns(points, answers, targets))
             if plotted and answers:
                 self._gather(group, points, answers, targets, found[-1])
@@ -160,6 +164,51 @@ class Job:
             self.remarks.add(note[:16], note, group.labels)
         columns = {name: np.hstack([each[name] for each in found]) for name in found[0]}
         return Result(group.labels, targets, columns)
+
+    def _pending(self, points: FilePoints, candidates: Floats | None) -> Floats | None:
+        """The rows without a y, unless they are just what there is to choose among."""
+        capabilities = self._remote_capabilities or self._modelling.engine(points).capabilities
+        rows = points.unmeasured
+        if not len(rows) or "pending" not in capabilities:
+            return None
+        if candidates is not None and among(candidates, np.vstack([rows, points.x])).all():
+            return None
+        if len(rows) > MOST_PENDING:
+            note = f"over {MOST_PENDING:,} rows have no y, which is too many to take as pending"
+            self.remarks.add("pending", note, points.labels)
+            return None
+        note = f"took {counted(len(rows), 'row')} without a y as pending"
+        self.remarks.add("pending", note, points.labels)
+        return rows
+
+    def _outcome(self, group: Group, limit: limits.Limit) -> Outcome:
+        """What is said of y's scale and noise does not hold for another column."""
+        reading, name = self._reading, limit.subject
+        if len(limit.ends) > 1:
+            raise InvalidError(f"--limit {limit.text}: an outcome takes <= or >=, and not =.")
+        other = replace(reading, y=reading.outcomes[name][:, None], y_names=[name], noise=None)
+        if not len((points := other.points(group)).x):
+            raise InvalidError(f"--limit {limit.text}: a group has no value in that column.")
+        modelling = replace(self._modelling, transform=None, y_min=None, y_max=None)
+        return Outcome(LocalAnswers(modelling.engine(points), points).state, limit.ends)
+
+    def _suggested(self, group: Group, points: FilePoints, answers: Answers) -> Targets:
+        search, sums, outcomes = self._planner.search(group, self._places.suggest or 1), [], []
+        for limit in map(limits.Limit.of, self._places.limit or ()):
+            if limit.subject in self._reading.outcomes:
+                outcomes.append(self._outcome(group, limit))
+            else:
+                sums.append({"weights": limit.weights(points), **limit.ends})
+        pending = self._pending(points, search.candidates)
+        search = replace(search, pending=pending, sums=sums, outcomes=outcomes)
+        chosen, warnings = answers.suggest(search)
+        # The others come again with the prediction at these places.
+        for warning in warnings:
+            if warning["code"] == "limit_unlikely":
+                self.remarks.warn(warning["code"], warning["message"], points.labels)
+        is_experiment = len(points.x_names) > 1 and not self._planner.lonlat
+        notes = tuple(limits.notes(points, chosen)) if is_experiment else ()
+        return Targets(self._planner.as_written(chosen), notes)
 
     def _columns(self, points: FilePoints, answers: Answers | None, targets: Targets) -> Columns:
         if answers is None or not len(targets.x):
@@ -213,7 +262,7 @@ class Job:
             return
         chosen: Floats = targets.x if self._places.suggest else targets.x[:0]
         drawn, axes = targets, len(points.x_names)
-        if axes > 2:
+        if axes > 2 or points.has_choices:
             drawn = plots.cuts(points.x, chosen[0] if len(chosen) else np.median(points.x, 0))
         elif len(chosen) or not len(targets.x):
             drawn = self._planner.grid(group, _PLOTTED_ALONG if axes == 2 else None)

@@ -4,6 +4,7 @@ import uuid
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -19,8 +20,8 @@ from cnpserve.client.requests import (
     with_key,
 )
 from cnpserve.core.manifest import Card
-from cnpserve.errors import CnpError, InvalidError, UnavailableError, error_for
-from cnpserve.frames import Seen
+from cnpserve.errors import CnpError, InvalidError, NotFoundError, UnavailableError, error_for
+from cnpserve.frames import Seen, is_named_frame
 from cnpserve.plain import plain, plain_drivers, plain_list, plain_options
 from cnpserve.results import Prediction, SessionInfo, Written, built
 
@@ -108,11 +109,12 @@ def predict_stateless(
     known = plain_drivers(options.pop("context_drivers", None), names)
     if not names:
         options["drivers"] = plain_drivers(drivers, list(known or ()))
-    context = {"x": plain_list(points[0]), "y": plain_list(points[1])}
+    seen = Seen().knowing(options.get("inputs"))
+    context = {"x": plain_list(seen.arranged(points[0])), "y": plain_list(points[1])}
     context |= fields(noise=options.pop("noise", None), drivers=known)
     body = fields(**options)
     body["context"] = context
-    path, timezone, seen = f"/v1/models/{quote(name, safe='')}", body.get("timezone"), Seen()
+    path, timezone = f"/v1/models/{quote(name, safe='')}", body.get("timezone")
     seen.note(*points)
     found = yield from predict(path, seen.arranged(x), size, body, timezone)
     return seen.answered(found, x, lacks_zone=not timezone)
@@ -158,10 +160,26 @@ def _result(
     return built(Prediction, result, x=operation.get("x"), levels=levels, timezone=timezone)
 
 
+def _seen_inputs(operations: list[Mapping[str, Any]]) -> Plan[defaultdict[str, Seen]]:
+    """By session, the names of its inputs. Where a frame needs them, the service is asked."""
+    seen = defaultdict[str, Seen](Seen)
+    for each in operations:
+        id, create, context = str(each.get("session")), each.get("create"), each.get("context")
+        places = [each.get("x"), context.get("x") if isinstance(context, Mapping) else None]
+        if isinstance(create, Mapping) and "source" not in create:
+            seen[id].knowing(create.get("inputs"))
+        elif id not in seen and any(map(is_named_frame, places)):
+            holder = str(create["source"]) if isinstance(create, Mapping) else id
+            with suppress(NotFoundError):
+                seen[id].knowing((yield from info(holder)).inputs)
+    return seen
+
+
 def batch(
     operations: Iterable[Mapping[str, Any]], key: str | None
 ) -> Plan[list[Written | Prediction | CnpError]]:
-    seen = defaultdict[str, Seen](Seen)
+    operations = list(operations)
+    seen = yield from _seen_inputs(operations)
     given = [_arranged(each, seen[str(each.get("session"))]) for each in operations]
     sent = list(map(_operation, given))
     results: list[Written | Prediction | CnpError] = []

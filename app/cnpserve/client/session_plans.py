@@ -22,9 +22,9 @@ from cnpserve.client.requests import (
     reworded,
 )
 from cnpserve.core.values import LARGEST, is_time, listed
-from cnpserve.errors import CnpError, NotFoundError
+from cnpserve.errors import CnpError, InvalidError, NotFoundError
 from cnpserve.frames import Seen
-from cnpserve.plain import plain, plain_drivers, plain_list, require_one_y_each
+from cnpserve.plain import plain, plain_constraints, plain_drivers, plain_list, require_one_y_each
 from cnpserve.results import (
     Backtest,
     Prediction,
@@ -49,8 +49,9 @@ class SessionPlans:
         self._drivers: list[str] | None = None
 
     def note(self, info: SessionInfo) -> SessionInfo:
-        """Learn the session's clock, on which results give their times, and its drivers."""
+        """Learn the session's clock, on which results give their times, its drivers and inputs."""
         self._drivers = info.drivers
+        self._seen.knowing(info.inputs)
         self._timezone, self._timed = info.timezone, self._timed or info.watch
         return info
 
@@ -88,7 +89,7 @@ class SessionPlans:
                     raise reworded(error, f"{done}, and indices count from there.") from None
                 if progress:
                     progress(len(body["x"]))
-        self._timed |= is_time(x[0])
+        self._timed |= is_time(x[0]) and not self._seen.inputs
         if scores := [z for reply in replies for z in reply.pop("z", [])]:
             wide = next((z for z in scores if z is not None), 0)
             replies[-1]["z"] = [np.full(np.shape(wide), np.nan) if z is None else z for z in scores]
@@ -135,8 +136,12 @@ class SessionPlans:
         reply = yield Request("POST", f"{self._path}/backtests", fields(**asked), may_be_slow=True)
         return built(Backtest, reply, timezone=self._clock)
 
-    def suggest(self, candidates: Any, **asked: Any) -> Plan[Suggestions]:
+    def suggest(
+        self, candidates: Any, pending: Any, constraints: Any, **asked: Any
+    ) -> Plan[Suggestions]:
         body = fields(candidates=self._seen.arranged(candidates), **asked)
+        body |= fields(pending=self._seen.arranged(pending))
+        body |= fields(constraints=plain_constraints(constraints, _id_of))
         reply = yield Request("POST", f"{self._path}/suggestions", body, may_be_slow=True)
         found = built(Suggestions, reply, timezone=self._clock)
         return self._seen.answered(found, candidates, lacks_zone=False)
@@ -169,7 +174,7 @@ class SessionPlans:
         with repeatable(key) as key:
             reply = yield Request("DELETE", f"{self._path}/context", key=key)
         self._seen = Seen()
-        return built(SessionInfo, reply)
+        return self.note(built(SessionInfo, reply))
 
     def delete(self) -> Plan[None]:
         try:
@@ -177,6 +182,12 @@ class SessionPlans:
         except NotFoundError:
             # Gone already, perhaps through an attempt whose reply was lost.
             return
+
+
+def _id_of(session: Any) -> str:
+    if not isinstance(id := getattr(session, "id", session), str):
+        raise InvalidError("A constraint's session must be one in the same service, or its id.")
+    return id
 
 
 def _ends(start: Any, end: Any) -> dict[str, Any]:

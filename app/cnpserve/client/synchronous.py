@@ -16,7 +16,7 @@ from cnpserve.core.aggregating import Aggregate
 from cnpserve.core.manifest import Card
 from cnpserve.core.suggesting import Goal
 from cnpserve.errors import CnpError
-from cnpserve.local import Holidays, Length, Place
+from cnpserve.local import Constraints, Holidays, Inputs, Length, Place
 from cnpserve.results import (
     Backtest,
     Prediction,
@@ -79,7 +79,7 @@ class Client:
         y_max: float | None = None,
         timezone: str | None = None,
         periods: Sequence[Length] | None = None,
-        inputs: int | None = None,
+        inputs: Inputs | None = None,
         drivers: Sequence[str] | None = None,
         holidays: Holidays | None = None,
         tags: Mapping[str, str] | None = None,
@@ -252,9 +252,17 @@ class RemoteSession:
         return self._run(self._plans.backtest(ahead=ahead, count=count, interval=interval))
 
     def suggest(
-        self, count: int = 1, *, candidates: Any = None, goal: Goal = "explore", bounds: Any = None
+        self,
+        count: int = 1,
+        *,
+        candidates: Any = None,
+        goal: Goal = "explore",
+        bounds: Any = None,
+        pending: Any = None,
+        constraints: Constraints | None = None,
     ) -> Suggestions:
         asked = {"count": count, "candidates": candidates, "goal": goal, "bounds": bounds}
+        asked |= {"pending": pending, "constraints": constraints}
         return self._run(self._plans.suggest(**asked))
 
     def status(self, now: Any = None) -> Status:

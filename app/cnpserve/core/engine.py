@@ -55,7 +55,7 @@ class Engine:
         if self.lacks_inputs:
             raise InvalidError(
                 f"The model {self.manifest.name!r} needs the option `inputs`: how many inputs a "
-                f"point has, 1 to {MOST_INPUTS}."
+                f"point has, 1 to {MOST_INPUTS}, or a list that names them."
             )
 
     def fitting(self, x: Any) -> "Engine":
@@ -63,6 +63,8 @@ class Engine:
         if not self.lacks_inputs:
             return self
         first = next(iter(x), None) if isinstance(x, list | np.ndarray) else x
+        if isinstance(x, dict) or isinstance(first, dict):
+            raise InvalidError("x goes by name, so the option `inputs` must list the names.")
         inputs = len(first) if isinstance(first, list | np.ndarray) else 1
         if not 1 <= inputs <= MOST_INPUTS:
             raise InvalidError(f"x[0] has {inputs} inputs, and the model takes 1 to {MOST_INPUTS}.")
@@ -80,6 +82,8 @@ class Engine:
         """x as it was sent, as an array [points, ...]."""
         if self.manifest.inputs.kind == "drawings":
             return values.drawings(x, name)
+        if self.family.inputs.names:
+            return self.family.inputs.read(x, name)
         if self.options.inputs == 1 and isinstance(x, list):
             x = [row[0] if type(row) is list and len(row) == 1 else row for row in x]
         found = values.numbers(x, name, self.family.axes, self.family.axes == 1, self.zone)

@@ -8,10 +8,12 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    TypeAdapter,
     ValidationError,
     model_validator,
 )
 
+from cnpserve.core.inputs import Input, require_consistent
 from cnpserve.core.timeline.holidays import known_place, listed_date
 from cnpserve.core.times import zone_names
 from cnpserve.core.values import LARGEST, is_time, length
@@ -62,6 +64,19 @@ def _place_or_dates(value: Any) -> Any:
     return sorted(set(map(listed_date, value)))
 
 
+_InputCount = Annotated[int, Field(ge=1, le=MOST_INPUTS, strict=True)]
+_NamedInputs = Annotated[list[Input], Field(min_length=1, max_length=MOST_INPUTS)]
+_counted_inputs, _named_inputs = TypeAdapter(_InputCount), TypeAdapter(_NamedInputs)
+
+
+def _count_or_names(value: Any) -> Any:
+    """Each form is checked alone, so that an error speaks only of the one that was meant."""
+    if not isinstance(value, list):
+        return None if value is None else _counted_inputs.validate_python(value)
+    require_consistent(named := _named_inputs.validate_python(value))
+    return named
+
+
 _Positive = Annotated[float, Field(ge=1e-100, le=LARGEST)]
 Length = Annotated[_Positive, BeforeValidator(_seconds_if_duration, _Positive | str)]
 """A length of x. A duration such as `24h` becomes seconds."""
@@ -99,8 +114,8 @@ class DataOptions(Strict):
         None, description="An IANA name: the clock of days, weeks and times without an offset."
     )
     periods: Periods | None = Field(None, description="Lengths of cycles that you know of.")
-    inputs: int | None = Field(
-        None, ge=1, le=MOST_INPUTS, description="For `surface`: how many inputs a point has."
+    inputs: Annotated[_InputCount | _NamedInputs | None, BeforeValidator(_count_or_names)] = Field(
+        None, description="For `surface`: how many inputs a point has, or a list that names them."
     )
     drivers: Drivers = Field(
         None, description="The names of numbers that bear on y, and are known at the targets too."

@@ -17,12 +17,8 @@ from cnpserve.core.replies import (
     PredictionReply,
     SamplesReply,
     StretchReply,
-    SuggestionsReply,
-    as_sent,
 )
 from cnpserve.core.state import State
-from cnpserve.core.suggesting import Goal
-from cnpserve.core.summary import sorted_runs
 from cnpserve.errors import InvalidError
 
 MOST_QUANTILES = 100
@@ -162,64 +158,6 @@ class BacktestRequest(Strict):
 
     def answer(self, planned: Backtest) -> BacktestReply:
         return planned.reply(self.interval, timed=values.is_time(self.ahead))
-
-
-class SuggestionsRequest(Strict):
-    count: int = Field(ge=1)
-    candidates: Any = Field(None, description="Places to choose among, in the form of x.")
-    goal: Goal = "explore"
-    bounds: Any = Field(None, description="The box to search: [low, high] for each axis.")
-
-    def answer(self, state: State) -> SuggestionsReply:
-        """Candidates that are chosen come back as they were sent."""
-        engine = state.engine
-        engine.require("suggestions")
-        box = None if self.bounds is None else _box(engine, self.bounds)
-        if self.candidates is None:
-            made = state.posterior.candidates(
-                state.posterior.bounds() if box is None else box, self.goal
-            )
-            x = engine.transforms.placed(made)
-        else:
-            x = engine.targets(self.candidates, "candidates")
-        order, starts = sorted_runs(x)
-        usable = np.sort(order[starts])
-        if box is not None and self.candidates is not None:
-            past_low = x[usable] - box[:, 0]
-            if engine.transforms.lonlat:
-                past_low[:, 0] %= 360
-            usable = usable[((past_low >= 0) & (past_low <= np.ptp(box, axis=1))).all(1)]
-        if self.count > len(usable):
-            within = "" if box is None else " within the bounds"
-            raise InvalidError(
-                f"count is {self.count}, but there are only {len(usable)} distinct "
-                f"candidates{within}."
-            )
-        picks, warnings = state.best(x[usable], self.count, self.goal)
-        chosen = usable[picks]
-        if self.candidates is not None:
-            return {"x": [values.listed(self.candidates)[i] for i in chosen], "warnings": warnings}
-        if box is not None and values.is_time(self.bounds[0][0]):
-            return {"x": engine.as_asked(x[chosen, 0], timed=True), "warnings": warnings}
-        return {"x": as_sent(x[chosen]), "warnings": warnings}
-
-
-def _box(engine: Engine, bounds: Any) -> Floats:
-    """[axes, (low, high)]. Longitudes may run east across the 180th meridian."""
-    engine.require("bounds")
-    axes = engine.family.axes
-    pairs = isinstance(bounds, list) and all(type(b) is list and len(b) == 2 for b in bounds)
-    if not pairs or len(bounds) != axes:
-        raise InvalidError(f"bounds must hold a [low, high] for each of x's {axes} axes.")
-    box = np.array(
-        [[engine.place(end, f"bounds[{i}]") for end in pair] for i, pair in enumerate(bounds)]
-    )
-    engine.transforms.require_on_earth(box.T, "The corner of bounds")
-    if engine.transforms.lonlat and box[0, 0] > box[0, 1]:
-        box[0, 1] += 360
-    if (reversed_ends := box[:, 0] > box[:, 1]).any():
-        raise InvalidError(f"bounds[{reversed_ends.argmax()}] must be [low, high], in that order.")
-    return box
 
 
 class Stretch(NamedTuple):

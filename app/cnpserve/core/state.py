@@ -26,7 +26,7 @@ from cnpserve.core.replies import (
 )
 from cnpserve.core.status import Assessment, Baseline
 from cnpserve.core.status.reporting import StatusReply, assess_summary, status_reply
-from cnpserve.core.suggesting import Goal
+from cnpserve.core.suggesting import Search
 from cnpserve.core.summary import EMPTY, Summary
 from cnpserve.core.timeline.clock import looks_like_a_date
 from cnpserve.core.timeline.horizon import targets_ahead
@@ -363,7 +363,7 @@ class State:
         drawn = self._drawn(x, latent, count, np.random.default_rng(seed))
         return {"samples": as_sent(drawn), "warnings": warnings}
 
-    def best(self, candidates: Floats, count: int, goal: Goal) -> tuple[Ints, list[Notice]]:
+    def best(self, candidates: Floats, count: int, search: Search) -> tuple[Ints, list[Notice]]:
         """Indices of the distinct candidates most worth measuring, and warnings about them."""
-        chosen = self.posterior.choose(candidates, count, goal)
+        chosen = self.posterior.choose(candidates, count, search)
         return chosen, self._warnings(self.posterior.predict(candidates[chosen]))

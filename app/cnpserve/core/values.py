@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import csv
 import math
 from datetime import UTC, tzinfo
 from itertools import chain
@@ -100,6 +101,14 @@ def _flat(values: list[Any]) -> Floats | None:
 
 def listed(values: Any) -> list[Any]:
     return values if isinstance(values, list) else [values]
+
+
+def parts_of(text: str) -> list[str]:
+    """A point's values, with commas between. One that has a comma itself is in double quotes."""
+    try:
+        return next(csv.reader([text])) if '"' in text else text.split(",")
+    except csv.Error:
+        return text.split(",")
 
 
 def _one_by_one(rows: list[Any], name: str, times: bool, zone: tzinfo) -> Floats:

@@ -1,6 +1,7 @@
 """Read one axis of x, as numbers or as times."""
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import UTC, tzinfo
 from itertools import accumulate, chain
@@ -9,12 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints, Mask
+from cnpserve.core.inputs import MOST_CHOICES
 from cnpserve.core.timeline.clock import WRITABLE
 from cnpserve.core.times import DAY, EPOCH, YEAR
+from cnpserve.core.values import LONGEST_LABEL
 from cnpserve.errors import InvalidError
 from cnpserve.parsing import numbered, times, zones
 from cnpserve.parsing.affixes import without_footnote
-from cnpserve.parsing.cells import LONGEST_VALUE, is_blank, is_value
+from cnpserve.parsing.cells import LONGEST_VALUE, folded, is_blank, is_value
 from cnpserve.parsing.choosing import Parts, holds_dates
 from cnpserve.parsing.clock import Clock
 from cnpserve.parsing.columns import Column, as_texts, mapped
@@ -262,17 +265,55 @@ def axis_of(column: Column, sheet: Sheet, dialect: Dialect, series: Ints) -> Axi
     )
 
 
+def _among_choices(axis: Axis, placed: Mask, name: str) -> Axis:
+    """With only the values of the `placed` rows, sorted, so that a footer's words are no choice.
+
+    Only an empty cell is missing: `none` is a fine additive.
+    """
+    labels = axis.clock.choices
+    used = sorted(labels[position] for position in np.unique(axis.values[placed]).astype(int))
+    if not used:
+        raise InvalidError(f"No row has both {name!r} and the other --x.")
+    if len(used) > MOST_CHOICES or max(map(len, used)) > LONGEST_LABEL:
+        raise InvalidError(
+            f"{name!r} holds {len(used):,} different texts, such as {used[0][:60]!r}. A choice may "
+            f"have {MOST_CHOICES}, of up to {LONGEST_LABEL} characters. Leave it out of --x."
+        )
+    positions = np.array([used.index(label) if label in used else np.nan for label in labels])
+    values = np.where(placed, positions[np.where(placed, axis.values, 0).astype(int)], np.nan)
+    notes = []
+    if len(alike := [a for a in used if sum(folded(a) == folded(b) for b in used) > 1]) > 1:
+        notes.append(f"warning: {name!r} has {alike[0]!r} and {alike[1]!r}, as two choices")
+    return Axis(values, Clock(choices=tuple(used)), notes)
+
+
 def axes_of(
-    table: Table, x: list[Parts], columns: dict[int, Column], dialect: Dialect, groups: Ints
+    table: Table,
+    x: list[Parts],
+    columns: dict[int, Column],
+    dialect: Dialect,
+    groups: Ints,
+    text: Collection[int] = (),
 ) -> tuple[list[str], list[Axis]]:
-    """Beside other axes, only what is plainly a date is a time: a coordinate may look like one."""
+    """Beside other axes, only what is plainly a date is a time: a coordinate may look like one.
+
+    The `text` columns are choices.
+    """
     names, axes, separator = [], [], table.sheet.separator
     for parts in x:
         column = joined([columns.pop(part) for part in parts])
         names.append(column.name)
         plainly = holds_dates(table, parts[0]) and not table.sample(parts[0])[0].isdecimal()
-        if len(x) == 1 or len(parts) > 1 or plainly:
+        if parts[0] in text:
+            codes, labels = column.labels()
+            positions = np.array([i if label else np.nan for i, label in enumerate(labels)])
+            axes.append(Axis(positions[codes], Clock(choices=tuple(labels)), []))
+        elif len(x) == 1 or len(parts) > 1 or plainly:
             axes.append(axis_of(column, table.sheet, dialect, groups))
         else:
             axes.append(Axis(number_axis(column, separator, dialect), Clock(), []))
-    return names, axes
+    placed = ~np.isnan([axis.values for axis in axes]).any(0)
+    return names, [
+        _among_choices(axis, placed, name) if axis.clock.choices else axis
+        for name, axis in zip(names, axes, strict=True)
+    ]

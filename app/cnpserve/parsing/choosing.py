@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from cnpserve.errors import InvalidError
-from cnpserve.parsing.cells import is_blank
+from cnpserve.parsing.cells import is_blank, is_value
 from cnpserve.parsing.columns import float_or_nan
 from cnpserve.parsing.dialect import TABLE, Selection
 from cnpserve.parsing.numbered import holds_certain_dates
@@ -16,6 +16,7 @@ from cnpserve.parsing.table import Filters, Table
 from cnpserve.parsing.times import holds_clock, holds_times
 
 MOST_COLUMNS_READ = 1000
+_FEW_RUNS = 12
 _NAMES_AN_END = re.compile(r"\b(?:end|stop|until|to|bis)", re.IGNORECASE)
 Parts = list[int]
 """The columns that make up one axis of x: one, or the parts of a time."""
@@ -30,11 +31,16 @@ class Chosen:
     noise_column: int | None
     noise_level: float | None
     drivers: list[int]
+    outcomes: dict[str, int]
+    """The columns that limits name, which may include y."""
+    text: list[int]
+    """The columns of x that are choices."""
 
     def columns(self) -> list[int]:
         noise = [] if self.noise_column is None else [self.noise_column]
         x = [column for parts in self.x for column in parts]
-        return x + self.y + self.by + noise + self.drivers
+        outcomes = sorted(set(self.outcomes.values()) - set(self.y))
+        return x + self.y + self.by + noise + self.drivers + outcomes
 
 
 def holds_dates(table: Table, column: int) -> bool:
@@ -93,6 +99,14 @@ def _is_row_number(table: Table, column: int) -> bool:
     return table.sample(column)[0] in ("0", "1") and bool((steps == 1).all())
 
 
+def _is_text(table: Table, parts: Parts) -> bool:
+    """Numbers with a few slips among them are no choice, and nor is text that never repeats."""
+    cells = [cell for cell in table.sample(parts[0]) if not is_blank(cell)]
+    if len(parts) > 1 or holds_dates(table, parts[0]) or len(set(cells)) == len(cells) > _FEW_RUNS:
+        return False
+    return 2 * sum(map(is_value, cells)) < len(cells)
+
+
 def _filters(table: Table, conditions: tuple[str, ...]) -> Filters:
     found: Filters = {}
     for condition in conditions:
@@ -121,6 +135,7 @@ def chosen(table: Table, selection: Selection) -> Chosen:
     filters = _filters(table, selection.where)
     noise_column, noise_level = _noise(table, selection.noise)
     drivers = [table.column(name, "--drivers") for name in selection.drivers]
+    limited = {name: c for name in selection.limited if (c := table.find(name)) is not None}
     taken = [*y, *by, *filters, noise_column, *drivers]
     free = [c for c in table.valued if c not in taken and not _is_row_number(table, c)]
     if selection.x:
@@ -144,7 +159,9 @@ def chosen(table: Table, selection: Selection) -> Chosen:
                 f"{table.names[column]!r} is {'y' if column in y else 'x'} itself. --drivers takes "
                 "other columns that bear on y, and are known at the targets too."
             )
-    found = Chosen(x, y, by, filters, noise_column, noise_level, drivers)
+    outcomes = {name: column for name, column in limited.items() if [column] not in x}
+    text = [parts[0] for parts in x if selection.choices and len(x) > 1 and _is_text(table, parts)]
+    found = Chosen(x, y, by, filters, noise_column, noise_level, drivers, outcomes, text)
     if len(set(found.columns())) < len(found.columns()):
         raise InvalidError("The flags name the same column twice. Give each once.")
     if len(found.columns()) > MOST_COLUMNS_READ:

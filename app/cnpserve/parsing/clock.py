@@ -34,6 +34,8 @@ class Clock:
     """Seconds in one unit of x: 1 for times, and also known for years and for Unix times."""
     fiscal: str | None = None
     """One of the file's own years, such as `2023-24`, where x is the first year of each."""
+    choices: tuple[str, ...] = ()
+    """For a column of text: its values, in which x is a position."""
 
     @classmethod
     def of_numbers(cls, x: Floats) -> "Clock":
@@ -78,6 +80,8 @@ class Clock:
         return (self.wall(x) * 1e3).astype("datetime64[ms]") if self.timed else x
 
     def written(self, x: Floats) -> list[str]:
+        if self.choices:
+            return [self.choices[round(position)] for position in x.tolist()]
         if self.timed and len(x):
             return self._written_times(x)
         if self.fiscal and not (x % 1).any():

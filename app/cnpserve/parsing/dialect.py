@@ -86,6 +86,10 @@ class Selection:
     pool: bool = False
     """Take the rows as one series, even where a column splits them."""
     drivers: tuple[str, ...] = ()
+    choices: bool = False
+    """Whether a column of text may be one of several x."""
+    limited: tuple[str, ...] = ()
+    """What limits are set on. Any that is a column, and no x, is read as another outcome."""
 
     def names(self) -> list[str]:
         """Every column that is named, which helps to tell the header from titles."""

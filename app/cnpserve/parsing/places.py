@@ -11,6 +11,7 @@ from cnpserve.errors import InvalidError
 from cnpserve.parsing.axes import axes_of
 from cnpserve.parsing.cells import as_seen
 from cnpserve.parsing.choosing import named_axes
+from cnpserve.parsing.clock import Clock
 from cnpserve.parsing.columns import Labels
 from cnpserve.parsing.dialect import Dialect, Selection
 from cnpserve.parsing.layout import table_of
@@ -28,6 +29,8 @@ class Listed(NamedTuple):
     """[places, drivers], with NaN for one that is not given."""
     by: tuple[tuple[str, Labels], ...] = ()
     """The columns that say which group each place is for."""
+    clocks: tuple[Clock, ...] = ()
+    """Those of the data, with any choices that only this table has after the others."""
 
     def rows_for(self, labels: dict[str, str]) -> Mask:
         rows = np.ones(len(self.x), bool)
@@ -64,21 +67,28 @@ def read_places(source: Source, like: Reading, dialect: Dialect) -> tuple[Listed
         notes.append(f"took {taken} of {source.name} as {listing(wanted)}")
     columns, _ = table.load([column for each in parts for column in each] + others, {})
     lines = columns[parts[0][0]].lines
-    names, axes = axes_of(table, parts, columns, dialect, np.zeros(len(lines), np.intp))
+    text = [each[0] for each, clock in zip(parts, like.clocks, strict=True) if clock.choices]
+    names, axes = axes_of(table, parts, columns, dialect, np.zeros(len(lines), np.intp), text)
     x = np.stack([axis.values for axis in axes], 1)
     placed = np.asarray(~np.isnan(x).any(1))
-    x = x[placed]
+    x, clocks = x[placed], list(like.clocks)
     for index, (axis, clock) in enumerate(zip(axes, like.clocks, strict=True)):
         if axis.clock.timed != clock.timed:
             kind = "times, as in 2024-01-31" if clock.timed else "numbers"
             raise InvalidError(
                 f"{names[index]!r} of {source.name} must hold {kind}, as the data does."
             )
+        if clock.choices:
+            known = {as_seen(each): each for each in (*axis.clock.choices, *clock.choices)}
+            own = [known[as_seen(each)] for each in axis.clock.choices]
+            every = tuple(dict.fromkeys([*clock.choices, *own]))
+            x[:, index] = np.array(list(map(every.index, own)))[x[:, index].astype(int)]
+            clocks[index] = Clock(choices=every)
         if clock.timed and axis.clock.zone is None:
             x[:, index] = clock.from_wall(x[:, index])
     notes += skipped(lines[~placed], f"of {source.name} without an x")
     if not driver_columns:
-        return Listed(x), notes
+        return Listed(x, clocks=tuple(clocks)), notes
     drivers = np.full((len(x), len(like.driver_names)), np.nan)
     for name, column in driver_columns.items():
         try:
@@ -89,4 +99,4 @@ def read_places(source: Source, like: Reading, dialect: Dialect) -> tuple[Listed
         notes += [f"warning: in {source.name}: {doubt.message}" for doubt in doubts]
     labels = {name: columns[column].labels() for name, column in by_columns.items()}
     by = tuple((name, each._replace(codes=each.codes[placed])) for name, each in labels.items())
-    return Listed(x, drivers, by), notes
+    return Listed(x, drivers, by, tuple(clocks)), notes

@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints, Mask
+from cnpserve.core.replies import as_sent
 from cnpserve.core.values import LARGEST
 from cnpserve.errors import InvalidError
 from cnpserve.parsing import doubts, remarks, splits
@@ -63,6 +65,31 @@ class FilePoints:
         )
 
     @property
+    def has_choices(self) -> bool:
+        return any(clock.choices for clock in self.clocks)
+
+    def sent(self, x: Floats) -> Any:
+        """Places [places, axes] as a session takes them, with the text of each choice."""
+        if not self.has_choices:
+            return as_sent(x)
+        columns = [
+            c.written(a) if c.choices else a.tolist() for c, a in zip(self.clocks, x.T, strict=True)
+        ]
+        return list(map(list, zip(*columns, strict=True)))
+
+    def received(self, x: Any) -> Floats:
+        """The reverse of `sent`."""
+        if self.has_choices:
+            x = [
+                [
+                    c.choices.index(v) if c.choices else v
+                    for c, v in zip(self.clocks, row, strict=True)
+                ]
+                for row in x
+            ]
+        return np.reshape(x, (-1, len(self.clocks))).astype(float)
+
+    @property
     def clock(self) -> Clock:
         return self.clocks[0]
 
@@ -95,6 +122,8 @@ class Reading:
     warnings: list[Doubt]
     driver_names: list[str]
     drivers: Floats | None
+    outcomes: dict[str, Floats] = field(default_factory=dict)
+    """[rows] for each column that a limit names, with NaN where it is missing."""
 
     @property
     def label_names(self) -> list[str]:
@@ -180,12 +209,16 @@ def _rows(
     dots = [doubt for each in columns.values() for doubt in doubted_dots(each, separator, dialect)]
     for part in chain.from_iterable(choice.x):
         columns[part] = replace(columns[part], y=tuple(columns[column] for column in choice.y))
-    x_names, axes = axes_of(table, choice.x, columns, dialect, _group_codes(by, len(lines)))
+    groups = _group_codes(by, len(lines))
+    x_names, axes = axes_of(table, choice.x, columns, dialect, groups, choice.text)
     x = np.stack([axis.values for axis in axes], 1)
     has_x = _is_whole(x)
     placed = has_x.copy()
     for labels in by.values():
         placed &= np.array([name != "" for name in labels.names])[labels.codes]
+    limited = {
+        n: output_of(columns[c], placed, separator, dialect) for n, c in choice.outcomes.items()
+    }
     read = [output_of(columns.pop(column), placed, separator, dialect) for column in choice.y]
     y = np.stack([values for values, _ in read], 1)
     if (huge := placed & ((np.abs(x) > LARGEST).any(1) | (np.abs(y) > LARGEST).any(1))).any():
@@ -222,9 +255,10 @@ def _rows(
         None if noise is None else noise[placed],
         _of_rows(by, placed),
         notes,
-        dots + [doubt for _, found in read + told for doubt in found],
+        dots + [doubt for _, found in [*read, *told, *limited.values()] for doubt in found],
         [table.names[column] for column in choice.drivers],
         None if drivers is None else drivers[placed],
+        {name: values[placed] for name, (values, _) in limited.items()},
     )
     return reading, _of_rows(others, placed)
 

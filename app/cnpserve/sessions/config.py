@@ -24,6 +24,8 @@ class Config(BaseModel):
     def to_bytes(self) -> bytes:
         options = {"model": self.options.model} | self.options.model_dump(exclude_defaults=True)
         version = max(_FORMAT_OF.get(name, FORMAT) for name in options)
+        if isinstance(self.options.inputs, list):
+            version = FORMAT
         stored = {"format": version, "encoder": self.encoder, "options": options}
         return orjson.dumps(stored | ({"columns": self.columns} if self.columns else {}))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints
 from cnpserve.core.model import Model
-from cnpserve.core.requests import SuggestionsRequest
+from cnpserve.core.suggestions import SuggestionsRequest
 from cnpserve.core.values import lattice
 from cnpserve.markdown import table
 from cnpserve_training.evaluation import image_baselines, image_figures

@@ -11,6 +11,7 @@ from cnpserve.core.cancelling import checkpoint
 from cnpserve.core.context import Context
 from cnpserve.core.distributions import Categorical
 from cnpserve.core.families.posterior import Posterior
+from cnpserve.core.inputs import Inputs
 from cnpserve.core.manifest import Manifest
 from cnpserve.core.model import Model
 from cnpserve.core.options import DataOptions
@@ -77,7 +78,9 @@ class Family(ABC):
 
     def __init__(self, model: Model, options: DataOptions) -> None:
         self.model, self.manifest, self.options = model, model.manifest, options
-        self.axes = options.inputs or self.manifest.inputs.size
+        given = options.inputs or self.manifest.inputs.size
+        self.axes = given if isinstance(given, int) else len(given)
+        self.inputs = Inputs([] if isinstance(given, int) else given, self.axes)
         self.drivers = options.drivers or []
         self.transforms, self.zone = (
             Transforms(self.manifest, options),

@@ -12,6 +12,7 @@ from cnpserve.core.batching import Preparation
 from cnpserve.core.cancelling import checkpoint
 from cnpserve.core.context import Context
 from cnpserve.core.distributions import Distribution, Normal
+from cnpserve.core.inputs import Inputs
 from cnpserve.core.manifest import Manifest
 from cnpserve.core.memo import Memo
 from cnpserve.core.model import Model
@@ -75,6 +76,7 @@ class Origin(Protocol):
     options: DataOptions
     transforms: Transforms
     axes: int
+    inputs: Inputs
 
     def encode(self, context: Context) -> Summary: ...
     def merge(self, parts: Iterable[Summary]) -> Summary: ...
@@ -140,6 +142,10 @@ class Posterior(ABC):
         """[sites, axes]: where the data lies, as far as the state remembers."""
         return np.zeros((0, self.family.axes))
 
+    def settled_sites(self) -> Floats:
+        """[sites, axes]: where y was measured exactly, so that another measurement adds nothing."""
+        return np.zeros((0, self.family.axes))
+
     def bounds(self) -> Floats:
         """[axes, (low, high)]: where to suggest measurements, unless the user says."""
         return np.array(self.model.manifest.inputs.range)
@@ -150,13 +156,14 @@ class Posterior(ABC):
         flat: Floats = (x - low) / np.where(high > low, high - low + NARROWEST, 1)
         return flat
 
-    def candidates(self, bounds: Floats, goal: suggesting.Goal) -> Floats:
-        """[candidates, axes]: places within the bounds to choose among."""
+    def candidates(self, search: suggesting.Search) -> Floats:
+        """[candidates, axes]: places within the region to choose among."""
+        bounds = search.region.box
         if self.model.manifest.inputs.kind == "pixels":
             return lattice([np.arange(low, high + 1) for low, high in bounds])
         along = round(_CANDIDATES ** (1 / max(1, int(np.count_nonzero(np.ptp(bounds, axis=1))))))
         return lattice([np.unique(np.linspace(low, high, along)) for low, high in bounds])
 
-    def choose(self, candidates: Floats, count: int, goal: suggesting.Goal) -> Ints:
+    def choose(self, candidates: Floats, count: int, search: suggesting.Search) -> Ints:
         """Indices of the `count` candidates most worth measuring, best first."""
-        return suggesting.choose(self, candidates, count, goal)
+        return suggesting.choose(self, candidates, count, search)

@@ -29,7 +29,7 @@ class SurfaceFamily(Family):
     @classmethod
     def capabilities(cls, manifest: Manifest) -> list[str]:
         own = "coordinates" if _is_map(manifest) else "inputs"
-        return [*VALUES, "transform", "noise", "latent", "aggregate", own]
+        return [*VALUES, "transform", "noise", "latent", "aggregate", "pending", "constraints", own]
 
     def cost(self, *, points: int = 0, targets: int = 0, draws: int = 0) -> float:
         """All draws share one more solve, and a product for each target."""

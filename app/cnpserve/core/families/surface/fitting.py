@@ -8,11 +8,12 @@ and Cullis 1995), which costs no more than the gradient does.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from cnpserve.core.cancelling import checkpoint
 from cnpserve.core.families.surface.backend import Array, Backend
+from cnpserve.core.families.surface.choices import Choices
 from cnpserve.core.families.surface.kernel import (
     JITTER,
     NOISE,
@@ -58,11 +59,21 @@ class Warps:
     strength: Array
     """[tasks, kernels, 1, axes]: how much of `inputs` each kernel takes."""
     output: OutputWarp
+    choices: Choices | None = None
 
     def places(self, x: Array) -> tuple[Array, Array]:
         """x [tasks, places, axes] for each kernel, and its basis functions."""
         warped = x[:, None] + self.strength * (self.inputs(x) - x)[:, None]
-        return warped, unit_basis(warped, self.output.backend)
+        if not self.choices:
+            return warped, unit_basis(warped, self.output.backend)
+        warped = self.choices.columns(warped, x[:, None])
+        return warped, self.choices.without_waves(unit_basis(warped, self.output.backend))
+
+    def kernel(self, settings: Array) -> Kernel:
+        """The kernel over the columns that `places` gives."""
+        if self.choices:
+            settings = settings @ self.choices.sharing(SHARED).T
+        return Kernel(settings, self.output.backend)
 
     def __call__(self, data: Observed) -> Warped:
         y = data.y[:, None]
@@ -85,7 +96,7 @@ class Fit:
         """Only the likeliest kernel of the first task."""
         index = int(self.evidence[0].argmax())
         one, warps = slice(index, index + 1), self.warps
-        warps = Warps(warps.inputs, warps.strength[:, one], warps.output.of_kernels(one))
+        warps = replace(warps, strength=warps.strength[:, one], output=warps.output.of_kernels(one))
         return Fit(warps, self.settings[:, one], self.evidence[:, one], self.same_units)
 
 
@@ -111,15 +122,16 @@ class _Problem(NamedTuple):
     freedom: Array
     log_slope: Array
     """Of the warp of y, without which kernels with different warps could not be compared."""
+    warps: Warps
 
     def part(self, kernels: slice, cells: slice) -> "_Problem":
         data = Warped(*(array[:, kernels, cells] for array in self.data))
-        return _Problem(data, *(array[:, kernels, cells] for array in self[1:]))
+        return _Problem(data, *(array[:, kernels, cells] for array in self[1:-1]), self.warps)
 
 
 def _likelihood(settings: Array, problem: _Problem, backend: Backend) -> _Slope:
     """Rasmussen and Williams 2006, equations 5.8 and 5.9, plus what repeats say of the noise."""
-    xp, kernel, data = backend.xp, Kernel(settings, backend), problem.data
+    xp, kernel, data = backend.xp, problem.warps.kernel(settings), problem.data
     at = kernel.embedded(data.x, data.basis)
     terms = kernel.terms(at, at)
     covariance = kernel.covariance(at, at, terms)
@@ -128,6 +140,8 @@ def _likelihood(settings: Array, problem: _Problem, backend: Backend) -> _Slope:
     whitened = factor @ data.y[..., None]
     weights = (factor.mT @ whitened)[..., 0]
     products, traces = kernel.derivatives(at, terms, data.share, weights, factor.mT @ factor)
+    if choices := problem.warps.choices:
+        products, traces = (each @ choices.sharing(SHARED) for each in (products, traces))
     value = xp.log(factor.diagonal(0, -2, -1)).sum(-1) - 0.5 * (whitened**2).sum((-2, -1))
     gradient = 0.5 * ((products * weights[..., None]).sum(-2) - traces)
     whitened_products = factor @ products
@@ -230,24 +244,28 @@ def fit(
     same_units: Array,
     backend: Backend,
     only_likeliest: bool = False,
+    choices: Choices | None = None,
 ) -> Fit:
     """data has standardised x and y. aspect [tasks, axes] is the log of each input's spread."""
     xp, detached = backend.xp, backend.detached
-    input_warp = InputWarp(data.x, backend)
+    shown = apart = data.x
+    if choices:
+        shown, apart = choices.as_numbers(data.x, data.y), choices.columns(data.x, data.x)
+    input_warp = InputWarp(shown, backend)
     mean, precision, input_strength, output_strength = proposer(
-        xp.stack([data.x, input_warp(data.x)], -1),
+        xp.stack([shown, input_warp(shown)], -1),
         xp.stack([data.y, data.stated, data.share], -1),
-        squared_distances(data.x, data.x, backend),
+        squared_distances(apart, apart, backend),
         (aspect - aspect.mean(1, keepdims=True)) * same_units[:, None],
         same_units,
     )
     output_warp = OutputWarp.of(data.y, output_strength, backend)
-    warps = Warps(input_warp, input_strength[:, :, None], output_warp)
+    warps = Warps(input_warp, input_strength[:, :, None], output_warp, choices)
 
     warped = Warped(*map(detached, warps(data)))
     slope = detached(output_warp.slope(data.y[:, None]))
     freedom = xp.broadcast_to(data.freedom[:, None], slope.shape)
-    problem = _Problem(warped, data.scatter[:, None] * slope**2, freedom, xp.log(slope))
+    problem = _Problem(warped, data.scatter[:, None] * slope**2, freedom, xp.log(slope), warps)
     prior = _Prior(detached(mean), detached(precision), backend)
     if backend.thrifty and data.y.shape[1] > 1.5 * _STAGES[0]:
         best = _refined_in_stages(problem, prior, only_likeliest)

@@ -1,6 +1,6 @@
 """From cells to the measurements that are solved for, and to kernels fitted to some of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -9,6 +9,7 @@ from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.families.surface import partition
 from cnpserve.core.families.surface.backend import NUMPY
 from cnpserve.core.families.surface.cells import Cells
+from cnpserve.core.families.surface.choices import Choices
 from cnpserve.core.families.surface.fitting import Fit, fit
 from cnpserve.core.families.surface.kernel import Kernel, squared_distances
 from cnpserve.core.families.surface.scaling import Observed
@@ -141,7 +142,12 @@ class Units:
 
 @lru_cache(maxsize=64)
 def _remembered_fit(
-    model: Model, table: bytes, aspect: tuple[float, ...], is_map: bool, only_likeliest: bool
+    model: Model,
+    table: bytes,
+    aspect: tuple[float, ...],
+    is_map: bool,
+    only_likeliest: bool,
+    choices: Choices | None,
 ) -> Fit:
     columns = np.frombuffer(table).reshape(1, -1, len(aspect) + 5)
     data = Observed(columns[..., :-5], *np.moveaxis(columns[..., -5:], 2, 0))
@@ -149,15 +155,22 @@ def _remembered_fit(
     def proposer(*inputs: Floats) -> list[Floats]:
         return [output.astype(np.float64) for output in model.graph("proposer")(*inputs)]
 
-    return fit(proposer, data, np.array([aspect]), np.array([float(is_map)]), NUMPY, only_likeliest)
+    same_units = np.array([float(is_map)])
+    return fit(proposer, data, np.array([aspect]), same_units, NUMPY, only_likeliest, choices)
 
 
-def fitted(model: Model, data: Observed, rows: Ints, is_map: bool) -> tuple[Units, Fit]:
+def fitted(
+    model: Model, data: Observed, rows: Ints, is_map: bool, choices: Choices | None = None
+) -> tuple[Units, Fit]:
     """Kernels for the chosen rows of data [cells, ...], in the user's units."""
     units = Units.of(data, rows)
+    if choices:
+        kept = choices.is_choice
+        centre, spread = np.where(kept, 0, units.x_centre), np.where(kept, 1, units.x_spread)
+        units = replace(units, x_centre=centre, x_spread=spread)
     table = np.column_stack([column[0] for column in units(rows_of(data, rows))])
     aspect, large = tuple(np.log(units.x_spread)), len(data.y) > _ALL_KERNELS_UP_TO
-    return units, _remembered_fit(model, table.tobytes(), aspect, is_map, large)
+    return units, _remembered_fit(model, table.tobytes(), aspect, is_map, large, choices)
 
 
 def as_means(cells: Cells, samples: Observed, x: Floats, units: Units, of: Fit) -> Observed | None:

@@ -1,5 +1,6 @@
 """The posterior of `surface` and `field`."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,12 +14,13 @@ from cnpserve.core.families.posterior import FAR, NARROWEST, Origin, Posterior, 
 from cnpserve.core.families.surface import measurements, searching
 from cnpserve.core.families.surface.backend import NUMPY
 from cnpserve.core.families.surface.cells import Cells
+from cnpserve.core.families.surface.choices import Choices
 from cnpserve.core.families.surface.kernel import squared_distances
-from cnpserve.core.families.surface.screening import reconciled, screened
+from cnpserve.core.families.surface.screening import reconciled, screened, spelled
 from cnpserve.core.families.surface.surfaces import Kriged, Level
 from cnpserve.core.replies import notice
 from cnpserve.core.sphere import WIDEST_DEGREES, Projection, wrapped
-from cnpserve.core.suggesting import Goal
+from cnpserve.core.suggesting import Search
 from cnpserve.core.summary import Summary
 
 REACH = 3.0
@@ -50,14 +52,17 @@ class SurfacePosterior(Posterior):
     def __init__(self, family: Origin, summary: Summary, is_map: bool) -> None:
         super().__init__(family, summary)
         cells = measurements.spread_out_first(Cells.of(summary))
-        self.is_map, self.same_units = is_map, False
+        self.is_map, self.same_units, self.inputs = is_map, False, family.inputs
+        self._measured = cells
         self.projection: Projection | None = None
         self._project_around(cells)
-        usable, warnings = screened(cells, self._flat(cells.centroid))
+        usable, warnings = screened(
+            cells, self._flat(cells.centroid) * ~self.inputs.is_choice, self.inputs
+        )
         if warnings:
             cells = cells[usable]
             self._project_around(cells)
-        self.cells, conflicts = reconciled(cells)
+        self.cells, conflicts = reconciled(cells, self.inputs)
         self.places = self._flat(cells.sample)
         self._measure_extent()
         self.warnings += warnings + conflicts
@@ -70,7 +75,7 @@ class SurfacePosterior(Posterior):
             self.projection = Projection(cells.sample[: measurements.spread_out(len(cells))])
 
     def _flat(self, x: Floats) -> Floats:
-        return self.projection(x) if self.projection else x
+        return self.projection(x) if self.projection else self.inputs.to_scale(x)
 
     def _measure_extent(self) -> None:
         self.low, self.high = self.places.min(0), self.places.max(0)
@@ -83,7 +88,7 @@ class SurfacePosterior(Posterior):
             narrowest = extent[self.varies].min()
             self.same_units = bool(self.projection) or widest < _SAME_UNITS * narrowest
         self.extent = np.where(self.varies, extent, np.maximum(1, 1e-6 * size))
-        self.unscaled: Mask = ~self.varies
+        self.unscaled: Mask = ~self.varies | self.inputs.is_choice
         """The inputs along which the data gives no idea of what a long way is."""
         if self.same_units:
             self.extent, self.unscaled = np.full(2, widest), np.zeros(2, bool)
@@ -121,8 +126,10 @@ class SurfacePosterior(Posterior):
         if not self.varies.any():
             return Level(data)
         rows = measurements.rows_to_fit(x)
-        units, fit = measurements.fitted(self.model, data, rows, is_map)
-        if (cells.sample_count < cells.count).any():
+        choices = Choices.among(self.inputs.sizes[self.varies])
+        units, fit = measurements.fitted(self.model, data, rows, is_map, choices)
+        # Choices have no centroid.
+        if not choices and (cells.sample_count < cells.count).any():
             centroids = self._flat(cells.centroid)[:, self.varies]
             if means := measurements.as_means(cells, data, centroids, units, fit):
                 data, (units, fit) = means, measurements.fitted(self.model, means, rows, is_map)
@@ -150,6 +157,7 @@ class SurfacePosterior(Posterior):
 
     def _within_reach(self, flat: Floats) -> Floats:
         reach = (_LOG_REACH if self.family.transforms.log else REACH) * self.extent
+        reach = np.where(self.inputs.is_choice, np.inf, reach)
         return flat.clip(self.low - reach, self.high + reach)[:, self.varies]
 
     def moments(self, x: Floats) -> Moments:
@@ -168,9 +176,15 @@ class SurfacePosterior(Posterior):
 
     def _far(self, x: Floats) -> Mask:
         flat = self._flat(x)
-        places, targets = (self.places - self.low) / self.extent, self.flattened(x)
+        numbers = ~self.inputs.is_choice
+        places, targets = (
+            (self.places - self.low) / self.extent * numbers,
+            self._in_extents(x) * numbers,
+        )
         allowed = max(FAR**2 * len(self.low), _FAR_SPACINGS**2 * self._squared_spacing)
         far: Mask = (self._beyond(flat) > FAR) | (self._unseen(flat).max(1) == 1)
+        for axis in np.flatnonzero(self.inputs.is_choice):
+            far |= ~np.isin(flat[:, axis], self.places[:, axis])
         for start in range(0, len(x), _AT_ONCE):
             part = slice(start, start + _AT_ONCE)
             far[part] |= squared_distances(targets[part], places[:_AT_ONCE], NUMPY).min(1) > allowed
@@ -179,7 +193,7 @@ class SurfacePosterior(Posterior):
     @cached_property
     def _squared_spacing(self) -> float:
         """From a typical place to the next, in extents."""
-        places = (self.places[:_AT_ONCE] - self.low) / self.extent
+        places = (self.places[:_AT_ONCE] - self.low) / self.extent * ~self.inputs.is_choice
         between = squared_distances(places[:_SPACING_PLACES], places, NUMPY)
         return float(np.median(np.where(between > 1e-12, between, between.max()).min(1)))
 
@@ -189,8 +203,9 @@ class SurfacePosterior(Posterior):
         warnings = []
         if (unseen := self._unseen(self._flat(x)).any(0) & self.unscaled).any():
             axis = int(unseen.argmax())
+            held = spelled(self.inputs.written(self.cells.sample[:1])[0][axis])
             message = (
-                f"Input {axis} (counting from 0) is {self.cells.sample[0, axis]:.15g} in all the "
+                f"{self.inputs.label(axis)} is {held} in all the "
                 "data, so its effect is unknown. Targets that change it have y's whole spread."
             )
             warnings.append(notice("constant_input", message))
@@ -206,10 +221,10 @@ class SurfacePosterior(Posterior):
         noise = context.columns.get("noise")
         return self._predicted(context.x, None if noise is None else noise**2)
 
-    def correlation(self, x: Floats) -> Floats:
-        """[targets, targets], of the function's errors."""
-        places = self._within_reach(self._flat(x))
-        return self.surface.correlation(places)(places)
+    def correlation_with(self, anchors: Floats) -> Callable[[Floats], Floats]:
+        """From x to the correlation [targets, anchors] of the function's errors."""
+        against = self.surface.correlation(self._within_reach(self._flat(anchors)))
+        return lambda x: against(self._within_reach(self._flat(x)))
 
     def _scores(self, x: Floats, count: int, rng: np.random.Generator) -> Floats:
         """[count, targets]: standard normal draws that go together as the function's errors do."""
@@ -248,6 +263,10 @@ class SurfacePosterior(Posterior):
     def sites(self) -> Floats:
         return self.cells.sample
 
+    def settled_sites(self) -> Floats:
+        cells = self._measured
+        return cells.sample[~cells.unstated & (cells.stated == 0) & (cells.sample_count > 0)]
+
     def bounds(self) -> Floats:
         sites = self.sites().copy()
         if self.projection:
@@ -255,27 +274,41 @@ class SurfacePosterior(Posterior):
             sites[:, 0] = centre + wrapped(sites[:, 0] - centre)
         bounds = np.stack([sites.min(0), sites.max(0)], 1)
         if not self.varies.any():
-            bounds += np.maximum(1, 1e-6 * np.abs(bounds)) * [-1, 1]
+            ends = self.inputs.to_scale(bounds.T)
+            bounds = self.inputs.from_scale(
+                ends + np.maximum(1, 1e-6 * np.abs(ends)) * [[-1], [1]]
+            ).T
         if self.projection:
             bounds[1] = bounds[1].clip(-90, 90)
         return bounds
 
-    def flattened(self, x: Floats) -> Floats:
+    def _in_extents(self, x: Floats) -> Floats:
         furthest = 1e6 * self.extent
         found: Floats = (self._flat(x) - self.low).clip(-furthest, furthest) / self.extent
         found[:, self.unscaled] = found[:, self.unscaled].clip(-1, 1)
         return found
 
-    def _explores(self, goal: Goal) -> bool:
+    def flattened(self, x: Floats) -> Floats:
+        """Any two values of a choice are one extent apart."""
+        found = self._in_extents(x)
+        if choices := Choices.among(self.inputs.sizes):
+            found = choices.columns(found, x)
+            found[:, choices.is_choice[choices.owners]] /= np.sqrt(2)
+        return found
+
+    def _explores(self, search: Search) -> bool:
         """A level surface has no slope to follow, whatever the goal."""
-        return goal == "explore" or isinstance(self.surface, Level)
+        return search.goal == "explore" or isinstance(self.surface, Level)
 
-    def candidates(self, bounds: Floats, goal: Goal) -> Floats:
-        flat = len(bounds) <= 2
-        even = super().candidates(bounds, goal) if flat else searching.scattered_in(bounds)
-        return even if self._explores(goal) else searching.improved(self, even, bounds, goal)
+    def candidates(self, search: Search) -> Floats:
+        region = search.region
+        flat = region.is_box and len(region.box) <= 2
+        even = super().candidates(search) if flat else region.spread()
+        if self._explores(search) or not len(even):
+            return even
+        return searching.improved(self, even, search)
 
-    def choose(self, candidates: Floats, count: int, goal: Goal) -> Ints:
-        if self._explores(goal):
-            return super().choose(candidates, count, "explore")
-        return searching.most_promising(self, candidates, count, goal)
+    def choose(self, candidates: Floats, count: int, search: Search) -> Ints:
+        if self._explores(search):
+            return super().choose(candidates, count, search._replace(goal="explore"))
+        return searching.most_promising(self, candidates, count, search)

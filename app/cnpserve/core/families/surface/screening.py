@@ -7,6 +7,7 @@ import numpy as np
 from cnpserve.core.arrays import Floats, Mask
 from cnpserve.core.families.surface.cells import Cells
 from cnpserve.core.families.surface.partition import identities
+from cnpserve.core.inputs import Inputs
 from cnpserve.core.replies import Notice, notice
 
 _FEWEST_CELLS = 12
@@ -61,7 +62,7 @@ def _outliers(x: Floats, cells: Cells) -> tuple[Mask, Mask]:
     return odd, odd & wild
 
 
-def reconciled(cells: Cells) -> tuple[Cells, list[Notice]]:
+def reconciled(cells: Cells, inputs: Inputs) -> tuple[Cells, list[Notice]]:
     """Where repeats disagree by far more than their stated errors, take their scatter instead."""
     rows = np.flatnonzero(~cells.unstated & (cells.sample_count == cells.count))
     if not len(rows):
@@ -81,18 +82,22 @@ def reconciled(cells: Cells) -> tuple[Cells, list[Notice]]:
     raised[marked] = seen[place][disputed[place]]
     message = (
         f"Repeats disagree by far more than their `noise` at {disputed.sum():,} of the places, "
-        f"such as {place_of(cells, marked)}. Their own scatter is taken as their noise. Retract "
-        "any mistake, or leave `noise` out to have it fitted."
+        f"such as {place_of(cells, marked, inputs)}. Their own scatter is taken as their noise. "
+        "Retract any mistake, or leave `noise` out to have it fitted."
     )
     return replace(cells, stated=raised), [notice("conflicting_points", message)]
 
 
-def place_of(cells: Cells, marked: Mask) -> str:
+def spelled(value: float | str) -> str:
+    return repr(value) if isinstance(value, str | bool) else f"{value:.15g}"
+
+
+def place_of(cells: Cells, marked: Mask, inputs: Inputs) -> str:
     """The first marked cell's x, for a message."""
-    return "[" + ", ".join(f"{value:.15g}" for value in cells.centroid[marked.argmax()]) + "]"
+    return "[" + ", ".join(map(spelled, inputs.written(cells.centroid[marked][:1])[0])) + "]"
 
 
-def screened(cells: Cells, x: Floats) -> tuple[Mask, list[Notice]]:
+def screened(cells: Cells, x: Floats, inputs: Inputs) -> tuple[Mask, list[Notice]]:
     """Which cells to use, and warnings of the others. x [cells, axes] are their flat places."""
     usable, warnings = np.ones(len(cells), bool), []
     if len(cells) < _FEWEST_CELLS:
@@ -100,7 +105,8 @@ def screened(cells: Cells, x: Floats) -> tuple[Mask, list[Notice]]:
     if (strays := stray_places(x)).any():
         message = (
             f"{cells.count[strays].sum():,.0f} of the points lie far from all the rest, such as "
-            f"the one at {place_of(cells, strays)}. They are not used. Retract them if x is wrong."
+            f"the one at {place_of(cells, strays, inputs)}. They are not used. Retract them if x "
+            "is wrong."
         )
         warnings.append(notice("stray_points", message))
         usable, cells, x = ~strays, cells[~strays], x[~strays]
@@ -109,8 +115,8 @@ def screened(cells: Cells, x: Floats) -> tuple[Mask, list[Notice]]:
         usable[np.flatnonzero(usable)[wild]] = False
         message = (
             f"y is far from all the rest at {odd.sum():,} of the places, such as "
-            f"{place_of(cells, wild if wild.any() else odd)}. Of those, {wild.sum():,} are too far "
-            "to be used. Retract mistakes, and send real values with their `noise`."
+            f"{place_of(cells, wild if wild.any() else odd, inputs)}. Of those, {wild.sum():,} are "
+            "too far to be used. Retract mistakes, and send real values with their `noise`."
         )
         warnings.append(notice("outliers", message))
     return usable, warnings

@@ -1,4 +1,8 @@
-"""Where to measure next in search of the highest or lowest y: by expected improvement."""
+"""Where to measure next in search of the highest or lowest y: by expected improvement.
+
+Under limits on other outcomes it is weighted by the chance of keeping to them, and is an
+improvement on the best place that does (Gardner and others 2014).
+"""
 
 from typing import TYPE_CHECKING
 
@@ -6,31 +10,21 @@ import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints
 from cnpserve.core.cancelling import checkpoint
-from cnpserve.core.suggesting import Goal, expected_improvement
+from cnpserve.core.suggesting import Goal, Search, expected_improvement
 
 if TYPE_CHECKING:
     from cnpserve.core.families.surface.posterior import SurfacePosterior
 
-_SCATTERED = 1600
 _STARTS, _BEST_SITES = 6, 3
 """Local searches start from this many of the best candidates, and of the best measured places."""
 _TRIES = 24
 _RADII = (0.2, 0.1, 0.05, 0.025, 0.01, 0.004, 0.001)
 """Of each round of a local search, as a share of the bounds."""
 _SHORTLIST = 1200
-
-
-def scattered_in(bounds: Floats) -> Floats:
-    """Evenly scattered places in bounds [axes, (low, high)]: an additive recurrence.
-
-    Its steps are powers of the generalised golden ratio, the root of g^(axes + 1) = g + 1.
-    """
-    axes, ratio = len(bounds), 2.0
-    for _ in range(40):
-        ratio = (1 + ratio) ** (1 / (axes + 1))
-    shares = (0.5 + np.arange(_SCATTERED)[:, None] * ratio ** -np.arange(1.0, axes + 1)) % 1
-    found: Floats = bounds[:, 0] + shares * np.ptp(bounds, axis=1)
-    return found
+_AS_MEASURED = 0.01
+"""A run keeps to a sum if it is within this share of it, since amounts are written rounded."""
+_CAUTION = 2
+"""The power of the chance. At 1, a run that breaks a limit would cost no more than a dull one."""
 
 
 def _gains(posterior: "SurfacePosterior", x: Floats, goal: Goal) -> tuple[Floats, Floats]:
@@ -39,62 +33,77 @@ def _gains(posterior: "SurfacePosterior", x: Floats, goal: Goal) -> tuple[Floats
     return (mean if goal == "maximize" else -mean), np.sqrt(latent)
 
 
-def _best_sites(posterior: "SurfacePosterior", bounds: Floats, goal: Goal) -> tuple[Floats, float]:
-    """The best measured places, within the bounds if any are, and the gain at the very best."""
-    sites, measured = posterior.sites(), posterior.cells.mean * (1 if goal == "maximize" else -1)
-    if (inside := (sites == sites.clip(*bounds.T)).all(1)).any():
+def _best_sites(posterior: "SurfacePosterior", box: Floats, search: Search) -> tuple[Floats, float]:
+    """The best measured places, within the box and the limits if any are, and the gain to beat."""
+    sites = posterior.sites()
+    measured = posterior.cells.mean * (1 if search.goal == "maximize" else -1)
+    if (inside := (sites == sites.clip(*box.T)).all(1)).any():
         sites, measured = sites[inside], measured[inside]
+    allowed = search.chance(sites) >= 0.5
+    for each in search.region.sums:
+        allowed &= each.holds(sites, _AS_MEASURED)
+    if allowed.any():
+        sites, measured = sites[allowed], measured[allowed]
     sites = sites[np.argsort(-measured, kind="stable")[: _SHORTLIST // 4]]
-    gains = _gains(posterior, sites, goal)[0]
-    return sites[np.argsort(-gains, kind="stable")[:_BEST_SITES]], float(gains.max())
+    gains = _gains(posterior, sites, search.goal)[0]
+    # Until some run keeps to the limits, any that does is an improvement.
+    best = gains.max() if allowed.any() else gains.min() - posterior.surface.scale
+    return sites[np.argsort(-gains, kind="stable")[:_BEST_SITES]], float(best)
 
 
-def improved(posterior: "SurfacePosterior", even: Floats, bounds: Floats, goal: Goal) -> Floats:
+def improved(posterior: "SurfacePosterior", even: Floats, search: Search) -> Floats:
     """The `even` candidates, and the places that local searches for improvement went through."""
-    sites, best = _best_sites(posterior, bounds, goal)
+    region = search.region
+    sites, best = _best_sites(posterior, region.box, search)
 
     def worth(x: Floats) -> Floats:
-        return expected_improvement(*_gains(posterior, x, goal), best)
+        found = expected_improvement(*_gains(posterior, x, search.goal), best)
+        return np.where(region.holds(x), found * search.chance(x) ** _CAUTION, -1)
 
     rng = np.random.default_rng(0)
-    starts = np.vstack([even[np.argsort(-worth(even))[:_STARTS]], sites.clip(*bounds.T)])
+    starts = np.vstack([even[np.argsort(-worth(even))[:_STARTS]], region.nearest(sites)])
     visited = [even]
     for radius in _RADII:
-        steps = rng.standard_normal((len(starts), _TRIES, len(bounds)))
-        steps[:, 0] = 0
-        tried = (starts[:, None] + radius * np.ptp(bounds, axis=1) * steps).clip(*bounds.T)
-        found = worth(tried.reshape(-1, len(bounds))).reshape(len(starts), _TRIES)
-        starts = tried[np.arange(len(starts)), found.argmax(1)]
-        visited.append(starts)
-    return np.vstack(visited)
+        tried = region.around(starts, radius, _TRIES, rng)
+        flat = tried.reshape(-1, tried.shape[2])
+        starts = tried[np.arange(len(starts)), worth(flat).reshape(-1, _TRIES).argmax(1)]
+        # On steps the best may be taken already, and its neighbours are then the next best.
+        visited.append(flat if region.stepped.all() else starts)
+    found = np.vstack(visited)
+    return found[region.holds(found)]
 
 
 def most_promising(
-    posterior: "SurfacePosterior", candidates: Floats, count: int, goal: Goal
+    posterior: "SurfacePosterior", candidates: Floats, count: int, search: Search
 ) -> Ints:
     """Indices of `count` candidates, best first.
 
-    Each pick is then believed to come out exactly as predicted, which narrows the spread around it
-    and sends the next elsewhere (the kriging believer of Ginsbourger, Le Riche and Carraro 2010).
+    Each pending place, and then each pick, is believed to come out exactly as predicted. That
+    narrows the spread around it and sends the next elsewhere (the kriging believer of Ginsbourger,
+    Le Riche and Carraro 2010).
     """
     box = np.stack([candidates.min(0), candidates.max(0)], 1)
-    best = _best_sites(posterior, box, goal)[1]
-    gain, sd = _gains(posterior, candidates, goal)
-    ranked = np.argsort(-expected_improvement(gain, sd, best), kind="stable")
-    if count == 1:
+    best, waiting = _best_sites(posterior, box, search)[1], len(search.pending)
+    x = np.vstack([search.pending, candidates])
+    (gain, sd), chance = _gains(posterior, x, search.goal), search.chance(x)
+    alone = expected_improvement(gain, sd, best) * chance**_CAUTION
+    ranked = np.argsort(-alone[waiting:], kind="stable")
+    if count == 1 and not waiting:
         return ranked[:1]
-    short = ranked[:_SHORTLIST]
-    gain, sd = gain[short], sd[short]
-    correlation, left = posterior.correlation(candidates[short]), np.ones(len(short))
-    factor = np.zeros((min(count, len(short)), len(short)))
+    short = np.concatenate([np.arange(waiting), waiting + ranked[:_SHORTLIST]])
+    x, gain, sd, chance = x[short], gain[short], sd[short], chance[short]
+    correlation, left = posterior.correlation_with(x), np.ones(len(short))
+    factor = np.zeros((min(waiting + count, len(short)), len(short)))
     chosen: list[int] = []
     for step in range(len(factor)):
         checkpoint()
-        worth = expected_improvement(gain, sd * np.sqrt(left), best)
+        worth = expected_improvement(gain, sd * np.sqrt(left), best) * chance**_CAUTION
         worth[chosen] = -1
-        chosen.append(pick := int(worth.argmax()))
+        chosen.append(pick := step if step < waiting else int(worth.argmax()))
         # One more row of the Cholesky factor of the correlation among the picks.
-        shared = correlation[pick] - factor[:step, pick] @ factor[:step]
+        shared = correlation(x[pick : pick + 1])[0] - factor[:step, pick] @ factor[:step]
         factor[step] = (shared / np.sqrt(left[pick] + 1e-4)).clip(-1, 1)
-        left, best = (left - factor[step] ** 2).clip(1e-12), max(best, gain[pick])
-    return np.concatenate([short[chosen], ranked[_SHORTLIST:count]])
+        left = (left - factor[step] ** 2).clip(1e-12)
+        if chance[pick] >= 0.5:
+            best = max(best, gain[pick])
+    return np.concatenate([short[chosen[waiting:]] - waiting, ranked[_SHORTLIST:count]])

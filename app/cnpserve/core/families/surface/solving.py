@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cnpserve.core.families.surface.backend import Array, Backend
 from cnpserve.core.families.surface.factors import Factored, factored, grown
 from cnpserve.core.families.surface.fitting import Fit, Graph, noise_variance
-from cnpserve.core.families.surface.kernel import JITTER, Embedded, Kernel, squared_distances
+from cnpserve.core.families.surface.kernel import JITTER, Embedded, squared_distances
 from cnpserve.core.families.surface.scaling import Observed
 
 _NEARBY = 9
@@ -58,7 +58,7 @@ class Solved:
         """`start` is the factor of the first cells, and the rows that the decoder is to see."""
         xp, warped, warp = backend.xp, fit.warps(data), fit.warps.output
         self.fit, self.backend = fit, backend
-        self.kernel = kernel = Kernel(fit.settings, backend)
+        self.kernel = kernel = fit.warps.kernel(fit.settings)
         self.at = at = kernel.embedded(warped.x, warped.basis)
 
         def blocks(rows: slice, columns: slice) -> Array:

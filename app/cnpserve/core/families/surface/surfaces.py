@@ -12,7 +12,7 @@ from cnpserve.core.cancelling import checkpoint
 from cnpserve.core.families.surface import patches, reusing
 from cnpserve.core.families.surface.backend import NUMPY
 from cnpserve.core.families.surface.fitting import Fit
-from cnpserve.core.families.surface.kernel import Kernel, squared_distances
+from cnpserve.core.families.surface.kernel import squared_distances
 from cnpserve.core.families.surface.measurements import Units, rows_of, spread_out
 from cnpserve.core.families.surface.scaling import Observed
 from cnpserve.core.families.surface.solving import Solved
@@ -90,7 +90,7 @@ class Kriged:
     def _metric(self, x: Floats) -> Floats:
         """x [places, axes] in the likeliest kernel's lengths."""
         best = self.fit.likeliest()
-        places = Kernel(best.settings, NUMPY).embedded(*best.warps.places(self.units.places(x)))
+        places = best.warps.kernel(best.settings).embedded(*best.warps.places(self.units.places(x)))
         found: Floats = places.sheared[0, 0]
         return found
 

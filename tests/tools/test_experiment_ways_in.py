@@ -1,0 +1,132 @@
+"""A table of runs, through HTTP, the client and the command line."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas
+import polars
+import pytest
+
+from cnpserve import Client, InvalidError, NotFoundError, Session
+from support import assert_problem, new_session
+
+FILES = Path(__file__).parent / "files"
+SOLVENTS = {"1,4-dioxane": 1.0, "none": 0.0, "water": 3.0}
+INPUTS = [{"name": "solvent", "choices": list(SOLVENTS)}, {"name": "a"}, {"name": "b", "step": 1}]
+RNG = np.random.default_rng(0)
+X = pandas.DataFrame(
+    {"solvent": 8 * list(SOLVENTS), "a": RNG.random(24), "b": RNG.integers(1, 9, 24)}
+)
+RUNS = X.assign(gain=X["solvent"].map(SOLVENTS) + 2 * X["a"], cost=X["a"] + X["b"] / 100)
+FLAGS = "--x solvent a b --y gain"
+
+
+@pytest.fixture
+def client(sqlite_service):
+    with Client(sqlite_service.url) as client:
+        yield client
+
+
+def test_every_way_in_gives_a_sessions_answer(client, sqlite_service, tmp_path):
+    local, remote = Session("surface", inputs=INPUTS), client.session("surface", inputs=INPUTS)
+    turned, at = X[["b", "a", "solvent"]], X[["b", "solvent", "a"]][:1]
+    local.observe(polars.DataFrame(turned.to_dict("list")), RUNS["gain"])
+    client.batch([{"session": remote.id, "context": {"x": turned, "y": RUNS["gain"]}}])
+    remote.save(tmp_path / "saved")
+    answers = [
+        client.open(remote.id).predict(at),
+        client.session(source=remote.id).predict(at.to_dict("records")),
+        client.batch([{"session": remote.id, "x": at}])[0],
+        client.predict("surface", turned, RUNS["gain"], at, inputs=INPUTS),
+        Session.load(tmp_path / "saved").predict(at),
+    ]
+    wanted = local.predict(at)
+    for found in answers:
+        assert found.x == wanted.x and found.mean == pytest.approx(wanted.mean)
+    query = {"x": '"1,4-dioxane",{},{}'.format(*wanted.x[0][1:])}
+    reply = sqlite_service.http.get(f"/v1/sessions/{remote.id}/predictions", params=query)
+    assert reply.json()["mean"] == pytest.approx(wanted.mean)
+    assert remote.info().inputs == INPUTS
+
+
+def test_the_service_suggests_under_a_limit_on_another_session(client):
+    gain, cost = (client.session("surface", inputs=INPUTS) for _ in range(2))
+    gain.observe(X, RUNS["gain"])
+    cost.observe(X, RUNS["cost"])
+    asked = {"goal": "maximize", "constraints": [{"session": cost, "max": 0.5}]}
+    first = gain.suggest(**asked)
+    [(solvent, a, b)] = first.x
+    assert solvent == "water" and 0.4 < a + b / 100 <= 0.5
+    assert gain.suggest(pending=first.to_frame(), **asked).x != first.x
+    with pytest.raises(NotFoundError, match="absent"):
+        gain.suggest(constraints=[{"session": "absent", "max": 1}])
+    with pytest.raises(InvalidError, match="NaN"):
+        gain.suggest(constraints=[{"session": cost, "min": 0, "max": np.nan}])
+
+
+def test_what_cannot_be_done_is_refused(sqlite_service):
+    http = sqlite_service.http
+    curve, named = (
+        new_session(http, model="gp-fixed"),
+        new_session(http, model="surface", inputs=INPUTS),
+    )
+    for field in ({"pending": [1]}, {"constraints": [{"weights": [1], "max": 1}]}):
+        reply = http.post(f"{curve}/suggestions", json={"count": 1} | field)
+        assert_problem(reply, 422, "unsupported", *field)
+    reply = http.put(named, json={"model": "surface", "inputs": 3})
+    assert_problem(reply, 409, "session_exists", "solvent")
+    reply = http.get(f"{named}/predictions", params={"grid": 3 * ["0,1,2"]})
+    assert reply.status_code == 422 and "choices" in reply.text
+
+
+def test_a_column_of_text_is_a_choice(run, sqlite_service):
+    [row] = run("predict", RUNS, f"{FLAGS} --at none,0.5,3").rows
+    assert row["solvent"] == "none" and float(row["mean"]) == pytest.approx(1, abs=0.05)
+    loaded = f"{FLAGS} --at none,0.5,3 --url {sqlite_service.url} --session text-column"
+    assert float(run("predict", RUNS, loaded).rows[0]["mean"]) == pytest.approx(float(row["mean"]))
+    grid = run("predict", RUNS, "--x solvent a --y gain --grid 2 --plot cuts.svg").rows
+    assert [row["solvent"] for row in grid[::2]] == list(SOLVENTS)
+
+
+def test_a_table_of_candidates_may_have_an_untried_choice(run):
+    X[:1].assign(solvent="acetone").to_csv("candidates.csv", index=False)
+    found = run("predict", RUNS, f"{FLAGS} --suggest 1 --targets candidates.csv")
+    assert found.rows[0]["solvent"] == "acetone" and "no run has had 'acetone'" in found.stderr
+
+
+def test_rows_without_a_y_are_pending_and_a_limit_names_a_column(run):
+    flags = f"{FLAGS} --whole b --suggest 1 --goal maximize --limit cost<=0.5"
+    [first] = run("predict", RUNS, flags).rows
+    place = {"solvent": first["solvent"], "a": float(first["a"]), "b": int(first["b"])}
+    assert place["solvent"] == "water" and 0.4 < place["a"] + place["b"] / 100 <= 0.5
+    found = run("predict", pandas.concat([RUNS, pandas.DataFrame([place])]), flags)
+    assert "took 1 row without a y as pending" in found.stderr
+    assert [found.rows[0][name] for name in X] != [first[name] for name in X]
+
+
+def test_a_mixture_is_noticed_and_then_kept(run):
+    table = pandas.read_csv(FILES / "mixture.csv")
+    flags = "--x a b c --y strength --suggest 1 --goal maximize"
+    assert "--limit a+b+c=100" in run("predict", table, flags).stderr
+    kept = run("predict", table, f"{flags} --limit a+b+c=100 --limit a-0.5*b<=10")
+    a, b, c = (float(kept.rows[0][name]) for name in "abc")
+    assert a + b + c == pytest.approx(100) and a - b / 2 < 10.001 and "--limit" not in kept.stderr
+
+
+def test_whole_numbers_are_noticed_and_then_kept(run):
+    table = pandas.read_csv(FILES / "whole-settings.csv")
+    flags = "--x layers dropout_on rate --y score --suggest 3 --goal maximize"
+    assert "--whole layers dropout_on" in run("predict", table, flags).stderr
+    kept = run("predict", table, f"{flags} --whole layers dropout_on --log rate")
+    assert all(row["layers"].isdigit() and row["dropout_on"] in "01" for row in kept.rows)
+    assert "--whole" not in kept.stderr
+
+
+def test_an_exact_run_is_not_suggested_again(run):
+    shutil.copy(FILES / "exact-candidates.csv", "candidates.csv")
+    table = pandas.read_csv(FILES / "exact-runs.csv")
+    flags = "--x a b --y score --model surface --noise 0 --goal maximize --targets candidates.csv"
+    rows = run("predict", table, f"{flags} --suggest 6").rows
+    tried = set(zip(table["a"], table["b"], strict=True))
+    assert tried.isdisjoint((int(row["a"]), int(row["b"])) for row in rows)
