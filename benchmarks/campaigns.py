@@ -37,7 +37,7 @@ def made_up(seed: int) -> pandas.DataFrame:
         return found
 
     effects = [effect(axis) for axis in range(3)]
-    score = sum(rng.uniform(0.3, 1.6) * each for each in effects)
+    score: Any = sum(rng.uniform(0.3, 1.6) * each for each in effects)
     score += sum(rng.uniform(0.1, 0.7) * effect(a, b) for a, b in [(0, 1), (1, 2), (0, 2), (1, 4)])
     score -= (rng.uniform(0, 3, 2) * (numbers - rng.uniform(-0.2, 1.2, 2)) ** 2).sum(1)
     score += rng.normal(0, 0.3, len(codes)) - np.median(score) - rng.uniform(0, 2)

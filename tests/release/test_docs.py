@@ -134,6 +134,8 @@ def test_every_link_leads_to_a_file_and_to_a_heading_there():
     assert len(links) > 20 and broken == []
 
 
-def test_the_experiment_guide(follow):
+def test_the_experiment_guide(follow, tmp_path):
     printed = follow(blocks("docs/guides/experiment.md"))
+    suggested = pandas.read_csv(tmp_path / "next.csv")
+    assert suggested["minutes"].dtype == int and "DMF" not in set(suggested["solvent"])
     assert float(re.search(r"best yield (\S+)", printed)[1]) > 85

@@ -38,7 +38,7 @@ def test_every_way_in_gives_a_sessions_answer(client, sqlite_service, tmp_path):
         client.open(remote.id).predict(at),
         client.session(source=remote.id).predict(at.to_dict("records")),
         client.batch([{"session": remote.id, "x": at}])[0],
-        client.predict("surface", turned, RUNS["gain"], at, inputs=INPUTS),
+        client.predict(turned, RUNS["gain"], at, model="surface", inputs=INPUTS),
         Session.load(tmp_path / "saved").predict(at),
     ]
     wanted = local.predict(at)
@@ -87,6 +87,12 @@ def test_a_column_of_text_is_a_choice(run, sqlite_service):
     assert float(run("predict", RUNS, loaded).rows[0]["mean"]) == pytest.approx(float(row["mean"]))
     grid = run("predict", RUNS, "--x solvent a --y gain --grid 2 --plot cuts.svg").rows
     assert [row["solvent"] for row in grid[::2]] == list(SOLVENTS)
+
+
+def test_every_input_may_be_a_choice(run):
+    table = RUNS.assign(lid=12 * ["open", "shut"])[["solvent", "lid", "gain"]]
+    [row] = run("predict", table, "--x solvent lid --y gain --suggest 1 --goal maximize").rows
+    assert row["solvent"] == "water" and row["lid"] in ("open", "shut")
 
 
 def test_a_table_of_candidates_may_have_an_untried_choice(run):

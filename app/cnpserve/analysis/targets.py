@@ -165,7 +165,7 @@ def grid(box: Floats, count: int | None, clocks: Sequence[Clock] = ()) -> Target
     counts = [sizes.get(axis, count if high > low else 1) for axis, (low, high) in enumerate(box)]
     require_few(math.prod(map(float, counts)))
     axes = [
-        np.arange(float(along)) if axis in sizes else np.linspace(*box[axis], along)
+        np.arange(float(along)) if axis in sizes else np.linspace(box[axis, 0], box[axis, 1], along)
         for axis, along in enumerate(counts)
     ]
     x = values.lattice(axes)

@@ -190,8 +190,7 @@ class Modelling:
             for name, clock in zip(session_names(points.x_names), points.clocks, strict=True)
         ]
         numbers = {folded(n): i for i, n in enumerate(points.x_names) if "choices" not in inputs[i]}
-        marks = [("--whole", self.whole, {"step": 1}), ("--log", self.log, {"log": True})]
-        for flag, names, mark in marks:
+        for flag, names in (("--whole", self.whole), ("--log", self.log)):
             for name in names or ():
                 if (axis := numbers.get(folded(name))) is None:
                     raise InvalidError(
@@ -202,7 +201,7 @@ class Modelling:
                         f"--log {name} needs values above zero, and line "
                         f"{points.lines[wrong][0]} has {points.x[wrong, axis][0]:g}."
                     )
-                inputs[axis] |= mark
+                inputs[axis] |= {"log": True} if flag == "--log" else {"step": 1}
         return inputs
 
     def axes(self) -> int:

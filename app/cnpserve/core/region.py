@@ -30,7 +30,8 @@ class Sum(NamedTuple):
         return missing
 
     def holds(self, x: Floats, tolerance: float = _ROUNDING) -> Mask:
-        return np.abs(self.shortfall(x)) <= tolerance * (np.abs(x) @ np.abs(self.weights))
+        size = np.abs(x) @ np.abs(self.weights)
+        return np.asarray(np.abs(self.shortfall(x)) <= tolerance * size)
 
 
 def tidied(x: Floats) -> Floats:
@@ -93,7 +94,7 @@ class Region:
         steps, slack = self._in_steps(x), 1e-14 * np.abs(x)
         on_step = ~self.stepped | (np.abs(steps - steps.round()) <= 1e-6)
         inside = (x >= self.box[:, 0] - slack) & (x <= self.box[:, 1] + slack)
-        found: Mask = (on_step & inside).all(1)
+        found = np.asarray((on_step & inside).all(1))
         for each in self.sums:
             found &= each.holds(x)
         return found

@@ -312,7 +312,7 @@ def axes_of(
             axes.append(axis_of(column, table.sheet, dialect, groups))
         else:
             axes.append(Axis(number_axis(column, separator, dialect), Clock(), []))
-    placed = ~np.isnan([axis.values for axis in axes]).any(0)
+    placed = np.asarray(~np.isnan([axis.values for axis in axes]).any(0))
     return names, [
         _among_choices(axis, placed, name) if axis.clock.choices else axis
         for name, axis in zip(names, axes, strict=True)

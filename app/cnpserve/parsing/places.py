@@ -48,7 +48,8 @@ def read_places(source: Source, like: Reading, dialect: Dialect) -> tuple[Listed
     wanted = tuple(like.x_names)
     dialect = replace(dialect, sheet=None, separator=None)
     selection = Selection(x=wanted, drivers=tuple(like.driver_names))
-    table = table_of(source, dialect, selection, fewest_columns=len(wanted))
+    numbers = sum(not clock.choices for clock in like.clocks)
+    table = table_of(source, dialect, selection, fewest_columns=max(numbers, 1))
     driver_columns = _among(table, like.driver_names)
     # One shop's prices are not another's. Bare places are for every group.
     by_columns = _among(table, like.by if driver_columns else ())
@@ -58,7 +59,7 @@ def read_places(source: Source, like: Reading, dialect: Dialect) -> tuple[Listed
         parts = named_axes(table, wanted)
     except InvalidError:
         free = [column for column in table.valued if column not in others]
-        if len(free) != len(wanted):
+        if not len(free) == numbers == len(wanted):
             raise InvalidError(
                 f"{source.name} must have the columns {listing(wanted)}, and has {table.listing()}."
             ) from None

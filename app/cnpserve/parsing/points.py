@@ -322,7 +322,17 @@ def reading_of(table: Table, selection: Selection, dialect: Dialect) -> Reading:
 
 
 def read(source: Source, selection: Selection, dialect: Dialect) -> Reading:
-    return reading_of(table_of(source, dialect, selection), selection, dialect)
+    try:
+        table = table_of(source, dialect, selection)
+    except InvalidError as error:
+        if not (selection.choices and len(selection.x) > 1):
+            raise
+        # Where every x is a choice, y is the only column of numbers.
+        try:
+            table = table_of(source, dialect, selection, fewest_columns=1)
+        except InvalidError:
+            raise error from None
+    return reading_of(table, selection, dialect)
 
 
 def with_ids(reading: Reading) -> FilePoints:

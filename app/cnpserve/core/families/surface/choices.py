@@ -47,7 +47,8 @@ class Choices:
         """[settings by column, settings by axis]: 1 where the first is a copy of the second."""
         axes = len(self.sizes)
         own = [shared + kind * axes + self.owners for kind in range(3)]
-        return np.eye(shared + 3 * axes)[np.concatenate([np.arange(shared), *own])]
+        found: Floats = np.eye(shared + 3 * axes)[np.concatenate([np.arange(shared), *own])]
+        return found
 
     def as_numbers(self, x: Floats, y: Floats) -> Floats:
         """x [1, cells, axes] for the proposer, which knows only numbers. y is [1, cells].

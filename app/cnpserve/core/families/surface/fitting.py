@@ -126,7 +126,8 @@ class _Problem(NamedTuple):
 
     def part(self, kernels: slice, cells: slice) -> "_Problem":
         data = Warped(*(array[:, kernels, cells] for array in self.data))
-        return _Problem(data, *(array[:, kernels, cells] for array in self[1:-1]), self.warps)
+        scatter, freedom, log_slope = (array[:, kernels, cells] for array in self[1:-1])
+        return _Problem(data, scatter, freedom, log_slope, self.warps)
 
 
 def _likelihood(settings: Array, problem: _Problem, backend: Backend) -> _Slope:

@@ -265,7 +265,8 @@ class SurfacePosterior(Posterior):
 
     def settled_sites(self) -> Floats:
         cells = self._measured
-        return cells.sample[~cells.unstated & (cells.stated == 0) & (cells.sample_count > 0)]
+        exact: Mask = ~cells.unstated & (cells.stated == 0) & (cells.sample_count > 0)
+        return cells.sample[exact]
 
     def bounds(self) -> Floats:
         sites = self.sites().copy()
