@@ -109,3 +109,43 @@ SENSORS: dict[str, Sensor] = {
         *(counts, rare_counts, meter, schedule, thermostat, latency),
     )
 }
+
+
+def cleaned_disk(count: int, rng: Generator) -> tuple[Floats, Floats]:
+    """It fills, and is emptied when it is nearly full, which keeps no timetable."""
+    used, limit, rate = np.zeros(count), 80.0, rng.uniform(0.2, 0.7)
+    for index, added in enumerate(rng.gamma(2, rate / 2, count)):
+        used[index] = max(used[index - 1], 20) + added
+        if used[index] > limit:
+            used[index], limit = rng.uniform(20, 26), rng.uniform(76, 84)
+    return _every(HOUR, count), used
+
+
+def monthly_total(count: int, rng: Generator) -> tuple[Floats, Floats]:
+    x = _every(3 * HOUR, count)
+    total = (rng.gamma(8, 0.1, count) * (1 + _open(x))).cumsum()
+    month = x.astype("datetime64[s]").astype("datetime64[M]")
+    return x, total - total[month.searchsorted(month)]
+
+
+def growing(count: int, rng: Generator) -> tuple[Floats, Floats]:
+    x, rate = _every(HOUR, count), rng.uniform(0.001, 0.003)
+    day = 0.05 * np.sin(2 * np.pi * x / DAY)
+    return x, 50 * np.exp(rate * np.arange(count) + day + rng.normal(0, 0.02, count))
+
+
+def levelling(count: int, rng: Generator) -> tuple[Floats, Floats]:
+    x, y = white(count, rng)
+    return x, 100 * np.tanh(x / count * rng.uniform(1, 2)) + 0.3 * y
+
+
+def accelerating(count: int, rng: Generator) -> tuple[Floats, Floats]:
+    x, y = white(count, rng)
+    return x, 300 * (x / count) ** 2 + y
+
+
+HABITS: dict[str, Sensor] = {
+    sensor.__name__: sensor
+    for sensor in (cleaned_disk, monthly_total, growing, levelling, accelerating)
+}
+"""Healthy streams whose level is always going somewhere."""

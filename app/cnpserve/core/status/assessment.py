@@ -10,9 +10,11 @@ import numpy as np
 from cnpserve.core.arrays import Floats
 from cnpserve.core.status import pauses
 from cnpserve.core.status.baseline import HISTORY, RECENT, Baseline, history_end
-from cnpserve.core.status.cycles import Calendar, has_precedent
-from cnpserve.core.status.departures import Departures, Judge
+from cnpserve.core.status.cycles import Calendar
+from cnpserve.core.status.departures import Judge
 from cnpserve.core.status.measures import SPANS
+from cnpserve.core.status.precedents import unexplained
+from cnpserve.core.status.stream import Stream
 
 Condition = Literal["learning", "ok", "spike", "shift", "stuck", "silent"]
 ALARMS: tuple[Condition, ...] = ("spike", "shift", "stuck", "silent")
@@ -84,100 +86,98 @@ def assess(
     x: Floats, y: Floats, calendar: Calendar = _UTC, earlier: Baseline | None = None
 ) -> Assessed:
     """The status of the readings x, y [n], where x rises strictly. `earlier` never alters it."""
-    if not len(x):
-        return Assessed(Assessment(), None)
     x, y = np.ascontiguousarray(x, float), np.ascontiguousarray(y, float)
-    if not (leap := pauses.last_leap(x)):
-        return _within_floats(x, y, calendar, earlier)
-    without, baseline = _within_floats(x[: leap.first], y[: leap.first], calendar, earlier)
-    found = _within_floats(x, y, calendar, baseline).assessment
+    return assess_stream(Stream.of(x, y, calendar), earlier)
+
+
+def assess_stream(stream: Stream, earlier: Baseline | None) -> Assessed:
+    if not len(stream.x):
+        return Assessed(Assessment(), None)
+    if not (leap := pauses.last_leap(stream.x)):
+        return _within_floats(stream, earlier)
+    without, baseline = _within_floats(stream.take(slice(leap.first)), earlier)
+    found = _within_floats(stream, baseline).assessment
     found = replace(found, plausible_from=leap.plausible_from, doubted=leap.doubted)
     return Assessed(replace(found, without_leap=without), baseline)
 
 
-def _within_floats(x: Floats, y: Floats, calendar: Calendar, earlier: Baseline | None) -> Assessed:
+def _within_floats(stream: Stream, earlier: Baseline | None) -> Assessed:
     try:
         with np.errstate(over="raise", divide="raise", invalid="raise"):
-            return _assessed(x, y, calendar, earlier)
+            return _assessed(stream, earlier)
     except ArithmeticError:
         # Steps such as 1e-300 pass the range of floats. Such points must still be accepted.
-        return Assessed(Assessment(since=float(x[0]), last=(float(x[-1]), float(y[-1]))), None)
+        return Assessed(Assessment(since=float(stream.x[0]), last=stream.last), None)
 
 
-def _assessed(x: Floats, y: Floats, calendar: Calendar, earlier: Baseline | None) -> Assessed:
-    run = pauses.last_run(y)
-    if run.evidence > 1:
-        found, baseline = _stuck(x, y, run, calendar, earlier)
-    else:
-        found, baseline = _judged(x, y, calendar, earlier)
-        if found.state == "ok" and run.evidence > found.score:
-            found = replace(found, score=run.evidence)
-    patience = baseline.patience if baseline else pauses.patience(x[-HISTORY:])
-    if patience:
-        found = replace(found, overdue=pauses.overdue(x, patience))
-    return Assessed(found, baseline)
+def _assessed(stream: Stream, earlier: Baseline | None) -> Assessed:
+    ordinary = stream.ordinary()
+    run = pauses.last_run(ordinary.y, ordinary.whole)
+    stuck = run.evidence > 1
+    # What to expect of a stuck stream comes from the readings while it still moved.
+    found, baseline = judged(ordinary.take(slice(run.start + 1)) if stuck else ordinary, earlier)
+    state, score, since, expected = found.state, found.score, found.since, found.expected
+    if baseline and expected and found.last and found.last[0] < stream.x[-1]:
+        expected = _carried(expected, baseline, found.last[0], stream.x[-1])
+        if state == "spike" and not stuck:
+            state, score, since = "ok", 0.0, float(stream.x[stream.x > found.last[0]][0])
+    if stuck:
+        # The run's first reading was a good one, unless the stream jumped to it.
+        since = float(ordinary.x[run.start if state in ALARMS else run.start + 1])
+        length, state = len(ordinary.y) - run.start, "stuck"
+        score = score_of(run.evidence, first=run.evidence * (length - 1) / length <= 1)
+    elif state == "ok":
+        score = max(score, run.evidence)
+    elif state == "learning":
+        since = float(stream.x[0])
+    if expected and (effect := stream.last_effect()):
+        expected = expected[0] + effect, expected[1] + effect, expected[2] + effect
+    overdue, calendar = None, stream.calendar
+    if patience := baseline.patience if baseline else pauses.patience(stream.x[-HISTORY:]):
+        on_holiday = calendar.on_holiday if calendar.holidays else None
+        overdue = pauses.overdue(stream.x, patience, on_holiday)
+    return Assessed(Assessment(state, score, since, stream.last, expected, overdue), baseline)
 
 
-def _stuck(
-    x: Floats, y: Floats, run: pauses.Run, calendar: Calendar, earlier: Baseline | None
-) -> Assessed:
-    """What to expect of a stuck stream comes from the readings while it still moved."""
-    found, baseline = _judged(x[: run.start + 1], y[: run.start + 1], calendar, earlier)
-    # The run's first reading was a good one, unless the stream jumped to it.
-    since = float(x[run.start if found.state in ALARMS else run.start + 1])
-    expected = None
-    if baseline and found.expected:
-        then, now = baseline.extended(x[[run.start, -1]])[0][-2:]
-        mean, lower, _ = found.expected
-        half = math.hypot(mean - lower, baseline.wander)
-        mean += float(now - then)
-        expected = mean, mean - half, mean + half
-    length = len(y) - run.start
-    score = score_of(run.evidence, first=run.evidence * (length - 1) / length <= 1)
-    last = float(x[-1]), float(y[-1])
-    return Assessed(Assessment("stuck", score, since, last, expected), baseline)
+def _carried(
+    expected: tuple[float, float, float], baseline: Baseline, then: float, now: float
+) -> tuple[float, float, float]:
+    """What was expected at an earlier reading, moved along the course."""
+    before, after = baseline.extended(np.array([then, now]))[0][-2:]
+    mean, half = expected[0] + after - before, math.hypot(expected[0] - expected[1], baseline.wander)
+    return float(mean), float(mean - half), float(mean + half)
 
 
-def _judged(x: Floats, y: Floats, calendar: Calendar, earlier: Baseline | None) -> Assessed:
-    """The status, leaving aside whether the stream is stuck or silent now."""
-    last = float(x[-1]), float(y[-1])
-    learning = Assessed(Assessment(since=float(x[0]), last=last), None)
+def judged(stream: Stream, earlier: Baseline | None) -> Assessed:
+    """Whether the last reading that can be judged is a spike or in a shift, less any effects."""
+    stream, learning = stream.with_known_effects(), Assessed(Assessment(), None)
+    x, y = stream.x[stream.whole :], stream.net[stream.whole :]
     if len(x) < FEWEST_READINGS:
         return learning
     end = history_end(x)
     first = max(end - HISTORY, 0)
-    kept_x, kept_y, end, resumed = x[first:], y[first:], end - first, -math.inf
-    if (stuck := pauses.stuck_earlier(kept_y)) is not None:
-        resumed = kept_x[stuck.nonzero()[0][-1] + 1]
-        kept_x, kept_y, end = kept_x[~stuck], kept_y[~stuck], end - int(stuck[:end].sum())
-        if len(kept_x) < FEWEST_READINGS or end < FEWEST_READINGS // 2:
+    x, y, end, resumed = x[first:], y[first:], end - first, -math.inf
+    if (stuck := pauses.stuck_earlier(stream.y[-len(x) :])) is not None:
+        resumed = x[stuck.nonzero()[0][-1] + 1]
+        x, y, end = x[~stuck], y[~stuck], end - int(stuck[:end].sum())
+        if len(x) < FEWEST_READINGS or end < FEWEST_READINGS // 2:
             return learning
-    baseline = Baseline.of(kept_x[:end], kept_y[:end], calendar, earlier)
-    course, by_phase = (each[-RECENT:] for each in baseline.extended(kept_x[end:]))
-    recent = kept_x[-len(course) :]
-    departures = Judge(baseline, recent, kept_y[-len(course) :], course, by_phase).departures()
+    baseline = Baseline.of(x[:end], y[:end], stream.calendar, earlier)
+    course, by_phase = (each[-RECENT:] for each in baseline.extended(x[end:]))
+    recent = x[-len(course) :]
+    departures = Judge(baseline, recent, y[-len(course) :], course, by_phase).departures()
 
-    state, evidence, start = _state(departures)
-    if state != "ok" and baseline.unseen_periods:
-        moments = (last[0], float(recent[max(start - SPANS[0].lag, 0)]))
-        miss = abs(last[1] - departures.expected)
-        if any(has_precedent(x, y, moments, period, miss) for period in baseline.unseen_periods):
-            state, evidence = "ok", EXPLAINED
+    state: Condition = "ok"
+    evidence, start = float(max(departures.sudden[-1], departures.lasting[-1])), departures.start
+    if evidence > 1:
+        state, start = unexplained(stream, x, y, baseline, departures) or (state, start)
+        if state != "shift":
+            evidence = float(departures.sudden[-1]) if state == "spike" else EXPLAINED
     since = float(max(recent[start], resumed))
     mean, half = departures.expected, departures.half_interval
-    # An alarm that has only flickered is no news.
-    news = state == "shift" and bool(departures.lasting[-SPANS[0].lag : -1].max() <= 1)
+    # An alarm that has only flickered is no news. One that was explained does not count.
+    before = departures.lasting[-SPANS[0].lag if start == departures.start else start + 1 : -1]
+    news = state == "shift" and bool(before.max(initial=0) <= 1)
     score = score_of(evidence, departures.novelty, first=news)
     expected = mean, mean - half, mean + half
-    return Assessed(Assessment(state, score, since, last, expected), baseline)
-
-
-def _state(departures: Departures) -> tuple[Condition, float, int]:
-    """The state at the last reading, the evidence for an alarm, and the index where it began."""
-    evidence = np.maximum(departures.sudden, departures.lasting)
-    alarm = evidence > 1
-    changes = (alarm != alarm[-1]).nonzero()[0]
-    start = int(changes[-1]) + 1 if len(changes) else 0
-    if departures.lasting[-1] > 1:
-        return "shift", float(evidence[-1]), start
-    return "spike" if alarm[-1] else "ok", float(evidence[-1]), start
+    return Assessed(Assessment(state, score, since, stream.last, expected), baseline)

@@ -134,6 +134,11 @@ class Baseline:
         profiles = [*self.profiles, *filter(None, [self.noise_profile])]
         return 2500 + 2 * self.course.nbytes + sum(each.values.nbytes for each in profiles)
 
+    def seasonal(self, x: Floats) -> Floats:
+        """[n]: what the cycles add at any x, in the shapes that they have now."""
+        clock = local(x, self.fingerprint[-1].zone)
+        return sum((profile.at(clock) for profile in self.profiles), np.zeros(len(x)))
+
     def extended(self, later: Floats) -> tuple[Floats, Floats]:
         """`course` and `by_phase`, followed by their values at the readings after the history."""
         clock = local(later, self.fingerprint[-1].zone)

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cnpserve.core.arrays import Floats
+from cnpserve.core.arrays import Floats, Mask
 from cnpserve.core.status.filters import moving_mean, quantile, winsorised
 from cnpserve.core.timeline.clock import local
+from cnpserve.core.timeline.holidays import holiday_names
 from cnpserve.core.times import DAY, WEEK
 
 FEWEST_CYCLES = 3
@@ -26,9 +27,6 @@ _LEAST_CORRELATION = 0.3
 _LEAST_WEIGHT = 0.25
 """A shape with a lower regression weight is mostly noise, and is left out."""
 _LONG_FAULT = 24
-_PUNCTUALITY = 600.0
-"""Seconds by which a daily or weekly event may be early or late."""
-_ALIKE = 0.25
 
 
 class Calendar(NamedTuple):
@@ -36,6 +34,13 @@ class Calendar(NamedTuple):
 
     zone: tzinfo = UTC
     periods: tuple[float, ...] = ()
+    holidays: str | tuple[str, ...] | None = None
+
+    def on_holiday(self, x: Floats) -> Mask:
+        """[n], for rising x."""
+        days = (local(x, self.zone) // DAY).clip(-1e9, 1e9).astype(np.int64)
+        distinct, places = np.unique(days, return_inverse=True)
+        return np.array([bool(name) for name in holiday_names(distinct, self.holidays)])[places]
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,7 +138,11 @@ def own_period(x: Floats, values: Floats, step: float) -> float | None:
 
 
 def _weight(shape: Floats, values: Floats, phases: int) -> float:
-    """The least-absolute-deviations slope of changes in values on changes in shape, 0 to 1."""
+    """The least-absolute-deviations slope of changes in values on changes in shape, 0 to 1.
+
+    It is 0 if the shape adds more to the large changes than it takes away, as it does where
+    they keep no timetable.
+    """
     lag = min(max(phases // 4, 1), 8)
     expected, seen = winsorised(shape[lag:] - shape[:-lag], 0.999), values[lag:] - values[:-lag]
     if not expected.any():
@@ -144,7 +153,9 @@ def _weight(shape: Floats, values: Floats, phases: int) -> float:
         floor = max(quantile(error, 0.5), 1e-6 * np.abs(expected).max())
         weighted = expected / np.maximum(error, floor)
         weight = float(weighted @ seen / (weighted @ expected))
-    return min(max(weight, 0.0), 1.0)
+    weight = min(max(weight, 0.0), 1.0)
+    seen = seen.clip(-(most := np.abs(expected).max()), most)
+    return weight if 2 * seen @ expected > weight * expected @ expected else 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,22 +204,3 @@ def find_cycles(x: Floats, y: Floats, step: float, calendar: Calendar) -> Cycles
             if main is None or period == DAY:
                 main = folding
     return Cycles(seasonal, profiles, main, unseen)
-
-
-def has_precedent(
-    x: Floats, y: Floats, moments: tuple[float, ...], period: float, miss: float
-) -> bool:
-    """Whether y was at each of the moments much as in most of the last three cycles.
-
-    This is for a period that is too long for a baseline's history. x, y [n] are all that a session
-    holds, merged cells included. "Much as" is within a share of `miss`, the departure in question.
-    """
-
-    def repeated(moment: float, lag: float) -> bool:
-        value = y[min(int(x.searchsorted(moment)), len(x) - 1)]
-        low, high = x.searchsorted([moment - lag - _PUNCTUALITY, moment - lag + _PUNCTUALITY])
-        return bool(np.abs(y[max(low - 1, 0) : high + 1] - value).min() <= _ALIKE * miss)
-
-    lags = [cycles * period for cycles in (1, 2, 3) if min(moments) - cycles * period >= x[0]]
-    alike = sum(all(repeated(moment, lag) for moment in moments) for lag in lags)
-    return 2 * alike >= max(len(lags), 1)

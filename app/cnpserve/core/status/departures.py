@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cnpserve.core.arrays import Floats
+from cnpserve.core.arrays import Floats, Mask
 from cnpserve.core.status.baseline import Baseline, Range
 from cnpserve.core.status.filters import despiked, lagged, median_of_three, moving_mean
-from cnpserve.core.status.measures import HOLD, LAGS, SPANS
+from cnpserve.core.status.measures import HOLD, LAGS, SPANS, Span
 
 _ECHO = LAGS + 1
 """A jump disturbs the innovations of this many readings after it."""
@@ -22,7 +22,19 @@ _CONFIRMED = 0.5
 _JUST_OVER = 1.001
 
 
+class Stage(NamedTuple):
+    """A part of an alarm: from a jump, or from a drift's becoming plain, up to the next jump."""
+
+    start: int
+    stop: int
+    size: float
+    span: Span
+    """The span over which the level has moved by that size."""
+
+
 class Departures(NamedTuple):
+    start: int
+    """The index from which there has been an alarm, or has been none."""
     sudden: Floats
     """[n]: the evidence that each reading is far from what those before it led one to expect."""
     lasting: Floats
@@ -32,6 +44,10 @@ class Departures(NamedTuple):
     half_interval: float
     novelty: float
     """The last reading's departure, over the largest that any earlier one made."""
+    stages: list[Stage]
+    """Those of the alarm, if it is a lasting one."""
+    mended: Mask
+    """[n]: the readings of faults that have ended with a jump back."""
 
 
 class Judge:
@@ -55,8 +71,9 @@ class Judge:
             self.residuals, self.gaps
         )
         self.sudden, self.lasting = np.zeros((2, len(x)))
-        self.level_before_jump: float | None = None
-        """The residual that a jump left, if the jump is still an alarm at the last reading."""
+        self.standing: list[tuple[int, float, float]] = []
+        """Each jump that is an alarm at the last reading: its index, the level it left, its size."""
+        self.mended = np.zeros(len(x), bool)
         self._predict(0)
         self.raw_innovations = self.innovations
 
@@ -90,17 +107,33 @@ class Judge:
         start = 0
         while (onset := self._next_jump(start)) is not None:
             start = self._follow(onset)
-        moved, move = self._moves()
+        moves, latest = self.baseline.level.moves(self.residuals)
+        moved, by_span = self._moved(moves, latest)
         lasting = np.maximum(self.lasting, moved)
+        alarm = np.maximum(self.sudden, lasting) > 1
+        changes = (alarm != alarm[-1]).nonzero()[0]
+        start = int(changes[-1]) + 1 if len(changes) else 0
         residual = self.residuals[-1] - self.innovations[-1]
-        half_interval = self.baseline.interval * self.scales[-1]
+        half, stages = float(self.baseline.interval * self.scales[-1]), []
         if lasting[-1] > 1:
-            before = self.level_before_jump
-            residual = self.residuals[-1] - move if before is None else before
-            half_interval = math.hypot(half_interval, self.baseline.wander)
-        novelty = self._novelty() if max(lasting[-1], self.sudden[-1]) > 1 else 0.0
-        expected = float(residual + self.course[-1])
-        return Departures(self.sudden, lasting, expected, float(half_interval), novelty)
+            residual = self.residuals[-1] - latest[by_span[:, -1].argmax(), -1]
+            if self.standing:
+                residual = self.standing[0][1]
+            half = math.hypot(half, self.baseline.wander)
+            stages = self._stages(start, moves, by_span)
+        expected, novelty = float(residual + self.course[-1]), self._novelty() if alarm[-1] else 0.0
+        return Departures(start, self.sudden, lasting, expected, half, novelty, stages, self.mended)
+
+    def _stages(self, start: int, moves: Floats, by_span: Floats) -> list[Stage]:
+        """Those of an alarm from `start` on. `moves` and their evidence are [spans, n]."""
+        stages, stop = [], len(self.residuals)
+        for onset, _, size in reversed(self.standing):
+            stages.insert(0, Stage(onset, stop, size, SPANS[0]))
+            stop = onset
+        if start < stop:
+            row = int(by_span[:, stop - 1].argmax())
+            stages.insert(0, Stage(start, stop, moves[row, stop - 1], SPANS[row]))
+        return stages
 
     def _follow(self, onset: int) -> int:
         """Follow the jump at `onset` to its end. Returns where to look for the next one."""
@@ -108,7 +141,7 @@ class Judge:
         before, evidence = residuals[onset] - size, self.jumps[onset]
         if self._is_return(onset, before):
             residuals[:onset] = np.median(residuals[onset : onset + SPANS[-1].width])
-            self.lasting[onset:], self.level_before_jump = 0, None
+            self.lasting[onset:], self.standing = 0, []
             self.lasting[onset - 1] = max(self.lasting[onset - 1], _JUST_OVER)
             self._predict(onset)
             return onset + 1
@@ -116,9 +149,11 @@ class Judge:
         length, abrupt = _duration((residuals[onset:] - before) / size, near / abs(size))
         end = onset + length
         held = self.lasting[onset + 1 : min(end, onset + HOLD)]
-        np.maximum(held, self._fading(evidence, abs(size), len(held)), out=held)
-        if self.level_before_jump is None and self.lasting[-1] > 1:
-            self.level_before_jump = before
+        fading = self._fading(evidence, abs(size), len(held))
+        np.maximum(held, fading, out=held)
+        if 0 < len(held) == len(residuals) - onset - 1 and fading[-1] > 1:
+            self.standing.append((onset, before, size))
+        self.mended[onset:end] |= abrupt
         if not abrupt:
             self._discount_echo(onset, size)
         elif length <= _ECHO:
@@ -187,10 +222,9 @@ class Judge:
         found: Floats = self.innovations[latest] * (places - latest < sum(SPANS[0]))
         return found
 
-    def _moves(self) -> tuple[Floats, float]:
-        """The evidence [n] that the level has moved, and by how much it has at the last reading."""
+    def _moved(self, moves: Floats, latest: Floats) -> tuple[Floats, Floats]:
+        """The evidence [n] that the level has moved, and that of each span [spans, n]."""
         limits, known = self.move_limits, self.baseline.range
-        moves, latest = self.baseline.level.moves(self.residuals)
         # A mean lags, so the latest readings must themselves be at least half as far out.
         by_span = np.minimum(np.abs(moves), 2 * np.sign(moves) * latest) / limits
         if self.sudden.max() > 1:
@@ -205,7 +239,7 @@ class Judge:
             raised = np.maximum.accumulate(np.where(evidence > 1, places, -1))
             released = np.maximum.accumulate(np.where(evidence < _RELEASE, places, -1))
             evidence[(raised > released) & (evidence <= 1)] = _JUST_OVER
-        return evidence, float(latest[by_span[:, -1].argmax(), -1])
+        return evidence, by_span
 
     def _novelty(self) -> float:
         """By what factor the last reading beats the largest innovation, or the range, before it."""

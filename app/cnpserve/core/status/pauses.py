@@ -1,6 +1,7 @@
 """Values that stand still, and readings that do not come."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ _FEWEST_GAPS = 4
 _MISSED_STEPS = 5
 _RARE_GAPS = 2.5
 """A reading is overdue after _MISSED_STEPS usual gaps, or this many of the longest in a hundred."""
+_MOST_HOLIDAYS = 14
+"""In a row, that a silence is excused for."""
 _MOST_EARLY = 16
 _ABSURD_PATIENCES = 50
 _RESUMED = 3
@@ -77,14 +80,16 @@ class Run(NamedTuple):
     evidence: float
 
 
-def last_run(y: Floats) -> Run:
-    """The run of equal values that y [n] ends with."""
+def last_run(y: Floats, whole: int) -> Run:
+    """The run of equal values that y [n] ends with. Those before `whole` are means of several."""
     if len(y) < 2 or y[-1] != y[-2]:
         return Run(len(y) - 1, 0.0)
     # The mean of a merged cell of equal values may be off by a rounding.
     differs = np.abs(y - y[-1]) > 1e-15 * abs(y[-1])
     start = len(y) - int(differs[::-1].argmax()) if differs.any() else 0
-    return Run(start, _evidence(y, start, len(y) - start))
+    # Means have shorter runs than readings, and serve only once a run has left little else.
+    first = whole if len(y) - start < _RUNS_WITHIN // 2 else 0
+    return Run(start, _evidence(y[first:], start - first, len(y) - start))
 
 
 def stuck_earlier(y: Floats) -> Mask | None:
@@ -122,18 +127,31 @@ def patience(x: Floats) -> float | None:
     return float(max(least, _RARE_GAPS * rare))
 
 
-def overdue(x: Floats, wait: float) -> float:
+def overdue(x: Floats, wait: float, on_holiday: Callable[[Floats], Mask] | None = None) -> float:
     """The x after which a stream read at x [n] is silent.
 
     A stream that paused at this time on two of the last three days, or weeks, may pause for as long
-    again: it may close at night or at weekends.
+    again: it may close at night or at weekends. Then it may also stay closed for holidays.
     """
-    last, longest = float(x[-1]), 0.0
+    last = float(x[-1])
     due = max(last + wait, math.nextafter(last, math.inf))
-    for period in (DAY, WEEK):
-        rests = sorted(_rest_of_pause(x, due - cycles * period) for cycles in (1, 2, 3))
-        longest = max(longest, rests[1])
-    return due + longest + wait if longest else due
+    if not (pause := _usual_pause(x, due)):
+        return due
+    for _ in range(_MOST_HOLIDAYS):
+        if not (on_holiday and on_holiday(np.array([due + pause]))[0]):
+            break
+        pause += DAY
+        if further := _usual_pause(x, due + pause + wait):
+            pause += wait + further
+    return due + pause + wait
+
+
+def _usual_pause(x: Floats, moment: float) -> float:
+    """How long after this time of the day, or of the week, readings have mostly resumed."""
+    return max(
+        sorted(_rest_of_pause(x, moment - cycles * period) for cycles in (1, 2, 3))[1]
+        for period in (DAY, WEEK)
+    )
 
 
 def _rest_of_pause(x: Floats, moment: float) -> float:

@@ -1,0 +1,118 @@
+"""Second thoughts before an alarm: what a stream has done before, and gone on from, is no fault."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from cnpserve.core.arrays import Floats
+from cnpserve.core.status.baseline import Baseline
+from cnpserve.core.status.departures import Departures, Stage
+from cnpserve.core.status.filters import despiked
+from cnpserve.core.status.measures import HOLD, SPANS
+from cnpserve.core.status.stream import Stream
+
+_ALIKE = 0.25
+"""Two stretches are alike if they differ by at most this share of the departure in question."""
+_FAITHFUL = 0.08
+"""And by this share of how far they go: a wandering level is roughly like its past by chance."""
+_QUIET = 2 / 3
+"""A level that has moved by under this share of its departure mostly fell behind the trend."""
+_GENTLEST = 0.5
+_FAR = 1e6
+"""In departures. A value further out would drown the others in a running sum."""
+_REPAIR = 0.6
+"""A jump back by this share of the departure is what the repair of such a fault looks like."""
+_JUMP = 4
+"""A change is no jump unless it is this many times the mean one."""
+_PUNCTUALITY = 600.0
+"""Seconds by which a daily or weekly event may be early or late."""
+
+
+def unexplained(
+    stream: Stream, x: Floats, y: Floats, baseline: Baseline, departures: Departures
+) -> tuple[Literal["spike", "shift"], int] | None:
+    """What is left of the alarm in `departures`, if anything, and the index there of its start.
+
+    x, y [n] are the whole readings of the stream, of which `departures` judged the last.
+    """
+    judged, miss = len(departures.sudden), y[-1] - departures.expected
+    older = len(x) - judged
+    moments = (x[-1], x[older + max(departures.start - SPANS[0].lag, 0)])
+    if any(_on_schedule(stream, moments, period, abs(miss)) for period in baseline.unseen_periods):
+        return None
+    if departures.stages:
+        levels = y - baseline.seasonal(x)
+        if len(mended := older + departures.mended.nonzero()[0]):
+            levels[mended] = np.interp(x[mended], np.delete(x, mended), np.delete(levels, mended))
+        for stage in departures.stages:
+            blamed = _blames_a_driver(stream, stage.stop - stage.start, stage.size)
+            if not blamed and not _is_habit(levels[: older + stage.stop], stage):
+                return "shift", stage.start
+    if departures.sudden[-1] <= 1 or _blames_a_driver(stream, 1, miss):
+        return None
+    return "spike", judged - 1 if departures.stages else departures.start
+
+
+def _is_habit(levels: Floats, stage: Stage) -> bool:
+    """Whether the level has twice before taken the path with which `levels` [n] end.
+
+    The path starts a span's lag before the stage. What a jump has undone may have been a fault,
+    and is no precedent.
+    """
+    (width, lead), age = stage.span, min(stage.stop - stage.start, HOLD)
+    size, last = abs(stage.size), levels[-1]
+    least_jump = _JUMP * np.abs(np.diff(levels[-lead - age :])).mean()
+    levels = (np.append(despiked(levels)[1:], last) - last).clip(-_FAR * size, _FAR * size)
+    backwards = -np.sign(stage.size) * np.diff(levels[:-age])
+    if len(repairs := (backwards > max(_REPAIR * size, least_jump)).nonzero()[0]):
+        levels = levels[repairs[-1] + 1 :]
+    if (latest := len(levels) - lead - age) < lead + age:
+        return False
+    # A path is a few means. The one that starts at each reading is a column.
+    during = np.linspace(lead, lead + age, math.ceil(age / width) + 1).astype(int)
+    edges = np.append(np.arange(0, lead - width + 1, width), during)
+    sums = np.append(0, levels.cumsum())
+    totals = np.diff([sums[edge : edge + latest + 1] for edge in edges], axis=0)
+    paths = last + totals / np.diff(edges)[:, None]
+    path, within = paths[:, -1], _ALIKE * size
+    if (extent := np.ptp(path)) > _QUIET * size:
+        within = min(within, _FAITHFUL * extent)
+    alike = (_distances(path, paths[:, : latest + 1 - age]) < within).nonzero()[0]
+    return bool(len(alike) and alike[-1] - alike[0] >= lead)
+
+
+def _distances(path: Floats, earlier: Floats) -> Floats:
+    """How far a path [means] strays from each earlier one [means, paths], moved to its level.
+
+    It may be gentler than an earlier one, or steeper in proportion to a higher level.
+    """
+    steepest = np.maximum(path[0] / earlier[0], 1) if earlier.min() > 0 else 1.0
+    path, earlier = path - path.mean(), earlier - earlier.mean(0)
+    gains = path @ earlier / np.maximum((earlier**2).sum(0), 1e-200)
+    return np.ptp(path[:, None] - gains.clip(_GENTLEST, steepest) * earlier, axis=0) / 2
+
+
+def _on_schedule(stream: Stream, moments: tuple[float, ...], period: float, miss: float) -> bool:
+    """Whether the stream was at each of the moments much as in most of the last three cycles.
+
+    This is for a period that is too long for a baseline's history, so merged cells serve too.
+    """
+    x, y = stream.x, stream.net
+
+    def repeated(moment: float, lag: float) -> bool:
+        value = y[min(int(x.searchsorted(moment)), len(x) - 1)]
+        low, high = x.searchsorted([moment - lag - _PUNCTUALITY, moment - lag + _PUNCTUALITY])
+        return bool(np.abs(y[max(low - 1, 0) : high + 1] - value).min() <= _ALIKE * miss)
+
+    lags = [cycles * period for cycles in (1, 2, 3) if min(moments) - cycles * period >= x[0]]
+    alike = sum(all(repeated(moment, lag) for moment in moments) for lag in lags)
+    return 2 * alike >= max(len(lags), 1)
+
+
+def _blames_a_driver(stream: Stream, count: int, miss: float) -> bool:
+    """Whether most of the `miss` goes from the last `count` readings if one driver is ignored."""
+    if stream.effects is None:
+        return False
+    best, *others = stream.effects[-min(count, SPANS[0].width) :].mean(0)
+    return any(abs(miss + best - other) < abs(miss) / 2 for other in others)
