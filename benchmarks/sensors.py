@@ -149,3 +149,21 @@ HABITS: dict[str, Sensor] = {
     for sensor in (cleaned_disk, monthly_total, growing, levelling, accelerating)
 }
 """Healthy streams whose level is always going somewhere."""
+
+
+def airports(count: int, rng: Generator) -> tuple[Floats, Floats]:
+    """Hourly °F [count, 3] at three airports of one city, which share all but some 2 °F."""
+    x = _every(HOUR, count)
+    season = 55 - 22 * np.cos(2 * np.pi * (x / (365 * DAY) + rng.random()))
+    day = np.sin(2 * np.pi * x / DAY) * (5 + 1.5 * _weather(count, 24, rng))
+    weather = np.convolve(7 * _weather(count + 5, 50, rng), np.full(6, 1 / 6), "valid")
+    stations = [
+        season
+        + rng.normal(0, 1)
+        + rng.uniform(0.9, 1.1) * weather
+        + rng.uniform(0.7, 1.3) * day
+        + 1.4 * _weather(count, 5, rng)
+        + rng.normal(0, 0.6, count)
+        for _ in range(3)
+    ]
+    return x, np.round(np.transpose(stations), 1)

@@ -226,7 +226,10 @@ class Session:
         return built(SessionInfo, {**self._options.model_dump(), **self._state.description()})
 
     def update(self, **changes: Any) -> SessionInfo:
-        """Change `tags`, `watch`, `timezone`, `periods` or `holidays`. None restores a default."""
+        """Change `tags`, `watch`, `timezone`, `periods`, `holidays` or `accepted_until`.
+
+        None restores a default.
+        """
         asked = validated(OptionChanges, {name: plain(value) for name, value in changes.items()})
         with self._lock:
             state, options = self._state, asked.applied(self._options)

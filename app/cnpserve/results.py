@@ -223,6 +223,7 @@ class SessionInfo:
     extent: list[list[float]] | None = None
     status: Status | None = None
     """In a list of sessions, for those that are watched."""
+    accepted_until: float | None = None
 
 
 def built(kind: type[Result], reply: Mapping[str, Any], **sent: Any) -> Result:

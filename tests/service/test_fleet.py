@@ -133,6 +133,19 @@ def test_every_kind_of_change_reaches_the_listing(http):
     }
 
 
+def test_accepting_a_shift_ends_its_alarm_in_the_listing_with_no_new_reading(http):
+    name = make_fleet(http)
+    path = f"/v1/sessions/{name}.shift"
+    assert list(listed(http, name, state="shift")) == ["shift"]
+    since = http.get(f"{path}/status").json()["since"]
+    assert http.patch(path, json={"accepted_until": since}).json()["accepted_until"] == since
+    assert not listed(http, name, state="shift")
+    assert http.get(f"{path}/status").json()["state"] == "ok"
+    assert http.patch(path, json={"accepted_until": "soon"}).status_code == 422
+    http.patch(path, json={"accepted_until": None})
+    assert list(listed(http, name, state="shift")) == ["shift"]
+
+
 def test_listing_decodes_no_state_except_once_to_mend_a_record(store_url, monkeypatch):
     def service():
         return TestClient(create_app(Settings(store=store_url, access_log=False)))

@@ -252,7 +252,8 @@ class RemoteSession:
         return self._run(self._plans.info())
 
     def update(self, **changes: Any) -> SessionInfo:
-        """Change `tags`, `watch`, `ttl_seconds`, `timezone`, `periods` or `holidays`."""
+        """Change `tags`, `watch`, `ttl_seconds`, `timezone`, `periods`, `holidays` or
+        `accepted_until`."""
         return self._run(self._plans.update(changes))
 
     def clear(self, *, idempotency_key: str | None = None) -> SessionInfo:

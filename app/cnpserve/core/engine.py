@@ -28,7 +28,7 @@ class Engine:
         self.model, self.manifest = model, model.manifest
         kind, own = family_of(self.manifest), self.manifest.options
         self.capabilities = kind.capabilities(self.manifest)
-        for name in (*DataOptions.model_fields, "watch"):
+        for name in (*DataOptions.model_fields, "watch", "accepted_until"):
             given = getattr(options, name, None)
             if given is not None and given is not False and given != own.get(name):
                 self.require(name)

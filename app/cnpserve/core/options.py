@@ -1,6 +1,8 @@
 """The options that fix what a session's points mean."""
 
+from datetime import UTC
 from typing import Annotated, Any, Literal, Self, TypeVar
+from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
@@ -9,12 +11,13 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     model_validator,
 )
 
 from cnpserve.core.timeline.holidays import known_place, listed_date
 from cnpserve.core.times import zone_names
-from cnpserve.core.values import LARGEST, is_time, length
+from cnpserve.core.values import LARGEST, is_time, length, number
 from cnpserve.errors import InvalidError
 
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -35,6 +38,13 @@ class Strict(BaseModel):
 
 def _seconds_if_duration(value: Any) -> Any:
     return length(value, "it") if is_time(value) else value
+
+
+def _seconds_if_time(value: Any, info: ValidationInfo) -> Any:
+    if not isinstance(value, str):
+        return value
+    zone = info.data.get("timezone")
+    return number(value, "it", True, ZoneInfo(zone) if zone else UTC)
 
 
 def _known_zone(name: str) -> str:
@@ -132,6 +142,9 @@ class SessionOptions(Options):
     )
     tags: Tags = Field({}, description="Pairs of short strings, for finding sessions.")
     watch: bool = Field(False, description="x is a time: keep the session's status current.")
+    accepted_until: Annotated[
+        Value | None, BeforeValidator(_seconds_if_time, Value | str | None)
+    ] = Field(None, description="A shift that began at or before this x is the new normal.")
 
 
 class OptionChanges(Strict):
@@ -143,10 +156,11 @@ class OptionChanges(Strict):
     timezone: Timezone | None = None
     periods: Periods | None = None
     holidays: Holidays | None = None
+    accepted_until: Value | str | None = None
 
     def applied(self, options: SessionOptions) -> SessionOptions:
         changed = options.model_dump() | self.model_dump(exclude_unset=True)
-        return SessionOptions(**{name: v for name, v in changed.items() if v is not None})
+        return validated(SessionOptions, {name: v for name, v in changed.items() if v is not None})
 
 
 def refusal(error: ValidationError, within: str = "") -> InvalidError:

@@ -179,7 +179,7 @@ class State:
     def assessment(self) -> Assessment:
         """The status at the last reading. It needs no posterior."""
         if self._assessment is None:
-            found = assess_summary(self.engine, self.summary, self.baseline)
+            found = assess_summary(self.engine, self.summary, self.memo, self.baseline)
             self._assessment, self.baseline = found
         return self._assessment
 

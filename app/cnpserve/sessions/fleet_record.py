@@ -7,7 +7,7 @@ import orjson
 from cnpserve.core.state import State
 from cnpserve.core.status import Assessment
 
-_RULE = 2
+_RULE = 3
 """Raise it when the rule or the layout changes. A listing then makes each record again."""
 
 

@@ -33,7 +33,7 @@ REGRESSION = [*WRITING, "grid", "interval", "score", "samples", "suggestions", "
 """The capabilities of every regression model."""
 VALUES = [*REGRESSION, "bounds", "y_min", "y_max"]
 """And those of one whose y is not a pixel's value."""
-TIMELINE = ["ahead", "open_only", "stretches", "status", "watch"]
+TIMELINE = ["ahead", "open_only", "stretches", "status", "watch", "accepted_until"]
 """What a family with one axis gains by giving `curve_cells` and `without`."""
 
 
@@ -205,6 +205,10 @@ class Family(ABC):
     def curve_cells(self, summary: Summary) -> CurveCells:
         """All that a summary with points holds, strays too."""
         raise NotImplementedError
+
+    def whole_from(self, summary: Summary) -> float:
+        """The x from which `curve_cells` are as fine as this family keeps them."""
+        return -np.inf
 
     def cell_drivers(self, summary: Summary) -> Floats:
         """[cells, drivers]: for `curve_cells`, the mean of the known values, or else NaN."""

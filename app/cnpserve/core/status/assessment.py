@@ -86,7 +86,6 @@ def assess(
     x: Floats, y: Floats, calendar: Calendar = _UTC, earlier: Baseline | None = None
 ) -> Assessed:
     """The status of the readings x, y [n], where x rises strictly. `earlier` never alters it."""
-    x, y = np.ascontiguousarray(x, float), np.ascontiguousarray(y, float)
     return assess_stream(Stream.of(x, y, calendar), earlier)
 
 
@@ -144,7 +143,10 @@ def _carried(
 ) -> tuple[float, float, float]:
     """What was expected at an earlier reading, moved along the course."""
     before, after = baseline.extended(np.array([then, now]))[0][-2:]
-    mean, half = expected[0] + after - before, math.hypot(expected[0] - expected[1], baseline.wander)
+    mean, half = (
+        expected[0] + after - before,
+        math.hypot(expected[0] - expected[1], baseline.wander),
+    )
     return float(mean), float(mean - half), float(mean + half)
 
 

@@ -90,6 +90,14 @@ def history_end(x: Floats) -> int:
     return min(max(end, len(x) - 4 * steps), len(x) - 1)
 
 
+def settled(count: int) -> int:
+    """How many of a history's readings are too old to be part of an alarm that is still going on.
+
+    Limits are learned from these alone.
+    """
+    return count - min(HOLD, count // 4)
+
+
 @dataclass(frozen=True, slots=True)
 class Baseline:
     fingerprint: tuple[int, Calendar]
@@ -151,7 +159,7 @@ class Baseline:
         return np.concatenate([self.course, course]), np.concatenate([self.by_phase, by_phase])
 
 
-def _within_reason(y: Floats) -> Floats:
+def within_reason(y: Floats) -> Floats:
     """With values such as 3.4e38 brought near enough not to drown the rest in a running sum."""
     low, high = quantile(y, 0.1), quantile(y, 0.9)
     reach = 1e4 * (high - low)
@@ -200,7 +208,7 @@ def _move_limits(moves: Floats, least: float) -> Floats:
 
 
 def _learned(x: Floats, y: Floats, fingerprint: tuple[int, Calendar]) -> Baseline:
-    y = _within_reason(y)
+    y = within_reason(y)
     gaps = np.diff(x, prepend=2 * x[0] - x[1])
     step, changes = Spacing.of(x, HISTORY).step, np.abs(np.diff(y))
     gaps /= step
@@ -228,14 +236,13 @@ def _learned(x: Floats, y: Floats, fingerprint: tuple[int, Calendar]) -> Baselin
     bends = tamed(np.abs(np.diff(residuals, 2)))
     level = Level(centre, max(reach, least), max(bends.mean(), least), bends.max())
 
-    # Limits come from readings too old to be part of an alarm that is still going on.
-    settled = len(x) - min(HOLD, len(x) // 4)
+    old = settled(len(x))
     standardised = innovations / noise.scale(innovations, by_phase, gaps)
-    standardised = standardised[LAGS + 1 : settled]
+    standardised = standardised[LAGS + 1 : old]
     jumps = Peaks.of(standardised)
-    deviation = max(jumps.deviation, 1.0) * _widening(settled / 2)
+    deviation = max(jumps.deviation, 1.0) * _widening(old / 2)
     spike_limit = max(_SPIKE_DEVIATIONS * deviation, _PAST_PEAK * jumps.usual)
-    moves = (level.moves(residuals)[0] / level.allowance(residuals, gaps))[:, :settled]
+    moves = (level.moves(residuals)[0] / level.allowance(residuals, gaps))[:, :old]
     move_limits = _move_limits(moves, max(1.5 * resolution, noise.typical))
 
     return Baseline(
@@ -250,13 +257,13 @@ def _learned(x: Floats, y: Floats, fingerprint: tuple[int, Calendar]) -> Baselin
         by_phase=by_phase[-RECENT:].copy(),
         noise_profile=noise_profile,
         level=level,
-        range=_range((y - trend)[:settled], noise),
+        range=_range((y - trend)[:old], noise),
         resolution=resolution,
         spike_limit=spike_limit,
         jump_limit=max(_JUMP_DEVIATIONS * deviation, _PAST_RECORD * jumps.record, spike_limit),
         move_limits=move_limits,
         wander=_WANDER * move_limits[0, 0] if np.isfinite(move_limits[0, 0]) else least,
-        largest_innovation=float(np.abs(innovations[:settled]).max()),
+        largest_innovation=float(np.abs(innovations[:old]).max()),
         interval=quantile(np.abs(standardised), 0.9),
         patience=patience(x),
     )

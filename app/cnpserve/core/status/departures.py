@@ -72,7 +72,7 @@ class Judge:
         )
         self.sudden, self.lasting = np.zeros((2, len(x)))
         self.standing: list[tuple[int, float, float]] = []
-        """Each jump that is an alarm at the last reading: its index, the level it left, its size."""
+        """The jumps that are alarms at the last reading: index, the level before, and size."""
         self.mended = np.zeros(len(x), bool)
         self._predict(0)
         self.raw_innovations = self.innovations

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from cnpserve.core.arrays import Floats
+from cnpserve.core.arrays import Floats, Ints
 from cnpserve.core.status.baseline import Baseline
 from cnpserve.core.status.departures import Departures, Stage
 from cnpserve.core.status.filters import despiked
@@ -18,7 +18,8 @@ _FAITHFUL = 0.08
 """And by this share of how far they go: a wandering level is roughly like its past by chance."""
 _QUIET = 2 / 3
 """A level that has moved by under this share of its departure mostly fell behind the trend."""
-_GENTLEST = 0.5
+_GENTLEST, _STEEPEST = 0.5, 3.0
+"""The factors by which an earlier path may be scaled."""
 _FAR = 1e6
 """In departures. A value further out would drown the others in a running sum."""
 _REPAIR = 0.6
@@ -46,12 +47,13 @@ def unexplained(
         if len(mended := older + departures.mended.nonzero()[0]):
             levels[mended] = np.interp(x[mended], np.delete(x, mended), np.delete(levels, mended))
         for stage in departures.stages:
-            blamed = _blames_a_driver(stream, stage.stop - stage.start, stage.size)
+            blamed = _blames_a_driver(stream, departures, stage)
             if not blamed and not _is_habit(levels[: older + stage.stop], stage):
                 return "shift", stage.start
-    if departures.sudden[-1] <= 1 or _blames_a_driver(stream, 1, miss):
+    spike = Stage(judged - 1, judged, miss, SPANS[0])
+    if departures.sudden[-1] <= 1 or _blames_a_driver(stream, departures, spike):
         return None
-    return "spike", judged - 1 if departures.stages else departures.start
+    return "spike", spike.start if departures.stages else departures.start
 
 
 def _is_habit(levels: Floats, stage: Stage) -> bool:
@@ -61,36 +63,48 @@ def _is_habit(levels: Floats, stage: Stage) -> bool:
     and is no precedent.
     """
     (width, lead), age = stage.span, min(stage.stop - stage.start, HOLD)
-    size, last = abs(stage.size), levels[-1]
     least_jump = _JUMP * np.abs(np.diff(levels[-lead - age :])).mean()
-    levels = (np.append(despiked(levels)[1:], last) - last).clip(-_FAR * size, _FAR * size)
+    levels = despiked(levels)
+    size, last = abs(stage.size), levels[-1]
+    levels = (np.append(levels[1:], last) - last).clip(-_FAR * size, _FAR * size)
     backwards = -np.sign(stage.size) * np.diff(levels[:-age])
     if len(repairs := (backwards > max(_REPAIR * size, least_jump)).nonzero()[0]):
         levels = levels[repairs[-1] + 1 :]
     if (latest := len(levels) - lead - age) < lead + age:
         return False
-    # A path is a few means. The one that starts at each reading is a column.
     during = np.linspace(lead, lead + age, math.ceil(age / width) + 1).astype(int)
     edges = np.append(np.arange(0, lead - width + 1, width), during)
-    sums = np.append(0, levels.cumsum())
-    totals = np.diff([sums[edge : edge + latest + 1] for edge in edges], axis=0)
-    paths = last + totals / np.diff(edges)[:, None]
-    path, within = paths[:, -1], _ALIKE * size
+    sums, count = np.append(0, levels.cumsum()), latest + 1 - age
+
+    def paths(starts: Ints) -> Floats:
+        """[means, starts]: a path is the means between its edges."""
+        return np.diff(sums[edges[:, None] + starts], axis=0) / np.diff(edges)[:, None]
+
+    def mean(index: np.intp | int) -> Floats:
+        """[count]: one of those, for every earlier path."""
+        low, high = edges[index : index + 2]
+        return (sums[high : high + count] - sums[low : low + count]) / int(high - low)
+
+    path, within = paths(np.array([latest]))[:, 0], _ALIKE * size
     if (extent := np.ptp(path)) > _QUIET * size:
         within = min(within, _FAITHFUL * extent)
-    alike = (_distances(path, paths[:, : latest + 1 - age]) < within).nonzero()[0]
+    # It may be gentler than an earlier one, or steeper in proportion to a higher level.
+    steepest = np.ones(count)
+    if (heights := last + mean(0)).min() > 0:
+        steepest = ((last + path[0]) / heights).clip(1, _STEEPEST)
+    # Most paths do not go far enough, which two of their means show.
+    rises = mean(path.argmax()) - mean(path.argmin())
+    starts = (np.maximum(steepest * rises, _GENTLEST * rises) > extent - 2 * within).nonzero()[0]
+    alike = starts[_distances(path, paths(starts), steepest[starts]) < within]
     return bool(len(alike) and alike[-1] - alike[0] >= lead)
 
 
-def _distances(path: Floats, earlier: Floats) -> Floats:
-    """How far a path [means] strays from each earlier one [means, paths], moved to its level.
-
-    It may be gentler than an earlier one, or steeper in proportion to a higher level.
-    """
-    steepest = np.maximum(path[0] / earlier[0], 1) if earlier.min() > 0 else 1.0
+def _distances(path: Floats, earlier: Floats, steepest: Floats) -> Floats:
+    """How far a path [means] strays from each earlier one [means, paths], moved and scaled."""
     path, earlier = path - path.mean(), earlier - earlier.mean(0)
     gains = path @ earlier / np.maximum((earlier**2).sum(0), 1e-200)
-    return np.ptp(path[:, None] - gains.clip(_GENTLEST, steepest) * earlier, axis=0) / 2
+    found: Floats = np.ptp(path[:, None] - gains.clip(_GENTLEST, steepest) * earlier, axis=0) / 2
+    return found
 
 
 def _on_schedule(stream: Stream, moments: tuple[float, ...], period: float, miss: float) -> bool:
@@ -110,9 +124,13 @@ def _on_schedule(stream: Stream, moments: tuple[float, ...], period: float, miss
     return 2 * alike >= max(len(lags), 1)
 
 
-def _blames_a_driver(stream: Stream, count: int, miss: float) -> bool:
-    """Whether most of the `miss` goes from the last `count` readings if one driver is ignored."""
+def _blames_a_driver(stream: Stream, departures: Departures, stage: Stage) -> bool:
+    """Whether most of a stage's size goes if one driver is ignored, and others stand in for it."""
     if stream.effects is None:
         return False
-    best, *others = stream.effects[-min(count, SPANS[0].width) :].mean(0)
-    return any(abs(miss + best - other) < abs(miss) / 2 for other in others)
+    effects, width = stream.effects[-len(departures.sudden) :], SPANS[0].width
+    disputed = effects[:, :1] - effects[:, 1:]
+    change = disputed[stage.start : stage.stop][-width:].mean(0)
+    if stage.start > departures.start:
+        change -= disputed[departures.start : stage.start][-width:].mean(0)
+    return bool((np.abs(stage.size + change) < abs(stage.size) / 2).any())

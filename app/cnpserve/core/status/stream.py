@@ -26,7 +26,10 @@ class Stream(NamedTuple):
     The first account is the best. Each of the others does nearly as well without one driver."""
 
     @classmethod
-    def of(cls, x: Floats, y: Floats, calendar: Calendar, whole_from: float = -math.inf) -> "Stream":
+    def of(
+        cls, x: Floats, y: Floats, calendar: Calendar, whole_from: float = -math.inf
+    ) -> "Stream":
+        x, y = np.ascontiguousarray(x, float), np.ascontiguousarray(y, float)
         if not (calendar.holidays and len(x)) or not (holiday := calendar.on_holiday(x)).any():
             return cls(x, y, calendar, whole_from)
         if len(others := y[~holiday]):

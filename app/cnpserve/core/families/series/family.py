@@ -253,6 +253,9 @@ class AgeingSeries(Family):
                 np.copyto(ends[:old], bounds, where=shared)
         return CurveCells(x, total / counts, counts, low, high)
 
+    def whole_from(self, summary: Summary) -> float:
+        return Layout.of(summary.frame).whole_from
+
     def cell_drivers(self, summary: Summary) -> Floats:
         return drivers_of(summary)
 
