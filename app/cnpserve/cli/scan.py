@@ -50,8 +50,6 @@ def scan(
         raise InvalidError(
             "A scan judges each reading by all that came before. Leave --window out."
         )
-    if modelling.holidays:
-        raise InvalidError("A sensor's status takes no account of holidays. Leave --holidays out.")
     reading = columns.reading(file, by=by, unsaid=_FAULTS)
     if len(reading.x_names) > 1:
         raise InvalidError("A scan needs a series, with one --x.")

@@ -114,7 +114,8 @@ class Judge:
         changes = (alarm != alarm[-1]).nonzero()[0]
         start = int(changes[-1]) + 1 if len(changes) else 0
         residual = self.residuals[-1] - self.innovations[-1]
-        half, stages = float(self.baseline.interval * self.scales[-1]), []
+        half = float(self.baseline.interval * self.scales[-1])
+        stages: list[Stage] = []
         if lasting[-1] > 1:
             residual = self.residuals[-1] - latest[by_span[:, -1].argmax(), -1]
             if self.standing:
@@ -126,7 +127,8 @@ class Judge:
 
     def _stages(self, start: int, moves: Floats, by_span: Floats) -> list[Stage]:
         """Those of an alarm from `start` on. `moves` and their evidence are [spans, n]."""
-        stages, stop = [], len(self.residuals)
+        stages: list[Stage] = []
+        stop = len(self.residuals)
         for onset, _, size in reversed(self.standing):
             stages.insert(0, Stage(onset, stop, size, SPANS[0]))
             stop = onset

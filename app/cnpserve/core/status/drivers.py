@@ -80,7 +80,7 @@ def _standard(column: Floats, history: Ints) -> Floats:
 def _usable(known: Mask, history: Ints, latest: Ints) -> Mask:
     """Which drivers to use, from where each is known [drivers, n]. The scarcest go first."""
     lately, latest_known = known[:, history[-_LATELY:]], known[:, latest]
-    used: Mask = latest_known.any(1)
+    used = np.asarray(latest_known.any(1))
     for driver in lately.sum(1).argsort(kind="stable"):
         if lately[used].all(0).mean() >= 0.5 and latest_known[used].all(0).any():
             break

@@ -74,11 +74,13 @@ def _is_habit(levels: Floats, stage: Stage) -> bool:
         return False
     during = np.linspace(lead, lead + age, math.ceil(age / width) + 1).astype(int)
     edges = np.append(np.arange(0, lead - width + 1, width), during)
+    widths: Floats = np.diff(edges).astype(float)
     sums, count = np.append(0, levels.cumsum()), latest + 1 - age
 
     def paths(starts: Ints) -> Floats:
         """[means, starts]: a path is the means between its edges."""
-        return np.diff(sums[edges[:, None] + starts], axis=0) / np.diff(edges)[:, None]
+        totals: Floats = np.diff(sums[edges[:, None] + starts], axis=0)
+        return totals / widths[:, None]
 
     def mean(index: np.intp | int) -> Floats:
         """[count]: one of those, for every earlier path."""
@@ -86,7 +88,7 @@ def _is_habit(levels: Floats, stage: Stage) -> bool:
         return (sums[high : high + count] - sums[low : low + count]) / int(high - low)
 
     path, within = paths(np.array([latest]))[:, 0], _ALIKE * size
-    if (extent := np.ptp(path)) > _QUIET * size:
+    if (extent := float(np.ptp(path))) > _QUIET * size:
         within = min(within, _FAITHFUL * extent)
     # It may be gentler than an earlier one, or steeper in proportion to a higher level.
     steepest = np.ones(count)
