@@ -28,7 +28,8 @@ def test_a_refusal_offers_the_columns_and_choices_that_settle_it(post):
     ).json()
     assert (table["x"][0], table["y"][:2], table["lines"][:2]) == (1735686000, [8.5, 9.5], [3, 5])
     assert (table["timed"], table["utc_offset"], table["count"]) == (True, 3600, 12)
-    assert table["notes"] == ["skipped 1 row without a y (line 26)"]
+    clock, rows = table["notes"]
+    assert "a guess: UTC+01:00" in clock and rows == "skipped 1 row without a y (line 26)"
     assert post(LONG, by="room").json()["groups"][:2] == [["hall"], ["deep cellar"]]
 
 

@@ -265,6 +265,14 @@ def test_a_file_is_loaded_into_a_service(run, sqlite_service):
     assert (info.count, info.window) == (50, 20)
 
 
+def test_a_corrected_file_replaces_what_was_loaded(run, sqlite_service):
+    flags, x = f"--url {sqlite_service.url} --session corrected", np.arange(30)
+    run("predict", {"x": x, "y": x / 2}, flags)
+    assert "`replace`" in run("predict", {"x": x, "y": x + 0.5}, flags).stderr
+    run("predict", {"x": x, "y": x + 0.5}, f"{flags} --replace")
+    assert (Client(sqlite_service.url).open("corrected").context().y == x + 0.5).all()
+
+
 def test_a_long_table_is_loaded_as_a_tagged_session_for_each_series(run, sqlite_service):
     flags = f"--by room --y heat damp --url {sqlite_service.url} --session b1 --tag site=north"
     with pytest.raises(CnpError, match="needs a unit"):
@@ -345,3 +353,15 @@ def test_the_plain_methods_do_what_their_names_say():
     assert baselines.interpolation(x, y, at).tolist() == [2.5, 6]
     assert baselines.last_value(x, y, at).tolist() == [2, 6]
     assert baselines.seasonal_naive(x, y, at).tolist() == [2.5, 3]
+
+
+def test_a_plot_breaks_at_closed_hours_and_has_one_size_of_dot(run, monkeypatch):
+    figures = []
+    monkeypatch.setattr("cnpserve.analysis.plots.save", lambda figure, _: figures.append(figure))
+    times = pandas.date_range("2025-01-06", periods=24 * 40, freq="h")
+    times = times[(times.hour >= 9) & (times.hour < 17)]
+    table = {"t": [*times, *times[-80:]], "y": np.arange(400) % 8, "shop": [*"a" * 320, *"b" * 80]}
+    run("predict", table, "--x t --y y --by shop --ahead 4d --plot p.png")
+    for dots, *lines in (axes.lines for axes in figures[0].axes):
+        assert dots.get_markersize() == 1.5
+        assert [len(line.get_xdata()) for line in lines] == [8] * 4

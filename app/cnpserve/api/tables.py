@@ -76,7 +76,10 @@ class TablePoints(BaseModel):
     utc_offset: int | None = Field(
         description="Seconds east, at the last time; null if none is given."
     )
-    timezone: str | None = Field(description="An IANA clock that has the times' offsets.")
+    timezone: str | None = Field(
+        description="The IANA zone that was given, or the column's own. Failing those, a guess "
+        "from the times' offsets, which a note says."
+    )
     count: int
     x: list[float] | list[list[float]]
     y: list[float] | list[list[float]]
@@ -143,7 +146,8 @@ def _read(data: bytes, query: TableQuery) -> dict[str, Any]:
     given: dict[str, Any] = {
         k: tuple(v) if isinstance(v, list) else v for k, v in vars(query).items()
     }
-    selection = Selection(**{name: given.pop(name) for name in Selection.__dataclass_fields__})
+    selecting = given.keys() & Selection.__dataclass_fields__.keys()
+    selection = Selection(**{name: given.pop(name) for name in selecting})
     dialect = Dialect(**given)
     table = table_of(Source("The file", data, MOST_BYTES, MOST_LINES), dialect, selection)
     try:
