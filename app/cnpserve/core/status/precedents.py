@@ -48,7 +48,7 @@ def unexplained(
             levels[mended] = np.interp(x[mended], np.delete(x, mended), np.delete(levels, mended))
         for stage in departures.stages:
             blamed = _blames_a_driver(stream, departures, stage)
-            if not blamed and not _is_habit(levels[: older + stage.stop], stage):
+            if not blamed and not _is_habit(levels, older + stage.stop, stage):
                 return "shift", stage.start
     spike = Stage(judged - 1, judged, miss, SPANS[0])
     if departures.sudden[-1] <= 1 or _blames_a_driver(stream, departures, spike):
@@ -56,17 +56,19 @@ def unexplained(
     return "spike", spike.start if departures.stages else departures.start
 
 
-def _is_habit(levels: Floats, stage: Stage) -> bool:
-    """Whether the level has twice before taken the path with which `levels` [n] end.
+def _is_habit(levels: Floats, stop: int, stage: Stage) -> bool:
+    """Whether the level has twice before taken the path with which `levels[:stop]` end.
 
     The path starts a span's lag before the stage. What a jump has undone may have been a fault,
     and is no precedent.
     """
     (width, lead), age = stage.span, min(stage.stop - stage.start, HOLD)
-    least_jump = _JUMP * np.abs(np.diff(levels[-lead - age :])).mean()
+    least_jump = _JUMP * np.abs(np.diff(levels[:stop][-lead - age :])).mean()
+    # Each reading becomes the median of itself and its neighbours, so no lone one counts.
     levels = despiked(levels)
+    levels = np.append(levels[1:], levels[-1])[:stop]
     size, last = abs(stage.size), levels[-1]
-    levels = (np.append(levels[1:], last) - last).clip(-_FAR * size, _FAR * size)
+    levels = (levels - last).clip(-_FAR * size, _FAR * size)
     backwards = -np.sign(stage.size) * np.diff(levels[:-age])
     if len(repairs := (backwards > max(_REPAIR * size, least_jump)).nonzero()[0]):
         levels = levels[repairs[-1] + 1 :]
