@@ -2,7 +2,7 @@
 
 history.csv has thirty days, with a few faults in them, and history.lp has the same as InfluxDB's
 line protocol. today.lp has the 24 hours that follow. From the 13th of those on, room 3 reads 6
-degrees high, and room 7 is not heard from.
+degrees high, room 7 is not heard from, and room 11 is kept 5 degrees cooler.
 """
 
 from pathlib import Path
@@ -23,7 +23,7 @@ rooms = pandas.DataFrame(
 rooms.iloc[400, 1] = 85
 rooms.iloc[500:560, 4] += 4
 rooms.iloc[600:640, 8] = rooms.iloc[599, 8]
-rooms.iloc[-12:, [2, 6]] += [6, np.nan]
+rooms.iloc[-12:, [2, 6, 10]] += [6, np.nan, -5]
 
 history, today = (
     part.rename_axis(columns="sensor").stack().dropna().rename("celsius")

@@ -71,7 +71,7 @@ def test_the_sensor_guide(follow, tmp_path):
     found = set(zip(alarms["sensor"], alarms["state"], strict=True))
     assert found == {("r02", "spike"), ("r05", "shift"), ("r09", "stuck")}
     exposed = re.findall(r'cnp_session_state{.*tag_sensor="(\w+)",state="(\w+)"', printed)
-    assert exposed == [("r03", "shift"), ("r07", "silent")]
+    assert exposed == [("r03", "shift"), ("r07", "silent"), ("r11", "shift")]
     value, mean, lower, upper = map(float, re.findall(r"cnp_session_[ve].*} (.+)", printed))
     assert lower < mean < upper and 5 < value - upper < 6.5
     assert "replaced 12 of 744 and room 3 is ok" in printed
