@@ -87,7 +87,8 @@ def _is_habit(levels: Floats, stop: int, stage: Stage) -> bool:
     def mean(index: np.intp | int) -> Floats:
         """[count]: one of those, for every earlier path."""
         low, high = edges[index : index + 2]
-        return (sums[high : high + count] - sums[low : low + count]) / int(high - low)
+        totals: Floats = sums[high : high + count] - sums[low : low + count]
+        return totals / int(high - low)
 
     path, within = paths(np.array([latest]))[:, 0], _ALIKE * size
     if (extent := float(np.ptp(path))) > _QUIET * size:
