@@ -56,3 +56,8 @@ def test_a_wrong_clock_silences_nobody_and_a_wild_value_is_an_alarm_not_advice(t
     rows = pandas.read_csv(io.StringIO(result.stdout))
     assert sorted(rows["state"]) == ["shift", "silent", "spike"] and rows["to"].max() < "2024-02"
     assert "--missing" not in result.stderr
+
+
+def test_a_scan_passes_over_holidays(table):
+    result = scan(table, "--by", "sensor", "--holidays", "2024-01-07,2024-01-08")
+    assert pandas.read_csv(io.StringIO(result.stdout))["state"].tolist() == ["silent"]
