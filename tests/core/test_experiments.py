@@ -102,6 +102,7 @@ def test_a_wrong_point_is_refused_by_name(session, x, words):
         (numbers("a", choices=["b"], step=1), "takes no low"),
         (numbers("a", choices=list(range(65))), r"inputs\[0\].choices: .*at most 64"),
         (numbers("a", lo=1), r"inputs\[0\].lo is not a known field"),
+        ([{"low": 1}], "has no name"),
         (9, "inputs: Input should be less than or equal to 8"),
     ],
 )

@@ -29,9 +29,9 @@ def _choice(value: Any) -> Any:
 
 @with_config(ConfigDict(extra="forbid", strict=True, allow_inf_nan=False))
 class Input(TypedDict):
-    """Either `choices`, or a number. `low`, `high` and `step` bind only suggestions."""
+    """A `name`, and either `choices` or what bounds the suggestions of a number."""
 
-    name: Annotated[str, Field(pattern=rf"^[^\x00-\x1f]{{1,{LONGEST_NAME}}}$")]
+    name: NotRequired[Annotated[str, Field(pattern=rf"^[^\x00-\x1f]{{1,{LONGEST_NAME}}}$")]]
     choices: NotRequired[
         Annotated[
             list[Annotated[Any, AfterValidator(_choice)]],
@@ -46,6 +46,8 @@ class Input(TypedDict):
 
 def require_consistent(inputs: list[Input]) -> None:
     """Raises ValueError, as a validator must."""
+    if unnamed := [index for index, each in enumerate(inputs) if "name" not in each]:
+        raise ValueError(f"the one at index {unnamed[0]} has no name. Give each input a name")
     names = [each["name"] for each in inputs]
     for each in inputs:
         name, choices = each["name"], each.get("choices", [])
