@@ -16,6 +16,7 @@ from cnpserve.core.families.series.quantiles import SCORES, Tailed, blended, nor
 PILES = 3
 """A floor, a ceiling and the latest reading."""
 _SMALLEST = 1e-15
+_CHANGE_OF_A_CONSTANT = 0.15
 
 
 class Answer(NamedTuple):
@@ -100,13 +101,13 @@ def of_constant(cells: Cells, x: Floats) -> Answer:
 
     The chance that they go on is Laplace's rule of succession, and falls with the distance over the
     time that they have lasted. One reading has only its own size as a scale. After several, that
-    size may be an accident of the zero, so the unit of y serves.
+    size may be an accident of the zero, so a share of the unit of y serves.
     """
     count, level = float(cells.count.sum()), float(cells.mean[0])
     first, last = cells.x[[0, -1], 0].tolist()
     outside = np.maximum(first - x, x - last).clip(0)
     extents = np.minimum(outside / (last - first + NARROWEST), 1e6 if last > first else 1)
-    sd = math.hypot(max(0.25, 1e-9 * abs(level)), 2 * level * 0.25 ** min(count, 99))
+    sd = math.hypot(max(_CHANGE_OF_A_CONSTANT, 1e-9 * abs(level)), 2 * level * 0.25 ** min(count, 99))
     masses = np.zeros((PILES, len(x)))
     masses[0] = (count - 1) / (count + 1) / (1 + extents)
     return Answer(normal_knots(np.full(len(x), level), sd * np.sqrt(1 + extents)), masses)
