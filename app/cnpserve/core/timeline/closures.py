@@ -14,7 +14,7 @@ _LATEST_CYCLES = 3
 
 
 def distinct(rising: Ints) -> Ints:
-    return rising[np.append(True, rising[1:] != rising[:-1])]
+    return np.asarray(rising[np.append(True, rising[1:] != rising[:-1])])
 
 
 class Tally:
@@ -44,7 +44,8 @@ class Tally:
 
         A phase must have come round `fewest` times.
         """
-        suspect = (self.seen <= _SELDOM * (1 - self.lost) * self.passed) & (self.passed >= fewest)
+        seldom = self.seen <= _SELDOM * (1 - self.lost) * self.passed
+        suspect: Mask = seldom & (self.passed >= fewest)
         if not suspect.any():
             return suspect
         # Counting from the best read phase, no stretch lies across the end of a cycle.
@@ -63,4 +64,4 @@ class Tally:
         empty = self._empty_share(lengths - lengths // 3)
         chance = bdtr(np.minimum(read, passed), passed, 1 - empty)
         closed = (chance * self._cycle < CHANCE) & (lately < 2)
-        return np.roll(suspect & closed[stretch], start)
+        return np.asarray(np.roll(suspect & closed[stretch], start))
