@@ -32,6 +32,15 @@ def test_a_probes_power_on_value_does_not_widen_the_band():
     assert codes(found) == {"outliers"} and np.mean(found.upper - found.lower) < 0.8
 
 
+@pytest.mark.parametrize("factor", [0, 2, 3, 10, 30, 1000])
+def test_a_forecast_that_leans_on_a_surprising_last_reading_says_so(factor):
+    y = 50 + 10 * np.sin(2 * np.pi * np.arange(1000) / 24)
+    y += np.random.default_rng(0).normal(0, 1, 1000)
+    assert not hourly(y).predict(ahead="24h").warnings
+    y[-1] *= factor
+    assert codes(hourly(y).predict(ahead="24h")) in ({"doubtful_reading"}, {"outliers"})
+
+
 def test_the_first_of_the_month_is_foreseen():
     found = from_file("first-of-month").predict(["2025-01-31", "2025-02-01", "2025-03-01"])
     np.testing.assert_allclose(found.mean, [200, 500, 500], rtol=0.15)

@@ -98,7 +98,20 @@ def test_missing_values_of_a_driver_are_passed_over(missing):
     gappy[:2000][np.random.default_rng(0).random(2000) < 0.2] = missing
     gappy[500:900] = missing
     found = forecast(x, y, 2000, heat=gappy)
-    assert rmse(found, y[2000:]) < rmse(whole, y[2000:]) + 1.5 and not found.warnings
+    assert rmse(found, y[2000:]) < rmse(whole, y[2000:]) + 1.5
+    assert codes(found) == ({"driver_outliers"} if missing < 0 else set())
+
+
+@pytest.mark.parametrize("typo", [100, -100, 10])
+def test_a_typo_in_a_past_driver_is_named_and_hides_neither_its_effect_nor_a_wrong_unit(typo):
+    x, y, heat = demand(1048)
+    clean, spoiled = forecast(x, y, 1000, heat=heat), heat.copy()
+    spoiled[400] *= typo
+    found = forecast(x, y, 1000, heat=spoiled)
+    assert rmse(found, clean.mean) < 1 and codes(found) == {"driver_outliers"}
+    spoiled[1000:] = 32 + 1.8 * heat[1000:]
+    warnings = {each.code: each.message for each in forecast(x, y, 1000, heat=spoiled).warnings}
+    assert f"heat is {spoiled[1000]:.6g}" in warnings["extrapolation"]
 
 
 @pytest.mark.parametrize("past", [0.0, np.nan])

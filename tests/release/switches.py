@@ -127,6 +127,6 @@ SWITCHES += under(
     ("driven", "drivers.influence.BEYOND_DOUBT", 0),
     ("driven", "drivers.terms.BENDS", (0.5,)),
     ("driven", "drivers.regression.CARRIED_SHARES", (1.0,)),
-    ("driven", "drivers.posterior.FAR_OUTSIDE", inf),
+    ("driven", "drivers.checking.FAR_OUTSIDE", inf),
     ("first_holiday", "drivers.influence.LIKE_SUNDAY", 0.5),
 )

@@ -107,7 +107,9 @@ def of_constant(cells: Cells, x: Floats) -> Answer:
     first, last = cells.x[[0, -1], 0].tolist()
     outside = np.maximum(first - x, x - last).clip(0)
     extents = np.minimum(outside / (last - first + NARROWEST), 1e6 if last > first else 1)
-    sd = math.hypot(max(_CHANGE_OF_A_CONSTANT, 1e-9 * abs(level)), 2 * level * 0.25 ** min(count, 99))
+    sd = math.hypot(
+        max(_CHANGE_OF_A_CONSTANT, 1e-9 * abs(level)), 2 * level * 0.25 ** min(count, 99)
+    )
     masses = np.zeros((PILES, len(x)))
     masses[0] = (count - 1) / (count + 1) / (1 + extents)
     return Answer(normal_knots(np.full(len(x), level), sd * np.sqrt(1 + extents)), masses)

@@ -95,7 +95,7 @@ class SeriesPosterior(Posterior):
         message = (
             f"{len(y):,} of the readings lie far from the rest, the latest being {latest:.6g} at "
             f"x = {clock.written(x[-1], x[-1], self.zone)}. They have little weight. If they are "
-            "wrong, retract or delete them."
+            "wrong, take them out."
         )
         return notice("outliers", message)
 

@@ -23,6 +23,7 @@ from cnpserve.core.families.series.screening import Screened, logger_codes, scre
 from cnpserve.core.families.series.table import cells_of
 from cnpserve.core.memo import Memo, fingerprint
 from cnpserve.core.model import Graph
+from cnpserve.core.replies import Notice, notice
 from cnpserve.core.summary import Summary
 from cnpserve.core.timeline import clock
 from cnpserve.core.timeline.cycles import periods_in_steps
@@ -34,6 +35,8 @@ HANDED_OVER = (24, 120)
 read. It takes over from the interpolator as the whole readings grow between these numbers."""
 WARNED_FROM = 0.5
 """A reading that has lost this share of its weight is called an outlier."""
+DOUBTFUL_FROM = 0.05
+"""A forecast leans on the latest reading, so even this chance that it is wrong gets a warning."""
 
 Effect = Callable[[Floats], Floats]
 """What drivers and holidays add to y, at any x on the local clock."""
@@ -90,14 +93,20 @@ class ScreenedPosterior(SeriesPosterior):
         readings = Readings(steps, y, effect, periods, local[-1] / DAY, step / DAY * self.timed)
         return (yield from screened(self.model.graph("screen"), readings))
 
-    def _warn_of_outliers(self, shares: Floats | None) -> None:
-        every = self._unscreened
+    def _doubts(self, found: Screened) -> list[Notice]:
+        every, shares = self._unscreened, found.shares
         wrong = np.zeros(len(every.mean), bool) if self._coded is None else self._coded.copy()
         if shares is not None:
             wrong[(~wrong).nonzero()[0][-len(shares) :]] = shares > WARNED_FROM
-        if wrong.any():
-            warning = self._outliers(every.x[wrong, 0], every.mean[wrong])
-            self.warnings = [*self._first_warnings, warning]
+        warnings = [self._outliers(every.x[wrong, 0], every.mean[wrong])] if wrong.any() else []
+        if found.doubt > DOUBTFUL_FROM and not wrong[-1]:
+            latest = self.family.transforms.backward_values(every.mean[-1:])[0]
+            message = (
+                f"The latest reading, {latest:.6g}, may be wrong or may start a new level. The "
+                "forecast allows for both, so its mean may suit neither. Check that reading."
+            )
+            warnings.append(notice("doubtful_reading", message))
+        return warnings
 
     def _readying(self) -> Preparation:
         """Two threads may both run this, so nothing shows as done before all of it is."""
@@ -108,7 +117,7 @@ class ScreenedPosterior(SeriesPosterior):
         if found.shares is not None:
             raw = self.local, cells.mean
             cells = replace(cells, mean=np.concatenate([cells.mean[: -len(found.y)], found.y]))
-        self._warn_of_outliers(found.shares)
+        self.warnings = self._first_warnings + self._doubts(found)
         screen = self.model.graph("screen")
         every = partial(_trusted, self.summary, self.rows, found, screen, self.memo)
         told = Circumstances(self.model.decoder, self.timed, raw, self.effect)

@@ -48,6 +48,8 @@ class Screened(NamedTuple):
     limits: Floats
     firmness: Floats
     """[2] each: a floor and a ceiling, and from 0 to 1 how surely y keeps to each."""
+    doubt: float = 0
+    """The chance that the latest reading is wrong."""
 
     def limited(self, values: Floats) -> Floats:
         """Values past a limit, moved towards it by its firmness."""
@@ -70,6 +72,7 @@ def screened(graph: Graph, readings: Readings) -> Generator[Call, list[Floats], 
     for _ in range(MOST_LOOKS * (len(readings.y) >= FEWEST)):
         scaled = for_screen(readings._replace(y=found.y))
         chances, limits, firmness = yield Call(graph, scaled.inputs)
+        found = found._replace(doubt=max(found.doubt, float(chances[0])))
         if firmness.any():
             exact = nearest_readings(found.y, scaled.centre + scaled.unit * limits.astype(float))
             found = found._replace(limits=exact, firmness=firmness.astype(float))

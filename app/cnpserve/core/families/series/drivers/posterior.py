@@ -13,16 +13,17 @@ from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.batching import Preparation
 from cnpserve.core.families.posterior import Origin, Posterior, Predicted
 from cnpserve.core.families.series.answers import Answer
+from cnpserve.core.families.series.drivers.checking import far_outside, not_data
 from cnpserve.core.families.series.drivers.influence import Effect, Influence, Told
 from cnpserve.core.families.series.drivers.rows import Rhythm
 from cnpserve.core.families.series.inputs import STEPS
 from cnpserve.core.families.series.posterior import Reply, targets_warning
 from cnpserve.core.families.series.quantiles import widened
 from cnpserve.core.families.series.screened import ScreenedPosterior
-from cnpserve.core.families.series.screening import logger_codes
+from cnpserve.core.families.series.screening import Screened
 from cnpserve.core.families.series.table import drivers_of
 from cnpserve.core.memo import fingerprint
-from cnpserve.core.replies import Notice
+from cnpserve.core.replies import Notice, notice
 from cnpserve.core.summary import Summary
 from cnpserve.core.timeline import clock
 from cnpserve.core.timeline.holidays import holiday_names
@@ -34,8 +35,6 @@ FITTED, REFITS = 3000, 64
 worker can so reuse it, and an answer is still a function of the points."""
 MOST_PATTERNS = 4
 """Sets of known drivers that get a regression each. The rarer ones share one."""
-FAR_OUTSIDE = 0.25
-"""A driver this many of its extents past all that were seen makes a target an extrapolation."""
 
 
 class DrivenPosterior(ScreenedPosterior):
@@ -49,15 +48,29 @@ class DrivenPosterior(ScreenedPosterior):
         self._last_asked: tuple[bytes, Posterior] | None = None
 
     @cached_property
-    def columns(self) -> Floats:
-        """[cells, drivers], with NaN for a value that is missing or a logger's code."""
+    def _checked(self) -> tuple[Floats, list[Notice]]:
+        """[cells, drivers], with NaN for a value that is missing or not data, and any warnings."""
         found = drivers_of(self.summary)[self.rows] if self.names else np.zeros((len(self.rows), 0))
-        found = np.asfortranarray(found)
-        for column in found.T:
+        found, warnings = np.asfortranarray(found), []
+        for name, column in zip(self.names, found.T, strict=True):
             known = (~np.isnan(column)).nonzero()[0]
-            if (coded := logger_codes(column[known])) is not None:
-                column[known[coded]] = np.nan
-        return found
+            if len(wrong := known[not_data(column[known])]):
+                x = self.cells.x[wrong[-1], 0]
+                message = (
+                    f"{len(wrong):,} of the values of {name} lie far from the rest, the latest "
+                    f"being {column[wrong[-1]]:.6g} at x = {clock.written(x, x, self.zone)}. They "
+                    "count as missing."
+                )
+                warnings.append(notice("driver_outliers", message))
+                column[wrong] = np.nan
+        return found, warnings
+
+    @property
+    def columns(self) -> Floats:
+        return self._checked[0]
+
+    def _doubts(self, found: Screened) -> list[Notice]:
+        return super()._doubts(found) + (self._checked[1] if self.used.any() else [])
 
     def _find_effect(self) -> Effect | None:
         holidays = self.family.options.holidays
@@ -151,14 +164,21 @@ class InformedPosterior(Posterior):
     def feeds_back(self, x: Floats) -> bool:
         return self.main.feeds_back(x)
 
-    def _outside(self) -> Mask:
-        """[targets]: which have a driver far outside those that were seen, or that never was."""
-        columns = self.main.columns
-        low, high = np.fmin.reduce(columns), np.fmax.reduce(columns)
-        margin = FAR_OUTSIDE * (high - low)
-        inside = (self.drivers >= low - margin) & (self.drivers <= high + margin)
-        found: Mask = (~inside & ~np.isnan(self.drivers)).any(1)
-        return found
+    def _extrapolation(self, warned: Mask) -> list[Notice]:
+        """For targets, other than those `warned` of, that have a driver far outside those seen."""
+        columns = zip(self.main.columns.T, self.drivers.T, strict=True)
+        outside = np.array([far_outside(seen, asked) & ~warned for seen, asked in columns]).T
+        if not outside.any():
+            return []
+        target, driver = np.argwhere(outside)[0]
+        seen = self.main.columns[:, driver]
+        span = f"{np.fmin.reduce(seen):.6g} to {np.fmax.reduce(seen):.6g}"
+        text = (
+            f"have a driver far outside those seen: {self.main.names[driver]} is "
+            f"{self.drivers[target, driver]:.6g}, against "
+            f"{'none' if np.isnan(seen).all() else span}. Its effect there is a guess."
+        )
+        return [targets_warning("extrapolation", np.asarray(outside.any(1)), text)]
 
     def predict(self, x: Floats) -> Predicted:
         flags, unknown = np.zeros((3, len(x)), bool), np.zeros(self.drivers.shape, bool)
@@ -169,9 +189,7 @@ class InformedPosterior(Posterior):
             flags[:, rows], unknown[rows] = reply[1:], ~posterior.used
         main, warnings = self.main, whole.warnings() + self.main._unknown(unknown)
         self.warnings = main.warnings
-        if (outside := self._outside() & ~whole.far).any():
-            text = "have a driver far outside those seen. Its effect there is a guess."
-            warnings.append(targets_warning("extrapolation", outside, text))
+        warnings += self._extrapolation(whole.far)
         return Predicted(main._distribution(whole.answer), whole.far, warnings)
 
     def sample(self, x: Floats, count: int, rng: np.random.Generator) -> Floats:
