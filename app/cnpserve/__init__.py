@@ -24,6 +24,7 @@ from cnpserve.forecasting import forecast
 from cnpserve.local import Session
 from cnpserve.results import (
     Backtest,
+    Importance,
     Notice,
     Prediction,
     Samples,
@@ -44,6 +45,7 @@ __all__ = [
     "Client",
     "CnpError",
     "ConflictError",
+    "Importance",
     "InvalidError",
     "NotFoundError",
     "Notice",

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cnpserve.errors import InvalidError
-from cnpserve.results import Notice, Prediction, Samples, Suggestions, Written
+from cnpserve.results import Importance, Notice, Prediction, Samples, Suggestions, Written
 
 Result = TypeVar("Result", Prediction, Samples, Suggestions)
 
@@ -144,6 +144,9 @@ class Seen:
             result = replace(result, x=rows, inputs=self.inputs)
         doubts = self._about_columns(x) + self._about_zone(lacks_zone)
         return replace(result, warnings=result.warnings + doubts) if doubts else result
+
+    def named(self, result: Importance) -> Importance:
+        return replace(result, inputs=list(self.columns.get("x", result.inputs)))
 
     def _about_columns(self, x: Any) -> list[Notice]:
         if "x" in self.columns or not (names := _names(x)):

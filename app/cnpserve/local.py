@@ -23,6 +23,7 @@ from cnpserve.plain import plain, plain_constraints, plain_drivers, plain_list, 
 from cnpserve.results import (
     Array,
     Backtest,
+    Importance,
     Prediction,
     Samples,
     SessionInfo,
@@ -232,6 +233,10 @@ class Session:
         reply = validated(SuggestionsRequest, given).answer(self._state, others)
         found = built(Suggestions, reply, timezone=self._clock)
         return self._seen.answered(found, candidates, lacks_zone=False)
+
+    def importance(self) -> Importance:
+        """How much of the function's variation goes with each input."""
+        return self._seen.named(built(Importance, self._state.importance()))
 
     def status(self, now: Any = None) -> Status:
         """Whether the stream is well at `now`: by default the clock if watched, else the last x."""

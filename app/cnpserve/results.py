@@ -26,6 +26,7 @@ Result = TypeVar(
     "Written",
     "Stretch",
     "Backtest",
+    "Importance",
 )
 
 _ARRAYS = (
@@ -35,6 +36,7 @@ _ARRAYS = (
     "upper",
     "probabilities",
     "samples",
+    "shares",
     "z",
     "quantiles",
     "above",
@@ -224,6 +226,18 @@ class Suggestions:
 
     def to_frame(self) -> "DataFrame":
         return _frame(_places(_as_times(self.x, self.timezone), self.inputs), self.timezone)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Importance:
+    """How much of the function's variation goes with each input."""
+
+    inputs: list[str]
+    shares: Array
+    warnings: list[Notice]
+
+    def to_frame(self) -> "DataFrame":
+        return _frame({"input": self.inputs, "share": self.shares})
 
 
 @dataclass(frozen=True, kw_only=True)

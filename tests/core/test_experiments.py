@@ -175,6 +175,32 @@ def test_the_best_suggestion_keeps_to_a_limit_on_another_outcome():
     assert "limit_unlikely" in codes(hopeless)
 
 
+def test_importance_is_each_inputs_share_of_the_variation():
+    x = pandas.DataFrame(np.random.default_rng(0).random((60, 3)), columns=list("abc"))
+    found = session_of(x, 2 * x["a"] + x["c"], inputs=3).importance()
+    variances = x.var().to_numpy() * [4, 0, 1]
+    assert found.inputs == list("abc")
+    assert found.shares == pytest.approx(variances / variances.sum(), abs=0.03)
+    assert not session_of(x, np.ones(60), inputs=3).importance().shares.any()
+
+
+@pytest.mark.parametrize("failed", [2, 4, 7])
+def test_several_failed_runs_do_not_ruin_a_search(failed):
+    rng = np.random.default_rng(0)
+    x = rng.random((30, 2))
+    y = ((x - [0.3, 0.7]) ** 2).sum(1) + rng.normal(0, 0.005, 30)
+    y[:failed] = rng.uniform(500, 1500, failed)
+    found = session_of(x, y, inputs=2).suggest(goal="minimize")
+    assert found.x[0] == pytest.approx([0.3, 0.7], abs=0.1) and "outliers" in codes(found)
+
+
+def test_a_choice_that_changes_y_a_thousandfold_is_no_failure():
+    x = runs(30)
+    y = score(x) + 1e4 * (x["solvent"] == "ethanol")
+    found = session_of(x, y).predict([["ethanol", 4, 1e-3]])
+    assert found.mean[0] > 9000 and "outliers" not in codes(found)
+
+
 def test_wrong_constraints_are_refused(session):
     for constraint, words in [
         ({"weights": {"solvent": 1}, "max": 1}, "'solvent', which is a choice"),

@@ -1,5 +1,6 @@
 """A table of runs, through HTTP, the client and the command line."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -47,6 +48,10 @@ def test_every_way_in_gives_a_sessions_answer(client, sqlite_service, tmp_path):
     query = {"x": '"1,4-dioxane",{},{}'.format(*wanted.x[0][1:])}
     reply = sqlite_service.http.get(f"/v1/sessions/{remote.id}/predictions", params=query)
     assert reply.json()["mean"] == pytest.approx(wanted.mean)
+    importance = remote.importance()
+    assert importance.inputs == list(X) and importance.shares == pytest.approx(
+        local.importance().shares
+    )
     assert remote.info().inputs == INPUTS
 
 
@@ -74,10 +79,23 @@ def test_what_cannot_be_done_is_refused(sqlite_service):
     for field in ({"pending": [1]}, {"constraints": [{"weights": [1], "max": 1}]}):
         reply = http.post(f"{curve}/suggestions", json={"count": 1} | field)
         assert_problem(reply, 422, "unsupported", *field)
+    assert_problem(http.get(f"{curve}/importance"), 422, "unsupported", "importance")
     reply = http.put(named, json={"model": "surface", "inputs": 3})
     assert_problem(reply, 409, "session_exists", "solvent")
     reply = http.get(f"{named}/predictions", params={"grid": 3 * ["0,1,2"]})
     assert reply.status_code == 422 and "choices" in reply.text
+
+
+def test_a_snapshot_whose_points_have_other_choices_is_refused(client, tmp_path):
+    session = Session("surface", inputs=INPUTS)
+    session.observe(X, RUNS["gain"])
+    session.save(tmp_path / "whole")
+    assert client.load(tmp_path / "whole").info().count == 24
+    fewer = [{"name": "solvent", "choices": ["water"]}, *INPUTS[1:]]
+    session._options = session._options.model_copy(update={"inputs": fewer})
+    session.save(tmp_path / "wrong")
+    with pytest.raises(InvalidError, match="unknown choice"):
+        client.load(tmp_path / "wrong")
 
 
 def test_a_column_of_text_is_a_choice(run, sqlite_service):
@@ -127,6 +145,19 @@ def test_whole_numbers_are_noticed_and_then_kept(run):
     kept = run("predict", table, f"{flags} --whole layers dropout_on --log rate")
     assert all(row["layers"].isdigit() and row["dropout_on"] in "01" for row in kept.rows)
     assert "--whole" not in kept.stderr
+
+
+def test_a_check_says_which_inputs_matter(run):
+    printed = run("check", RUNS, FLAGS).stdout.partition("Importance")[2]
+    solvent, a, b = map(int, re.findall(r"(\d+)%", printed)[:3])
+    assert solvent > 70 and a > 10 and b < 2
+
+
+def test_two_failed_runs_are_set_aside(run):
+    flags = "--x a b --y loss --suggest 1 --goal minimize --bounds 0,1 0,1"
+    found = run("predict", pandas.read_csv(FILES / "failed-runs.csv"), flags)
+    assert [float(found.rows[0][name]) for name in "ab"] == pytest.approx([0.3, 0.7], abs=0.1)
+    assert "outliers" in found.stderr
 
 
 def test_an_exact_run_is_not_suggested_again(run):

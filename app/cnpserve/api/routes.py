@@ -178,6 +178,13 @@ async def suggest(call: Call) -> Response:
     return await call.answer(cost, partial(request.answer, state, others))
 
 
+@route(f"GET {_SESSION}/importance", schemas.Importance)
+async def importance(call: Call) -> Response:
+    """How much of the function's variation goes with each input."""
+    state = await _state(call)
+    return await call.answer(costs.importance(state), state.importance)
+
+
 @route(
     "POST /v1/batch",
     schemas.BatchResults,

@@ -227,6 +227,12 @@ class Suggestions(BaseModel):
     warnings: list[Notice]
 
 
+class Importance(BaseModel):
+    inputs: list[str] = Field(description="Their names, or else x0, x1 and so on.")
+    shares: list[float] = Field(description="They add up to 1, or are all 0 if y is level.")
+    warnings: list[Notice]
+
+
 class BatchResults(BaseModel):
     """A result that is not a problem also has `z` and a `status` object, if they were asked for."""
 

@@ -37,6 +37,7 @@ def check(
 ) -> None:
     """Hide parts of a file, and say how well the model and plain methods predict them."""
     from cnpserve.analysis import checking
+    from cnpserve.analysis.answering import LocalAnswers
     from cnpserve.parsing.doubts import about_coordinates
 
     require_writable(file, output, TABLES)
@@ -52,6 +53,7 @@ def check(
         say(warning)
     stretch = reading.clocks[0].length(horizon, "--horizon") if horizon else None
     series, remarks, checked = reading.series(), Remarks(), Checked()
+    shares: list[list[str]] = []
     for points in tracked(series, "checking"):
         engine = modelling.engine(points)
         if note := checking.shortening(points):
@@ -62,6 +64,10 @@ def check(
             if points is series[-1] and not checked:
                 raise
             remarks.add("unchecked", f"warning: not checked: {error.detail}", points.labels)
+            continue
+        if "inputs" in engine.capabilities and len(points.x_names) > 1:
+            found = LocalAnswers(engine, points).state.importance()["shares"]
+            shares.append([*points.labels.values(), *(f"{share:.0%}" for share in found)])
     remarks.say()
     if output:
         _write(output, checked, reading)
@@ -72,6 +78,9 @@ def check(
     told = {"drivers": drivers, "holidays": modelling.holidays}
     known = " and ".join(kind for kind, given in told.items() if given)
     print(_table(checked, name, known))
+    if shares:
+        print("\nImportance, as each input's share of the variation:\n")
+        print(table([*reading.label_names, *reading.x_names], shares))
     verdicts = (
         _counted(checked, name) if reading.label_names else [t.verdict(name) for _, t in checked]
     )

@@ -19,6 +19,7 @@ from cnpserve.errors import CnpError
 from cnpserve.local import Constraints, Holidays, Inputs, Length, Place
 from cnpserve.results import (
     Backtest,
+    Importance,
     Prediction,
     Samples,
     SessionInfo,
@@ -256,6 +257,9 @@ class AsyncRemoteSession:
         asked = {"count": count, "candidates": candidates, "goal": goal, "bounds": bounds}
         asked |= {"pending": pending, "constraints": constraints}
         return await self._run(self._plans.suggest(**asked))
+
+    async def importance(self) -> Importance:
+        return await self._run(self._plans.importance())
 
     async def status(self, now: Any = None) -> Status:
         return await self._run(self._plans.status(now))

@@ -27,6 +27,7 @@ from cnpserve.frames import Seen
 from cnpserve.plain import plain, plain_constraints, plain_drivers, plain_list, require_one_y_each
 from cnpserve.results import (
     Backtest,
+    Importance,
     Prediction,
     Samples,
     SessionInfo,
@@ -145,6 +146,10 @@ class SessionPlans:
         reply = yield Request("POST", f"{self._path}/suggestions", body, may_be_slow=True)
         found = built(Suggestions, reply, timezone=self._clock)
         return self._seen.answered(found, candidates, lacks_zone=False)
+
+    def importance(self) -> Plan[Importance]:
+        reply = yield Request("GET", f"{self._path}/importance", may_be_slow=True)
+        return self._seen.named(built(Importance, reply))
 
     def status(self, now: Any) -> Plan[Status]:
         return built(Status, (yield Request("GET", f"{self._path}/status", query=fields(now=now))))

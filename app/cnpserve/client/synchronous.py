@@ -19,6 +19,7 @@ from cnpserve.errors import CnpError
 from cnpserve.local import Constraints, Holidays, Inputs, Length, Place
 from cnpserve.results import (
     Backtest,
+    Importance,
     Prediction,
     Samples,
     SessionInfo,
@@ -264,6 +265,9 @@ class RemoteSession:
         asked = {"count": count, "candidates": candidates, "goal": goal, "bounds": bounds}
         asked |= {"pending": pending, "constraints": constraints}
         return self._run(self._plans.suggest(**asked))
+
+    def importance(self) -> Importance:
+        return self._run(self._plans.importance())
 
     def status(self, now: Any = None) -> Status:
         return self._run(self._plans.status(now))

@@ -66,6 +66,12 @@ class SuggestionsReply(TypedDict):
     warnings: list[Notice]
 
 
+class ImportanceReply(TypedDict):
+    inputs: list[str]
+    shares: Floats
+    warnings: list[Notice]
+
+
 class WrittenReply(TypedDict):
     count: int
     revision: int

@@ -16,6 +16,7 @@ from cnpserve.core.families.base import CurveCells
 from cnpserve.core.families.posterior import Posterior, Predicted, beyond_training
 from cnpserve.core.memo import Memo
 from cnpserve.core.replies import (
+    ImportanceReply,
     Notice,
     PredictionReply,
     SamplesReply,
@@ -264,6 +265,14 @@ class State:
         if not self.summary.count:
             raise ConflictError("There are no points to represent yet.", "empty_session")
         return self.family.representation(self.summary)
+
+    def importance(self) -> ImportanceReply:
+        self.engine.require("importance")
+        return {
+            "inputs": self.family.inputs.names or [f"x{i}" for i in range(self.family.axes)],
+            "shares": self.posterior.importance(),
+            "warnings": list(self.posterior.warnings),
+        }
 
     def _predicted(self, x: Floats, latent: bool) -> Predicted:
         if not latent:

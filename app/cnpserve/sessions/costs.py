@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from cnpserve.core.aggregating import Draws
 from cnpserve.core.arrays import Floats
+from cnpserve.core.families.surface.importance import DRAWS
 from cnpserve.core.state import State
 from cnpserve.sessions.limits import Allowance
 from cnpserve.sessions.scheduler import Scheduler
@@ -48,6 +49,10 @@ def backtesting(state: State, moments: int, targets: int) -> float:
 def suggesting(state: State, candidates: int, count: int) -> float:
     among = candidates or _OWN_CANDIDATES
     return predicting(state, among) + count * (_PICK_MS + among * _PICK_MS_PER_CANDIDATE)
+
+
+def importance(state: State) -> float:
+    return predicting(state, DRAWS * (state.family.axes + 1))
 
 
 def reading(state: State) -> float:

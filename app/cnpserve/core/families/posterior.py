@@ -142,6 +142,10 @@ class Posterior(ABC):
         """[sites, axes]: where the data lies, as far as the state remembers."""
         return np.zeros((0, self.family.axes))
 
+    def importance(self) -> Floats:
+        """[axes]: each one's share of the variation, for a family with that capability."""
+        raise NotImplementedError
+
     def settled_sites(self) -> Floats:
         """[sites, axes]: where y was measured exactly, so that another measurement adds nothing."""
         return np.zeros((0, self.family.axes))

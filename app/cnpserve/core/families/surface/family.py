@@ -29,7 +29,17 @@ class SurfaceFamily(Family):
     @classmethod
     def capabilities(cls, manifest: Manifest) -> list[str]:
         own = "coordinates" if _is_map(manifest) else "inputs"
-        return [*VALUES, "transform", "noise", "latent", "aggregate", "pending", "constraints", own]
+        return [
+            *VALUES,
+            "transform",
+            "noise",
+            "latent",
+            "aggregate",
+            "pending",
+            "constraints",
+            "importance",
+            own,
+        ]
 
     def cost(self, *, points: int = 0, targets: int = 0, draws: int = 0) -> float:
         """All draws share one more solve, and a product for each target."""
@@ -65,6 +75,7 @@ class SurfaceFamily(Family):
 
     def require_sound(self, summary: Summary) -> None:
         soundness.require_sound(summary, self.axes, self.capacity)
+        soundness.require_possible(summary, self.inputs)
 
     def upgraded(self, summary: Summary, earlier: Family) -> Summary:
         return upgrading.upgraded(summary, self.capacity)

@@ -11,7 +11,7 @@ from cnpserve.core.cancelling import checkpoint
 from cnpserve.core.context import Context
 from cnpserve.core.distributions import Normal
 from cnpserve.core.families.posterior import FAR, NARROWEST, Origin, Posterior, Predicted
-from cnpserve.core.families.surface import measurements, searching
+from cnpserve.core.families.surface import importance, measurements, searching
 from cnpserve.core.families.surface.backend import NUMPY
 from cnpserve.core.families.surface.cells import Cells
 from cnpserve.core.families.surface.choices import Choices
@@ -56,9 +56,7 @@ class SurfacePosterior(Posterior):
         self._measured = cells
         self.projection: Projection | None = None
         self._project_around(cells)
-        usable, warnings = screened(
-            cells, self._flat(cells.centroid) * ~self.inputs.is_choice, self.inputs
-        )
+        usable, warnings = screened(cells, self._flat(cells.centroid), self.inputs)
         if warnings:
             cells = cells[usable]
             self._project_around(cells)
@@ -262,6 +260,9 @@ class SurfacePosterior(Posterior):
 
     def sites(self) -> Floats:
         return self.cells.sample
+
+    def importance(self) -> Floats:
+        return importance.shares(lambda x: self.moments(x).mean, self.sites())
 
     def settled_sites(self) -> Floats:
         cells = self._measured

@@ -6,6 +6,7 @@ import numpy as np
 
 from cnpserve.core.arrays import Floats, Mask
 from cnpserve.core.families.surface.cells import Cells
+from cnpserve.core.families.surface.choices import Choices
 from cnpserve.core.families.surface.partition import identities
 from cnpserve.core.inputs import Inputs
 from cnpserve.core.replies import Notice, notice
@@ -15,6 +16,9 @@ _FEWEST_CELLS = 12
 _MOST_STRAYS = 3
 _STRAY_EXTENTS = 30
 _OUTLIER_SHARE = 0.05
+_MOST_FAILED = 0.25
+_GAP = 100
+"""In ranges of the rest. Even a very long tail seldom has such a gap between two of its values."""
 _LONG_TAIL = 1.5
 """One side of the values is their long tail if it reaches this many times as far as the other."""
 _RANGES = {"short": (4, 4), "even": (4, 25), "long": (30, 100)}
@@ -41,10 +45,35 @@ def _side(own: float, other: float) -> str:
     return "long" if own > _LONG_TAIL * other else "short" if other > _LONG_TAIL * own else "even"
 
 
+def _set_apart(y: Floats) -> int:
+    """How many values on one side lie beyond a gap that dwarfs the range of the rest."""
+    ordered, counts = np.sort(y), np.arange(1, int(_MOST_FAILED * len(y)) + 1)
+    low, high = ordered[counts], ordered[-1 - counts]
+    gap = np.maximum(ordered[-counts] - high, low - ordered[counts - 1])
+    return int(counts[(gap > _GAP * (high - low)) & (high > low)].max(initial=0))
+
+
 def _outliers(x: Floats, cells: Cells) -> tuple[Mask, Mask]:
-    """Extreme values of y with no stated error and no like neighbour, and the worst of those."""
+    """Extreme values of y with no stated error and no like neighbour, and the worst of those.
+
+    Failed runs would hide each other if they counted towards the usual range. They are scattered,
+    whereas the values of a real peak bear each other out.
+    """
+    few = max(1, int(_OUTLIER_SHARE * len(x)))
+    if (apart := _set_apart(cells.mean)) > few:
+        odd, wild = _beyond_the_rest(x, cells, apart)
+        if 2 * odd.sum() >= apart:
+            # Failures that happen to be neighbours go with the others.
+            away = np.abs(cells.mean - np.median(cells.mean))
+            failed = cells.unstated & (away >= np.sort(away)[-apart])
+            return odd | failed, wild | failed
+    return _beyond_the_rest(x, cells, few)
+
+
+def _beyond_the_rest(x: Floats, cells: Cells, left_out: int) -> tuple[Mask, Mask]:
+    """As `_outliers`, where the rest lack `left_out` values on each side."""
     y, middle = cells.mean, np.median(cells.mean)
-    low, high = _inner_range(y, max(1, int(_OUTLIER_SHARE * len(y))))
+    low, high = _inner_range(y, left_out)
     below, above = float(middle - low), float(high - middle)
     odd, wild = (
         (y > high + up * (high - low)) | (y < low - down * (high - low))
@@ -102,7 +131,7 @@ def screened(cells: Cells, x: Floats, inputs: Inputs) -> tuple[Mask, list[Notice
     usable, warnings = np.ones(len(cells), bool), []
     if len(cells) < _FEWEST_CELLS:
         return usable, []
-    if (strays := stray_places(x)).any():
+    if (strays := stray_places(x * ~inputs.is_choice)).any():
         message = (
             f"{cells.count[strays].sum():,.0f} of the points lie far from all the rest, such as "
             f"the one at {place_of(cells, strays, inputs)}. They are not used. Retract them if x "
@@ -110,7 +139,8 @@ def screened(cells: Cells, x: Floats, inputs: Inputs) -> tuple[Mask, list[Notice
         )
         warnings.append(notice("stray_points", message))
         usable, cells, x = ~strays, cells[~strays], x[~strays]
-    odd, wild = _outliers(x, cells)
+    choices = Choices.among(inputs.sizes)
+    odd, wild = _outliers(choices.columns(x, x) if choices else x, cells)
     if odd.any():
         usable[np.flatnonzero(usable)[wild]] = False
         message = (

@@ -23,7 +23,7 @@ _RADII = (0.2, 0.1, 0.05, 0.025, 0.01, 0.004, 0.001)
 _SHORTLIST = 1200
 _AS_MEASURED = 0.01
 """A run keeps to a sum if it is within this share of it, since amounts are written rounded."""
-_CAUTION = 2
+_CAUTION = 3
 """The power of the chance. At 1, a run that breaks a limit would cost no more than a dull one."""
 
 

@@ -5,6 +5,7 @@ from pydantic import Field
 
 from cnpserve.core import soundness
 from cnpserve.core.families.surface import cells, partition
+from cnpserve.core.inputs import Inputs
 from cnpserve.core.options import Strict
 from cnpserve.core.soundness import LARGEST_HELD, Ends, Width, require, require_sizes
 from cnpserve.core.summary import Summary
@@ -32,3 +33,11 @@ def require_sound(summary: Summary, axes: int, capacity: int) -> None:
     require_sizes(np.delete(sums, squares, axis=1), counts)
     require_sizes(sums[:, squares], counts, LARGEST_HELD**2)
     require_sizes(sums[:, cells.SAMPLE_COUNT], counts, 1)
+
+
+def require_possible(summary: Summary, inputs: Inputs) -> None:
+    """Of a summary that is otherwise sound."""
+    for x in (partition.places_of(summary.keys), cells.centroids(summary.keys, summary.sums)):
+        known = (x.round() >= 0) & (x.round() < inputs.sizes)
+        require(known | ~inputs.is_choice, "a point has an unknown choice")
+        require((x > 0) | ~inputs.log, "a point is not above zero on a log scale")
