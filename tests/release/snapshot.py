@@ -35,6 +35,7 @@ CASES = {model: {"model": model} for model in MODELS} | {
         "periods": [3],
         "y_min": -5,
     },
+    "accepted": {"model": "curve", "watch": True, "accepted_until": 3},
 }
 
 
@@ -56,10 +57,9 @@ def surface():
     return sorted(names)
 
 
-def fill(session, options):
-    x, y = points_for(options["model"].partition("@")[0], 13)
-    drivers = {name: [1, None, *range(6)] for name in options.get("drivers", ())}
-    session.observe(x[:8], y[:8], drivers=drivers or None)
+def fill(session, model, drivers=()):
+    x, y = points_for(model.partition("@")[0], 13)
+    session.observe(x[:8], y[:8], drivers=dict.fromkeys(drivers, (1, None, *range(6))) or None)
     session.observe(x[8:], y[8:])
     session.retract(x[12:], y[12:])
 
@@ -84,7 +84,7 @@ def write(folder):
     (folder / "surface.txt").write_text("\n".join(surface()) + "\n")
     answers = {}
     for name, options in CASES.items():
-        fill(session := Session(**options), options)
+        fill(session := Session(**options), options["model"], options.get("drivers", ()))
         session.save(folder / f"{name}.session")
         found = session.predict(
             targets := points_for(options["model"].partition("@")[0], 12)[0][-3:]
@@ -100,7 +100,11 @@ def write(folder):
         for store in ("", redis.url):
             with Service(Path(scratch), store) as service:
                 for name, options in CASES.items():
-                    fill(Client(service.url).session(id=name, **options), options)
+                    fill(
+                        Client(service.url).session(id=name, **options),
+                        options["model"],
+                        options.get("drivers", ()),
+                    )
         redis.client.save()
         sqlite3.connect(f"{scratch}/sessions.db").execute("VACUUM INTO ?", [f"{scratch}/whole.db"])
         for source, name in (("dump.rdb", "dump.rdb.gz"), ("whole.db", "sessions.db.gz")):
