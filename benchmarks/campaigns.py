@@ -109,8 +109,8 @@ def main(
             [
                 name,
                 f"{best:.1f} ± {error:.1f}",
-                f"{over:.0%}",
-                f"{chosen_over:.0%}",
+                f"{over:.1%}",
+                f"{chosen_over:.1%}",
                 f"{seconds:.2f}",
             ]
         )

@@ -41,7 +41,8 @@ class _Rows(NamedTuple):
         resampled = len(first) <= (1 - _RESAMPLED) * len(table)
         if not resampled or len(np.unique(self.x, axis=0)) < len(first):
             return self
-        return self.part(first)._replace(weights=np.bincount(which.ravel(), self.weights))
+        weights = np.bincount(which.ravel(), self.weights).astype(float)
+        return self.part(first)._replace(weights=weights)
 
     def heavy(self) -> "_Rows":
         ordered = np.sort(self.weights)
@@ -164,7 +165,7 @@ class CNPRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         new = copy.copy(self)
         new.inputs_, new._kept, new._unweighted = inputs, given, None
         new._choices = {
-            i: features.commonest(labels[i], rows.x[:, i]) for i in inputs if i in labels
+            i: features.commonest(labels[i], rows.x[:, i]) for i in labels if i in inputs
         }
         sd = rows.noise / np.sqrt(rows.weights)
         if np.isnan(sd).any() and np.ptp(rows.weights):
@@ -172,7 +173,7 @@ class CNPRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             variance = new._fitted_noise(new._places(rows.x, labels)) * np.median(heavy.weights)
             sd = np.where(np.isnan(sd), np.sqrt(variance / rows.weights), sd)
         new.session_ = new._observe(new._new_session(), rows, sd)
-        vars(self).update(vars(new))
+        self.__dict__.update(vars(new))
 
     def _places(self, x: Floats, labels: features.Labels) -> Any:
         """Rows of all the features, as the session takes them."""
