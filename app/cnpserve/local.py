@@ -16,6 +16,7 @@ from cnpserve.core.options import OptionChanges, SessionOptions, validated
 from cnpserve.core.state import Outcome, State
 from cnpserve.core.suggesting import Goal
 from cnpserve.core.values import is_time
+from cnpserve.driver_times import require_times_of_targets
 from cnpserve.frames import Seen
 from cnpserve.plain import plain, plain_drivers, plain_list, plain_options
 from cnpserve.results import (
@@ -170,6 +171,7 @@ class Session:
         reply = asked.answer(self._asked(asked.x))
         levels = asked.quantiles or []
         found = built(Prediction, reply, x=asked.x, levels=levels, timezone=self._options.timezone)
+        require_times_of_targets(drivers, found.x, found.timezone)
         return self._seen.answered(found, x, self._lacks_zone)
 
     def sample(
@@ -192,6 +194,7 @@ class Session:
         asked = validated(requests.SamplesRequest, given)
         reply = asked.answer(self._asked(asked.x))
         found = built(Samples, reply, x=asked.x, timezone=self._options.timezone)
+        require_times_of_targets(drivers, found.x, found.timezone)
         return self._seen.answered(found, x, self._lacks_zone)
 
     def backtest(self, ahead: Length, *, count: int = 12, interval: float = 0.9) -> Backtest:

@@ -327,6 +327,7 @@ def test_flags_that_cannot_work_say_why(run, flags, words):
 def test_check_counts_its_verdicts_over_the_groups(run):
     report = run("check", fleet(["a", "b"]), "--by room --y heat").stdout
     assert report.count("| Forecasts") == 2 and "of 2 series" in report
+    assert "narrow on 0" not in report and "bias on 0" not in report
 
 
 def test_check_says_when_the_model_wins_and_when_it_loses(run):
@@ -338,6 +339,34 @@ def test_check_says_when_the_model_wins_and_when_it_loses(run):
     ).stdout
     assert "Forecasts: curve loses to seasonal naive" in exact
     assert "too narrow" in Trial("Gaps", 50, 1.0, 0.6, {"interpolation": 1.0}).verdict("curve")
+
+
+def test_check_claims_no_win_for_predicting_zero(run):
+    y = 3 * (np.random.default_rng(0).random(200) < 0.25)
+    report = run("check", {"x": range(200), "y": y}).stdout
+    assert "curve's median" in report and "beats" not in report
+    assert all("overall median" in line for line in report.split("Verdict\n")[1].splitlines())
+
+
+@pytest.mark.parametrize(
+    ("bias", "level", "words"),
+    [(-3.4, 10, "34% too low"), (0.9, None, "0.9 too high"), (0.4, 10, ""), (0.5, None, "")],
+)
+def test_a_verdict_names_only_a_large_bias(bias, level, words):
+    verdict = Trial("Gaps", 50, 1.0, 0.9, {"interpolation": 1.0}, bias, level).verdict("curve")
+    assert verdict.partition("Its mean was ")[2].removesuffix(" on average.") == words
+
+
+def test_a_wild_reading_is_marked_and_does_not_set_a_plots_axis(run, monkeypatch):
+    figures = []
+    monkeypatch.setattr("cnpserve.analysis.plots.save", lambda figure, _: figures.append(figure))
+    x = np.arange(200)
+    wave, spares = 50 + 10 * np.sin(x / 3), 1.0 * (x == 150)
+    for y in (np.where(x == 150, 420, wave), spares):
+        run("predict", {"x": x, "y": y}, "--ahead 10 --plot p.png")
+    wild, rare = (figure.axes[0] for figure in figures)
+    assert 60 < wild.get_ylim()[1] < 80 and rare.get_ylim()[1] > 1
+    assert wild.get_legend_handles_labels()[1] == ["off the scale, to 420"]
 
 
 def test_check_takes_a_field(run):

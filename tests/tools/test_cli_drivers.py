@@ -7,6 +7,7 @@ import pandas
 import pytest
 
 from cnpserve import CnpError, Session, forecast
+from cnpserve.cli.options import Columns
 from support import codes
 
 DRIVEN = "--x day --y sold --drivers price promo"
@@ -118,6 +119,13 @@ def test_check_reports_the_bias_of_forecasts_that_a_drop_leaves_too_high(run):
     assert float(share) == pytest.approx(100 * 50 / 12 / 96, abs=0.7)
 
 
+def test_check_counts_the_series_with_a_large_bias(run):
+    steady = np.random.default_rng(0).normal(100, 1, 100)
+    table = {"x": range(100), "a": steady, "b": steady - 90 * (np.arange(100) >= 96)}
+    forecasts = run("check", table, "--x x --y a b").stdout.splitlines()[-1]
+    assert forecasts.endswith("Its mean has a large bias on 1 series.")
+
+
 @pytest.mark.parametrize("value", [-999, 85, 60_000, 20])
 def test_the_command_line_warns_of_outliers_where_a_session_does(run, value):
     y, session = np.random.default_rng(0).normal(20, 0.2, 200), Session()
@@ -148,3 +156,16 @@ def test_a_flag_whose_no_is_an_empty_cell_draws_a_warning(run):
 def test_flags_that_cannot_work_say_why(run, flags, words):
     with pytest.raises(CnpError, match=words):
         run("predict", shop(20).assign(sky="clear"), f"--x day --y sold {flags}")
+
+
+def test_a_driver_that_never_changes_draws_a_warning(run):
+    said = run("predict", shop().assign(promo=1), f"{DRIVEN} --ahead 1d").stderr
+    assert "'promo' is 1 in every row" in said and "'price' is" not in said
+
+
+def test_missing_applies_to_drivers_as_its_help_says(run):
+    coded, empty = shop(), shop()
+    coded.loc[80, "price"], empty.loc[80, "price"] = -999, None
+    flags = f"{DRIVEN} --ahead 3d --missing=-999"
+    assert run("predict", coded, flags).rows == run("predict", empty, flags).rows
+    assert "of a driver" in Columns.__annotations__["missing"].__metadata__[0].help

@@ -16,6 +16,11 @@ from cnpserve.core.naive import seasonal_naive as seasonal_naive
 Baseline = Callable[[Floats, Floats, Floats], Floats]
 
 
+def overall_median(x: Floats, y: Floats, targets: Floats) -> Floats:
+    """Hard to beat on noise, and on amounts that are nearly always zero."""
+    return np.full(len(targets), np.median(y))
+
+
 def _weighted(x: Floats, y: Floats, targets: Floats, neighbours: int) -> Floats:
     extent = np.ptp(x, axis=0) + 1e-300
     unit = extent if extent.max() > 5 * extent.min() else extent.max()

@@ -28,14 +28,18 @@ _NARROW, _WIDE = 0.8, 0.98
 """Coverages beyond which 90% intervals are called too narrow or too wide."""
 _EVEN = 0.05
 """Errors that differ by less than this share count as a draw."""
+_BIAS_OF_LEVEL, _BIAS_OF_ERROR = 0.05, 0.75
+"""A bias is large beyond this share of the level or, where y has none, of the error."""
 _FOR_SERIES: dict[str, baselines.Baseline] = {
     "interpolation": baselines.interpolation,
     "last value": baselines.last_value,
     "seasonal naive": baselines.seasonal_naive,
+    "overall median": baselines.overall_median,
 }
 _FOR_FIELDS: dict[str, baselines.Baseline] = {
     "nearest value": baselines.nearest_value,
     "inverse distance": baselines.inverse_distance,
+    "overall median": baselines.overall_median,
 }
 
 Scores = dict[str, Any]
@@ -47,7 +51,7 @@ class Trial:
     task: str
     hidden: int
     error: float
-    """Mean absolute error, in y's units."""
+    """Mean absolute error of the predicted median, in y's units."""
     coverage: float
     rivals: dict[str, float]
     bias: float = 0.0
@@ -70,6 +74,11 @@ class Trial:
     def too_narrow(self) -> bool:
         return self.coverage < _NARROW
 
+    @property
+    def biased(self) -> bool:
+        limit = _BIAS_OF_LEVEL * self.level if self.level else _BIAS_OF_ERROR * self.error
+        return abs(self.bias) > limit
+
     def gain(self, known: str) -> str:
         """`known` is what `error_without` went without, such as `the drivers`."""
         assert self.error_without is not None
@@ -84,7 +93,7 @@ class Trial:
         rival, best = min(self.rivals.items(), key=lambda item: item[1])
         if self.outcome == "loses":
             lead = f"{self.error / best:.2g} times as large" if best else "not zero"
-            result = f"{model} loses to {rival}: its error is {lead}. Use {rival} for the mean."
+            result = f"{model} loses to {rival}: its error is {lead}. Use {rival} as the guess."
         elif self.outcome == "wins":
             lead = f"{1 - self.error / best:.0%} less error"
             result = f"{model} beats the best plain method, {rival}, with {lead}."
@@ -92,7 +101,11 @@ class Trial:
             result = f"{model} is no better than {rival}, and no worse."
         bars = "too narrow: do not rely on them" if self.too_narrow else "about right"
         bars = "wider than they need be" if self.coverage > _WIDE else bars
-        return f"{self.task}: {result} Its error bars are {bars}."
+        said = f"{self.task}: {result} Its error bars are {bars}."
+        if not self.biased:
+            return said
+        size = f"{abs(self.bias) / self.level:.0%}" if self.level else f"{abs(self.bias):.3g}"
+        return f"{said} Its mean was {size} too {'high' if self.bias > 0 else 'low'} on average."
 
 
 def _horizon(places: Floats, given: float | None) -> tuple[int, float]:
@@ -196,6 +209,10 @@ def _forecasts(engine: Engine, points: FilePoints, ahead: float) -> Trial:
         rows.append(each.columns())
         answer = rows[-1] | {"median": each.reply["quantiles"][:, 0]}
         plain = {"last value": each.last_value, "seasonal naive": each.seasonal_naive}
+        past = points.x[:, 0] <= each.as_of
+        plain["overall median"] = baselines.overall_median(
+            points.x[past], points.y[past, 0], each.hidden.x
+        )
         errors = {name: np.abs(found - each.y) for name, found in plain.items()}
         folds.append(_scored(each.state, each.hidden, each.y, answer) | errors)
     columns = {name: np.concatenate([part[name] for part in rows]) for name in rows[0]}

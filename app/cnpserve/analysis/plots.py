@@ -21,6 +21,8 @@ _MOST_DOTS = 20_000
 _HISTORY = 10
 """Before a forecast, a picture shows this many times its length, or 200 points if that is more."""
 _CUT_TARGETS = 60
+_WILD = 2
+"""A reading that lies this many times the height of the rest beyond it does not set the y axis."""
 
 
 class Panel(NamedTuple):
@@ -71,12 +73,33 @@ def _shown(panel: Panel) -> Ints:
     return shown[:: len(shown) // _MOST_DOTS + 1]
 
 
+def _dots(axes: Axes, at: Any, y: Floats, band: Floats, size: float) -> None:
+    """Readings y [points]. A few wild ones would flatten the band, so they stand at the edge."""
+    few, ordered = len(y) // 100 + 1, np.sort(y)
+    usual = np.concatenate([ordered[few:-few], band])
+    reach = _WILD * np.ptp(usual) if len(y) >= 20 and np.ptp(ordered[few:-few]) else np.inf
+    high, low = y > usual.max() + reach, y < usual.min() - reach
+    axes.plot(at[~high & ~low], y[~high & ~low], ".", color=INK, markersize=size)
+    for wild, edge, marker in ((high, 0.98, "^"), (low, 0.02, "v")):
+        if wild.any():
+            axes.plot(
+                at[wild],
+                np.full(wild.sum(), edge),
+                marker,
+                color=ORANGE,
+                transform=axes.get_xaxis_transform(),
+                label=f"off the scale, to {max(y[wild], key=abs):.4g}",
+            )
+            axes.legend(fontsize=8)
+
+
 def _curve(axes: Axes, panel: Panel, setting: Setting, dot_size: float) -> None:
     points, clock = panel.points, panel.points.clock
     order, shown = panel.targets.x[:, 0].argsort(), _shown(panel)
     x, known = panel.targets.x[order, 0], np.sort(points.x[:, 0])
-    dots = clock.drawn(points.x[shown, 0]), points.y[shown, panel.output]
-    axes.plot(*dots, ".", color=INK, markersize=dot_size)
+    at = np.asarray(clock.drawn(points.x[shown, 0]))
+    band = np.concatenate([panel.column("lower"), panel.column("upper")])
+    _dots(axes, at, points.y[shown, panel.output], band, dot_size)
     # The line is broken where much data lies between two targets, as when they fill gaps.
     between = np.diff(known.searchsorted(x))
     apart = between > 4 * np.median(between if len(x) > 2 else 0) + 0.5

@@ -63,8 +63,9 @@ def check(
     if output:
         _write(output, checked, reading)
     name = engine.manifest.name
+    subject = " and ".join(map(repr, reading.y_names))
     print(
-        f"Mean absolute error in {' and '.join(map(repr, reading.y_names))}, on points held out:\n"
+        f"Mean absolute error in {subject}, on points held out. {name} is scored by its median:\n"
     )
     told = {"drivers": drivers, "holidays": modelling.holidays}
     known = " and ".join(kind for kind, given in told.items() if given)
@@ -107,7 +108,7 @@ def _bias(trial: "Trial") -> str:
 def _table(checked: Checked, model: str, known: str) -> str:
     """`known` names any drivers and holidays that the model was told."""
     rivals = list(checked[0][1].rivals)
-    own = [model, "bias of its mean", f"without {known}"] if known else [model, "bias of its mean"]
+    own = [f"{model}'s median", "bias of its mean", *([f"without {known}"] if known else [])]
     rows = [
         [
             *labels.values(),
@@ -142,14 +143,18 @@ def _gains(checked: Checked, known: str) -> list[str]:
 
 
 def _counted(checked: Checked, model: str) -> list[str]:
-    """For each task, on how many series the model wins, draws and loses."""
+    """For each task, on how many series the model wins, draws and loses, and has each fault."""
     lines = []
     for task in dict.fromkeys(trial.task for _, trial in checked):
         trials = [trial for _, trial in checked if trial.task == task]
         outcomes = Counter(trial.outcome for trial in trials)
-        lines.append(
+        line = (
             f"{task}: {model} beats the best plain method on {outcomes['wins']} of {len(trials)} "
-            f"series, draws on {outcomes['draws']} and loses on {outcomes['loses']}. Its error "
-            f"bars are too narrow on {sum(trial.too_narrow for trial in trials)}."
+            f"series, draws on {outcomes['draws']} and loses on {outcomes['loses']}."
         )
+        if narrow := sum(trial.too_narrow for trial in trials):
+            line += f" Its error bars are too narrow on {narrow} series."
+        if biased := sum(trial.biased for trial in trials):
+            line += f" Its mean has a large bias on {biased} series."
+        lines.append(line)
     return lines

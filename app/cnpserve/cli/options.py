@@ -47,7 +47,9 @@ class Columns:
     pool: Annotated[
         bool, Option("--pool", help="Take the rows as one series, though a column splits them.")
     ] = False
-    missing: Annotated[list[str] | None, Option(help="A y that means there is none.")] = None
+    missing: Annotated[
+        list[str] | None, Option(help="A value of y or of a driver that means there is none.")
+    ] = None
     encoding: Annotated[str, Option(help="The text's encoding.")] = "utf-8"
     separator: Annotated[str | None, Option(help="One character, or `tab`.")] = None
     sheet: Annotated[

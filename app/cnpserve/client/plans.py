@@ -19,6 +19,7 @@ from cnpserve.client.requests import (
     with_key,
 )
 from cnpserve.core.manifest import Card
+from cnpserve.driver_times import require_times_of_targets
 from cnpserve.errors import CnpError, InvalidError, UnavailableError, error_for
 from cnpserve.frames import Seen
 from cnpserve.plain import plain, plain_drivers, plain_list, plain_options
@@ -115,6 +116,7 @@ def predict_stateless(
     path, timezone, seen = f"/v1/models/{quote(name, safe='')}", body.get("timezone"), Seen()
     seen.note(*points)
     found = yield from predict(path, seen.arranged(x), size, body, timezone)
+    require_times_of_targets(drivers, found.x, found.timezone)
     return seen.answered(found, x, lacks_zone=not timezone)
 
 

@@ -22,6 +22,7 @@ from cnpserve.client.requests import (
     reworded,
 )
 from cnpserve.core.values import LARGEST, is_time, listed
+from cnpserve.driver_times import require_times_of_targets
 from cnpserve.errors import CnpError, NotFoundError
 from cnpserve.frames import Seen
 from cnpserve.plain import plain, plain_drivers, plain_list, require_one_y_each
@@ -112,6 +113,7 @@ class SessionPlans:
     def predict(self, x: Any, drivers: Any, **asked: Any) -> Plan[Prediction]:
         x, body = self._seen.arranged(x), self._fields(drivers, **asked)
         found = yield from plans.predict(self._path, x, self._size, body, self._timezone)
+        require_times_of_targets(drivers, found.x, found.timezone)
         return self._seen.answered(found, x, not self._timezone)
 
     def predict_grid(
@@ -122,13 +124,16 @@ class SessionPlans:
         if "drivers" in query:
             query["drivers"] = [_in_query(*driver) for driver in query["drivers"].items()]
         reply = yield Request("GET", f"{self._path}/predictions", query=query)
-        return built(Prediction, reply, levels=query.get("quantiles", []), timezone=self._timezone)
+        found = built(Prediction, reply, levels=query.get("quantiles", []), timezone=self._timezone)
+        require_times_of_targets(drivers, found.x, found.timezone)
+        return found
 
     def sample(self, x: Any, drivers: Any, **asked: Any) -> Plan[Samples]:
         x = self._seen.arranged(x)
         body = self._fields(drivers, x=None if x is None else plain_list(x), **asked)
         reply = yield Request("POST", f"{self._path}/samples", body, may_be_slow=True)
         found = built(Samples, reply, x=body.get("x"), timezone=self._timezone)
+        require_times_of_targets(drivers, found.x, found.timezone)
         return self._seen.answered(found, x, not self._timezone)
 
     def backtest(self, **asked: Any) -> Plan[Backtest]:

@@ -99,11 +99,13 @@ def about_y(name: str, x: Floats, y: Floats, lines: Ints) -> list[Doubt]:
 def about_driver(name: str, values: Floats) -> list[Doubt]:
     """`values` are [rows], with NaN for a missing one."""
     known = values[~np.isnan(values)]
-    if len(known) < len(values) and not np.ptp(known):
-        message = (
-            f"{name!r} is {known[0]:.12g} or empty in every row. An empty cell is a missing value, "
-            "so this driver tells nothing. If it means no, write 0."
-        )
+    if len(values) > 1 and not np.ptp(known):
+        message = f"{name!r} is {known[0]:.12g} in every row, so these rows show no effect of it."
+        if len(known) < len(values):
+            message = (
+                f"{name!r} is {known[0]:.12g} or empty in every row. An empty cell is a missing "
+                "value, so this driver tells nothing. If it means no, write 0."
+            )
         return [Doubt("constant_driver", message)]
     marker = _marker(name, known)
     return [marker] if marker and marker.code != WILD_VALUES else []
