@@ -343,7 +343,7 @@ def test_check_says_when_the_model_wins_and_when_it_loses(run):
 
 def test_check_claims_no_win_for_predicting_zero(run):
     y = 3 * (np.random.default_rng(0).random(200) < 0.25)
-    report = run("check", {"x": range(200), "y": y}).stdout
+    report = run("check", {"x": range(200), "y": y}, "--horizon 30").stdout
     assert "curve's median" in report and "beats" not in report
     assert all("overall median" in line for line in report.split("Verdict\n")[1].splitlines())
 
