@@ -35,7 +35,7 @@ class Engine:
         defaults = {name: value for name, value in own.items() if getattr(options, name) is None}
         self.options = options.model_copy(update=defaults) if defaults else options
         self.family = kind(model, self.options)
-        self.earlier = earlier and family_of(earlier.manifest)(earlier, self.options)
+        self.earlier = family_of(earlier.manifest)(earlier, self.options) if earlier else None
         self.transforms, self.zone = self.family.transforms, self.family.zone
 
     def require(self, capability: str) -> None:
