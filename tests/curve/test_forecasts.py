@@ -76,6 +76,13 @@ def test_answers_have_no_jumps_where_one_graph_hands_over_to_another(step, count
     assert "extrapolation" in codes(found)
 
 
+def test_far_ahead_the_variance_agrees_with_the_band():
+    x, y = START + 300 * np.arange(5000), np.random.default_rng(0).normal(size=5000).cumsum()
+    found = session_with(x, y).predict(ahead="30d", step="1h", interval=0.9)
+    # For a normal distribution, this is 1.
+    assert (3.29 * np.sqrt(found.variance) / (found.upper - found.lower)).max() < 1.6
+
+
 def test_a_forecast_does_not_depend_on_the_units_or_on_the_other_targets():
     x = np.arange(600.0)
     y, at = weather(HOUR * x), 599 + np.array([0.3, 1, 7.5, 48, 900])

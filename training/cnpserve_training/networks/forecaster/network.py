@@ -31,9 +31,24 @@ FARTHEST = 7.0
 """Compressed ranges up to which quantiles are restored exactly: 2,000 mean deviations."""
 LEAST_MASS = 0.002
 """This much is taken off each pile's chance, so that a far pile cannot move a mean by accident."""
+HEAVIEST_TAIL = 0.8
+"""The sigma of a lognormal distribution. Past the 90% interval, no tail is heavier than that."""
 _SIDE = len(SCORES) // 2
 _SHOWN = slice(1, None, 2)
 """The quantiles of the recent values that the network sees."""
+
+
+def with_bounded_tails(quantiles: Tensor, values: Tensor) -> Tensor:
+    """Restoring is exponential, so a small error in an outer quantile could swamp the variance.
+
+    A tail's scale is that side of the 90% interval, and half the range that `values` have shown.
+    """
+    heights = (HEAVIEST_TAIL * quantiles.new_tensor(SCORES).abs()).exp() - 1
+    room = (heights / heights[3] - 1).relu()
+    seen = 0.5 * (values.amax(1, True) - values.amin(1, True))[..., None]
+    low, median, high = (quantiles[..., index : index + 1] for index in (3, _SIDE, -4))
+    least, most = low - room * (median - low + seen), high + room * (high - median + seen)
+    return quantiles.maximum(least).minimum(most)
 
 
 class Forecast(NamedTuple):
@@ -187,5 +202,6 @@ class Forecaster(nn.Module):
             Past(values, observed, aside, effect, periods, clock), ahead, effect_ahead
         )
         quantiles = found.history.restore(found.quantiles, FARTHEST) + effect_ahead[..., None]
+        quantiles = with_bounded_tails(quantiles, values)
         masses = (found.pile_logits.softmax(2)[..., :PILES] - LEAST_MASS).relu()
         return quantiles, found.piles.places, masses, found.shares, found.linear.response

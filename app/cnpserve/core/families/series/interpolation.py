@@ -103,12 +103,27 @@ class Interpolation(Posterior):
         if settled := self._settled:
             # The middle stretches would each cost a call to the graph, for little.
             numbers = np.where(index < (settled - merged) // 2, 0, last)
-            numbers[index >= settled - merged - SETTLING // 2] = _NEWEST
+            near = x < places[-1] + (places[-1] - places[-NEWEST_CELLS]) / 2
+            numbers[near & (index >= settled - merged - SETTLING // 2)] = _NEWEST
         if merged:
             numbers[(index < 0) | (whole < 16)] = _PAST
-        span = places[-1] - places[max(merged, len(places) - MOST_CELLS) if whole >= 16 else 0]
-        numbers[x > places[-1] + span / 2] = _ALL
+        numbers[self._spans_ahead(x) > 0.5] = _ALL
         return numbers
+
+    def _spans_ahead(self, x: Floats) -> Floats:
+        """How far each x lies past the last cell, in lengths of the latest stretch."""
+        places, merged = self.cells.x[:, 0], self.merged
+        first = max(merged, len(places) - MOST_CELLS) if len(places) - merged >= 16 else 0
+        found: Floats = (x - places[-1]) / (places[-1] - places[first] + 1e-100)
+        return found
+
+    def _fade_to_all(self, x: Floats, mean: Floats, sd: Floats) -> None:
+        """Move answers ahead gradually to those from all cells, which take over at half a span."""
+        share = 4 * self._spans_ahead(x[:, 0]) - 1
+        if (rows := ((share > 0) & (share <= 1)).nonzero()[0]).size:
+            later = in_chunks(self._smoother(_ALL).predict, x[rows], _TARGETS_AT_ONCE)
+            mean[rows] += share[rows, None] * (later.mean - mean[rows])
+            sd[rows] += share[rows, None] * (later.sd - sd[rows])
 
     def _smoother(self, number: int) -> Smoother:
         if number not in self._smoothers:
@@ -133,6 +148,8 @@ class Interpolation(Posterior):
             else:
                 found = in_chunks(self._smoother(number).predict, x[rows], _TARGETS_AT_ONCE)
             mean[rows], sd[rows], far[rows] = found
+        if self._settled:
+            self._fade_to_all(x, mean, sd)
         if self.bump is not None:
             self._add_bump(x[:, 0], mean[:, 0], sd[:, 0], self.bump)
         if self.bursts is not None:
