@@ -44,7 +44,7 @@ def _is_limit(later: Floats, value: float, side: int, tolerance: float) -> bool:
 
 
 class Forecasting(Recipe):
-    minutes = 122.0
+    minutes = 123.0
     learning_rate = 2e-3
     weight_decay = 0.05
     validation_batches = 6

@@ -149,8 +149,8 @@ def _far_ahead(rng: Generator) -> Series:
     )
 
 
-_KINDS = {_scheduled: 0.24, _short_jump: 0.2, _far_ahead: 0.19, calendar_total: 0.13}
-_KINDS |= {_stop: 0.09, _rare_amounts: 0.09, _fresh_fault: 0.06}
+_KINDS = {_scheduled: 0.22, _short_jump: 0.18, _far_ahead: 0.19, calendar_total: 0.13}
+_KINDS |= {_stop: 0.09, _rare_amounts: 0.09, _fresh_fault: 0.1}
 
 
 def draw_hard_series(rng: Generator) -> Series:
