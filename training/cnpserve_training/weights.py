@@ -21,7 +21,7 @@ from cnpserve_training.networks.images import CompletionNetwork, LatentNetwork
 from cnpserve_training.networks.kriging import KrigingNetwork
 from cnpserve_training.networks.mixture import MixtureNetwork
 from cnpserve_training.networks.pooled import PooledNetwork
-from cnpserve_training.networks.surface import SurfaceNetwork
+from cnpserve_training.networks.surface import ShapingNetwork, SurfaceNetwork
 from cnpserve_training.slimming import LEAST_HALVED
 
 FILE = "weights.safetensors"
@@ -38,6 +38,7 @@ _NETWORKS: dict[str, Any] = {
         PaperClassifierNetwork,
         PooledNetwork,
         ScreenedCurveNetwork,
+        ShapingNetwork,
         SurfaceNetwork,
     )
 }

@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from cnpserve.core.context import Context
 from cnpserve.core.engine import Engine
 from cnpserve.core.families.surface.kernel import SHARED, SHEAR
+from cnpserve.core.families.surface.skewing import NO_LIMIT, SCORES
 from cnpserve.core.model import Model
 from cnpserve.core.options import Options
-from cnpserve_training.networks.base import Network, mlp
+from cnpserve_training.networks.base import Network, half_precision, mlp
 from cnpserve_training.networks.kriging import MomentEncoder
 
 # Where each kernel's prior starts before training: two smooth and two rough, with y warped or not.
@@ -40,6 +41,7 @@ _FIRST_MAP_WARPS = [-4.0, -1.5, 2.5, 2.5]
 _FIRST_MAP_SHEAR = 0.6
 _FIRST_INPUT_WARPS = [-4.0, 0.5, -3.0, 1.5]
 _FIRST_OUTPUT_WARPS = [-5.0, -3.0, 1.5, 1.5]
+SCORE_WEIGHTS = np.exp(-0.5 * SCORES**2) / np.exp(-0.5 * SCORES**2).sum()
 KERNELS = len(_FIRST_MEANS)
 MOST_CELLS = 400
 """The most cells in a training task. The networks are never told of more."""
@@ -65,6 +67,11 @@ def _asinh(values: Tensor) -> Tensor:
 def _count(ones: Tensor, axis: int) -> Tensor:
     """The size of an axis as a tensor, which an exported graph works out for each call."""
     return torch.ones_like(ones).sum(axis)
+
+
+def _on_map(aspect: Tensor, same_units: Tensor) -> Tensor:
+    """[tasks, axes]: 1 for the two axes of a map, and 0 for its drivers or for other inputs."""
+    return same_units[:, None] * (torch.ones_like(aspect).cumsum(1) < 2.5)
 
 
 class Proposer(nn.Module):
@@ -109,7 +116,7 @@ class Proposer(nn.Module):
         of_task = [
             count.clamp(max=MOST_CELLS).log() - 3.5,
             axes.log() - 1,
-            same_units[:, None],
+            _on_map(aspect, same_units),
             share.mean(1, keepdim=True),
             ((surprise**2).mean(1, keepdim=True) + 1e-4).log() / 2,
         ]
@@ -145,10 +152,14 @@ class Proposer(nn.Module):
         warps = self.output_warps + is_map[:, 0] * (self.map_warps - self.output_warps)
 
         # More inputs share the same variance, and a map's two lengths start out equal.
-        log_axes = _count(aspect, 1).log()[:, None, None]
+        on_map = _on_map(aspect, same_units)[:, None]
+        log_axes = _count(aspect, 1).log()[:, None, None] * (1 - on_map) + math.log(2) * on_map
+        of_axes = self.means[..., None] + on_map[:, None] * (self.map_means - self.means)[..., None]
         of_map = torch.sigmoid(own[:, :, 6] + 2) * aspect.clamp(-4, 4)[:, None]
-        length, linear, curved = (own[:, :, :3] + means[..., SHARED:, None]).unbind(2)
-        length = length + of_map + 0.7 * is_map - 0.5 * (log_axes - 0.7)
+        length, linear, curved = (own[:, :, :3] + of_axes[:, :, SHARED:]).unbind(2)
+        length = length + of_map + 0.7 * on_map - 0.5 * (log_axes - 0.7)
+        # A driver mostly acts through its own line and curve.
+        length = length - (is_map - on_map)
         first = (shared[..., :SHARED] + means[..., :SHARED])[..., :SHEAR]
         no_shear = torch.zeros_like(first[..., :1])
         per_input = [length, linear - 0.5 * log_axes, curved - 0.5 * log_axes]
@@ -161,7 +172,7 @@ class Proposer(nn.Module):
         )
         input_warp = torch.sigmoid(own[:, :, 7] + self.input_warps[:, None])
         output_warp = torch.sigmoid(shared[..., -1] + warps)
-        return mean, precision, input_warp * (1 - is_map), output_warp
+        return mean, precision, input_warp * (1 - on_map), output_warp
 
     @staticmethod
     def _precision(first: Tensor, own: Tensor, common: Tensor) -> Tensor:
@@ -191,22 +202,25 @@ class Decoder(nn.Module):
     HEADS = 5
     output_names = ("shift", "latent_sd", "noise_sd")
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, more_of_cells: int = 0, more_of_targets: int = 0) -> None:
+        """A subclass may describe each cell and each target by more numbers."""
         super().__init__()
         # A head weighs a cell by (distance^2 + core)^-power exp(-likeness (difference in y)^2).
         self.log_power = nn.Parameter(torch.tensor([3.0, 2.0, 1.2, 0.2, 0.01]).log())
         self.log_core = nn.Parameter(torch.tensor([0.5, 3.0, 6.0, 3.0, 3.0]).log())
         self.log_likeness = nn.Parameter(torch.tensor([0.01, 0.01, 0.05, 2.0, 0.01]).log())
-        self.read = _mlp(8 * self.HEADS + 27, width, width)
+        self.read = _mlp((8 + more_of_cells) * self.HEADS + 27 + more_of_targets, width, width)
         self.compare = _mlp(2 * width, width, width)
         self.weigh = _silent(_mlp(width, 2))
         self.correct = _silent(_mlp(width + 2, width, 5))
 
-    def _nearby(self, cells: Tensor, level: Tensor, distances: Tensor, axes: Tensor) -> Tensor:
-        """[tasks, kernels, targets, heads, 8]: each head's means over cells, and how few count."""
+    def _nearby(
+        self, cells: Tensor, level: Tensor, distances: Tensor, axes: Tensor, more: list[Tensor]
+    ) -> Tensor:
+        """[tasks, kernels, targets, heads, ...]: each head's means, and how few cells count."""
         error, sd, y, _ = cells.unbind(3)
         z = 4 * torch.tanh(error / sd / 4)
-        values = torch.stack([z, z.abs(), z * z, error.abs(), sd.log(), y, y * y], 3)
+        values = torch.stack([z, z.abs(), z * z, error.abs(), sd.log(), y, y * y, *more], 3)
         unlike = (level[..., None] - (y - error).mean(1)[:, None]) ** 2
         power = self.log_power.exp()[:, None, None] * (0.6 + 0.2 * axes[:, None, None, None])
         logits = -power * (distances[:, None] + self.log_core.exp()[:, None, None]).log()
@@ -252,7 +266,21 @@ class Decoder(nn.Module):
         level: Tensor,
         distances: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """`solving.DecoderInputs` to the mean less `level`, and the function's and noise's sd."""
+        """The first six `DecoderInputs` to the mean less `level`, and the two sds."""
+        return self._judged(settings, kernels, cells, targets, level, distances, [], [])[:3]
+
+    def _judged(
+        self,
+        settings: Tensor,
+        kernels: Tensor,
+        cells: Tensor,
+        targets: Tensor,
+        level: Tensor,
+        distances: Tensor,
+        of_cells: list[Tensor],
+        of_targets: list[Tensor],
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        """As `forward`, and then the kernels' weights and the features behind the corrections."""
         axes = (_count(settings[:, 0], 1) - SHARED) / 3
         offset, latent, noise = targets.unbind(3)
         mean, seen_latent, seen_noise = targets.detach().unbind(3)
@@ -260,8 +288,8 @@ class Decoder(nn.Module):
         total = (seen_latent**2 + fitted * seen_noise**2).sqrt()
         typical = total.log().mean(1, keepdim=True).exp()
 
-        z, size, square, error, log_sd, y, y_square, crowd = self._nearby(
-            cells, level, distances, axes
+        z, size, square, error, log_sd, y, y_square, *more, crowd = self._nearby(
+            cells, level, distances, axes, of_cells
         ).unbind(4)
         here, unit = (level[:, None] + mean)[..., None], total[..., None]
         nearby = [
@@ -273,6 +301,7 @@ class Decoder(nn.Module):
             _asinh((y - here) / (unit + 0.05)),
             ((y_square - y * y).clamp(min=0) + 1e-3).log() / 2,
             crowd / 2 + 1,
+            *more,
         ]
         nearest = (1 / (distances + 0.1) ** 2).sum(2).clamp(min=1e-12).log()[:, None]
         own = [
@@ -283,12 +312,15 @@ class Decoder(nn.Module):
             seen_latent / total,
             _asinh(here[..., 0]),
             nearest.expand_as(total) / 4,
+            *(each.expand_as(total) for each in of_targets),
         ]
         overall = self._overall(settings, kernels, cells, axes)[:, :, None]
         overall = overall + torch.zeros_like(total)[..., None]
-        hidden = self.read(torch.cat([*nearby, torch.stack(own, 3), overall], 3))
-        others = hidden.mean(1, keepdim=True).expand_as(hidden)
-        hidden = hidden + self.compare(torch.cat([hidden, others], 3))
+        features = torch.cat([*nearby, torch.stack(own, 3), overall], 3)
+        with half_precision(features.device, self.training):
+            hidden = self.read(features)
+            others = hidden.mean(1, keepdim=True).expand_as(hidden)
+            hidden = (hidden + self.compare(torch.cat([hidden, others], 3))).float()
 
         logit, stretch = self.weigh(hidden).unbind(3)
         weight = (2 * logit - 1.5 * (-kernels[..., :1] / 2).log1p()).softmax(1)
@@ -304,16 +336,99 @@ class Decoder(nn.Module):
         overruled = of_error**2 * local_error * within / (within + local_error + 1e-20)
         latent_sd = (of_within * within + of_between * between + overruled).sqrt()
         noise_sd = of_noise * (weight * noise**2).sum(1).sqrt()
-        return shift + move * (within + between).sqrt(), latent_sd, noise_sd
+        return shift + move * (within + between).sqrt(), latent_sd, noise_sd, weight, pooled
+
+
+class ShapingDecoder(Decoder):
+    """Also gives each distribution its skew and tails, and its place beside a floor or a ceiling.
+
+    Whatever it puts past a limit is piled on that limit, which is how dry ground gets a mass at 0.
+    """
+
+    BENDS = (-4.0, -2.4, -1.1, 0.0, 1.1, 2.4, 4.0)
+    """The scores at which it sets the log slope of the quantile function."""
+    output_names = ("shift", "latent_sd", "noise_sd", "shape")
+    scores: Tensor
+    weights: Tensor
+    slopes: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, more_of_cells=3, more_of_targets=12)
+        self.bend = _silent(_mlp(width + 2, width, len(self.BENDS) + 3))
+        middles = (SCORES[1:] + SCORES[:-1]) / 2
+        slopes = [np.interp(middles, self.BENDS, one) for one in np.eye(len(self.BENDS))]
+        constants = {"scores": middles, "weights": SCORE_WEIGHTS, "slopes": np.array(slopes)}
+        for name, values in constants.items():
+            self.register_buffer(name, torch.tensor(values).float(), persistent=False)
+
+    def _shape(self, skew: Tensor, bends: Tensor) -> Tensor:
+        """[tasks, targets, scores], with a mean of 0 and a variance of 1."""
+        steps = (skew[..., None] * self.scores.clamp(-2.5, 2.5) + bends @ self.slopes).exp()
+        values = torch.cat([torch.zeros_like(steps[..., :1]), steps.cumsum(2)], 2)
+        values = values - (values * self.weights).sum(2, keepdim=True)
+        return values / (values * values * self.weights).sum(2, keepdim=True).sqrt()
+
+    def forward(  # type: ignore[override]
+        self,
+        settings: Tensor,
+        kernels: Tensor,
+        cells: Tensor,
+        targets: Tensor,
+        level: Tensor,
+        distances: Tensor,
+        skews: Tensor,
+        limits: Tensor,
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """`solving.DecoderInputs` to `solving.Answer`, whose mean is less `level`."""
+        (median, latent, noise), (lift, factor, skew) = targets.unbind(3), skews.unbind(3)
+        targets = torch.stack([median + lift, latent * factor, noise * factor], 3)
+        error, sd, y, share = cells.unbind(3)
+        floor, ceiling = limits[:, None, None].unbind(3)
+        fitted = (share.amax(2, keepdim=True) > 0).to(noise.dtype)
+        here = (level[:, None] + median + lift).detach()
+        total = (factor * (latent**2 + fitted * noise**2).sqrt()).detach() + 1e-6
+        z = _asinh(error / sd)
+        piled = (y < floor + 1e-5).to(y.dtype) - (y > ceiling - 1e-5).to(y.dtype)
+        centred = y - y.mean(2, keepdim=True)
+        nearness = [torch.sigmoid(1 - gap / total) for gap in (here - floor, ceiling - here)]
+        of_targets = [
+            *nearness,
+            *((limit.abs() < NO_LIMIT / 2).to(y.dtype) for limit in (floor, ceiling)),
+            _asinh(((here - y.amin(2, keepdim=True)) / total).clamp(-20, 20)) - 1.5,
+            _asinh(((y.amax(2, keepdim=True) - here) / total).clamp(-20, 20)) - 1.5,
+            _asinh((centred**3).mean(2, keepdim=True)),
+            (centred.abs().mean(2, keepdim=True) - 0.75) * 4,
+            z.amax(2, keepdim=True) - 1.5,
+            z.amin(2, keepdim=True) + 1.5,
+            _asinh(4 * lift.detach() / total),
+            2 * skew.detach(),
+        ]
+        of_cells = [3 * piled, z * z * z / 2, z * z * z * z / 4]
+        moved, latent_sd, noise_sd, weight, pooled = self._judged(
+            settings, kernels, cells, targets, level, distances, of_cells, of_targets
+        )
+        bends = 3 * torch.tanh(self.bend(pooled) / 3)
+        more_skew, sink, rise = bends[..., :3].unbind(2)
+        # Far more than half of a distribution may have to lie past a limit.
+        at_floor, at_ceiling, unit = ((weight * each).sum(1) for each in (*nearness, total))
+        shift = 2 * unit * (rise * at_ceiling - sink * at_floor)
+        # Each kernel's mean is free of bias. Where y is skewed, quantiles barely see the mean, and
+        # training would trade it for a better median. So there it may hardly be moved.
+        mixed, skew = (weight * (median + lift)).sum(1), (weight * skew).sum(1)
+        shift = shift + mixed + (moved - mixed) / (1 + (5 * skew.detach()) ** 2)
+        return shift, latent_sd, noise_sd, self._shape(skew + more_skew / 2, bends[..., 3:])
 
 
 class SurfaceNetwork(Network):
+    """That of `surface@1` and `field@2`, whose answers are normal."""
+
     graphs = ("encoder", "proposer", "decoder")
+    decoder_class = Decoder
 
     def __init__(self, proposer_width: int, decoder_width: int) -> None:
         super().__init__(
             MomentEncoder(),
-            Decoder(decoder_width),
+            self.decoder_class(decoder_width),
             proposer_width=proposer_width,
             decoder_width=decoder_width,
         )
@@ -328,3 +443,7 @@ class SurfaceNetwork(Network):
             y = np.sin(4 * x[:points, :1]) + rng.normal(0, 0.1, (points, 1))
             family = Engine(model, Options(inputs=axes if any_inputs else None)).family
             family.condition(family.encode(Context(x[:points], y))).predict(x[points:])
+
+
+class ShapingNetwork(SurfaceNetwork):
+    decoder_class = ShapingDecoder

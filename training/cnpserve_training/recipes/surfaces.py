@@ -3,25 +3,36 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
+from cnpserve.core.distributions import normal_cdf
 from cnpserve.core.families.surface.backend import Array, Backend
 from cnpserve.core.families.surface.fitting import fit
 from cnpserve.core.families.surface.scaling import Observed
-from cnpserve.core.families.surface.solving import DecoderInputs, Solved
+from cnpserve.core.families.surface.skewing import SCORES
+from cnpserve.core.families.surface.solving import Answer, DecoderInputs, Solved
 from cnpserve.core.options import MOST_INPUTS
-from cnpserve_training.networks.surface import SurfaceNetwork
+from cnpserve_training.networks.surface import SCORE_WEIGHTS, ShapingDecoder, ShapingNetwork
 from cnpserve_training.recipes.base import Recipe
 from cnpserve_training.tasks.surfaces import Tasks, draw_batch
 
 _FIELD_1_ENCODER = "e2d11bbdd6e0c4a3"
 _LIKELIHOOD_SHARE = 0.3
-_LATENT_SHARE = 0.2
+_SHARES = {
+    "quantiles": 0.45,
+    "tails": 0.2,
+    "mean": 0.2,
+    "moments": 0.15,
+    "function": 0.1,
+    "piles": 0.25,
+}
+"""Of the loss. Quantiles barely see the mean, and many users read only the mean and variance."""
+_FRESH_EVERY, _REPLAYS, _FIRST_POOL = 4, 3, 60
 _FINEST = 1e-4
 """Errors below this share of y's standard deviation are all as good."""
 _ALONE_FROM = 120
@@ -75,8 +86,8 @@ class TorchBackend(Backend):
 
 
 class _Batches(IterableDataset[Tasks]):
-    def __init__(self, seed: int, pairs: int, most_tasks: int, inputs: int | None) -> None:
-        self.seed, self.size = seed, (pairs, most_tasks, inputs)
+    def __init__(self, seed: int, pairs: int, most_tasks: int) -> None:
+        self.seed, self.size = seed, (pairs, most_tasks)
 
     def __iter__(self) -> Iterator[Tasks]:
         worker = get_worker_info()
@@ -92,12 +103,61 @@ def _crps(error: Tensor, sd: Tensor) -> Tensor:
     return sd * (z * torch.erf(z / math.sqrt(2)) + 2 * density - 1 / math.sqrt(math.pi))
 
 
-def _score(error: Tensor, variance: Tensor) -> Tensor:
-    """[tasks]: the log of the mean CRPS, and a share of Student's likelihood for honest spreads."""
-    sd = (variance + _FINEST**2).sqrt()
+def _relative(losses: Tensor, sd: Tensor) -> Tensor:
+    """[tasks]: the mean of losses [tasks, targets], on a scale that is alike for all tasks.
+
+    Its logarithm would forgive a task for going badly wrong, and so teach narrow answers. The
+    predicted spread sets most of the scale instead, since it does not depend on the outcome.
+    """
+    mean = losses.mean(1)
+    return mean / (0.2 * mean + 0.45 * sd.mean(1)).detach()
+
+
+def _normal_score(error: Tensor, sd: Tensor) -> Tensor:
+    """[tasks]: the CRPS, and a share of Student's likelihood for honest spreads."""
     surprise = sd.log() + 8.5 * ((error / sd) ** 2 / 15).log1p()
-    crps = _crps(error, sd).mean(1).log()
+    crps = _relative(_crps(error, sd), sd)
     return (1 - _LIKELIHOOD_SHARE) * crps + _LIKELIHOOD_SHARE * surprise.mean(1)
+
+
+def _pile_loss(values: Tensor, y: Tensor, floor: Tensor) -> Tensor:
+    """[tasks, targets]: the log loss of the chance that y is on the floor, by its quantiles."""
+    passed = (floor[..., None] - values[..., :-1]) / values.diff().clamp(min=1e-6)
+    beyond = passed[..., 0].clamp(max=0) + (passed[..., -1] - 1).clamp(min=0)
+    steps = passed.clamp(0, 1).sum(2) + beyond.asinh()
+    score = SCORES[0] + (SCORES[1] - SCORES[0]) * steps
+    surprise: Tensor = -torch.special.log_ndtr(torch.where(y <= floor, score, -score))
+    return 4 * (surprise / 4).log1p()
+
+
+def losses(answer: Answer, tasks: Any) -> dict[str, Tensor]:
+    """Each [tasks]: those of `_SHARES`, and the log of the CRPS, by which runs are compared."""
+    noise = torch.where(tasks.target_stated < 0, answer.noise_sd**2, tasks.target_stated)
+    unlimited = (answer.latent_sd**2 + noise + _FINEST**2).sqrt()
+    values = answer.mean[..., None] + unlimited[..., None] * answer.shape
+    limited = values.clamp(*tasks.limits[:, None, None].unbind(3))
+    weights, levels = values.new_tensor(SCORE_WEIGHTS), values.new_tensor(normal_cdf(SCORES))
+    mean = limited @ weights
+    sd = ((limited - mean[..., None]) ** 2 @ weights + (0.1 * unlimited.detach()) ** 2).sqrt()
+
+    misses = tasks.target_y[..., None] - limited
+    pinball = 2 * torch.maximum(levels * misses, (levels - 1) * misses)
+    crps = pinball @ weights
+    floor, ceiling = tasks.limits[:, None].unbind(2)
+    piles = _pile_loss(values, tasks.target_y, floor)
+    piles = piles + _pile_loss(-values.flip(2), -tasks.target_y, -ceiling)
+    unit = (sd + 0.2 * sd.mean(1, keepdim=True)).detach()
+    tails = pinball @ (weights.sqrt() / weights.sqrt().sum()) / unit
+    error = tasks.target_signal - mean
+    return {
+        "quantiles": _relative(crps, sd),
+        "tails": 12 * (tails / 8).log1p().mean(1),
+        "mean": 16 * (1 + (error / unit / 4) ** 2).sqrt().mean(1) - 16,
+        "moments": _relative(_crps(tasks.target_y - mean.detach(), sd), sd),
+        "function": _normal_score(error.detach(), sd * answer.latent_sd / unlimited + _FINEST),
+        "piles": piles.mean(1),
+        "log_crps": (crps.mean(1) + _FINEST).log(),
+    }
 
 
 def _clip_each_task(gradient: Tensor) -> Tensor:
@@ -112,37 +172,41 @@ def _clip_each_task(gradient: Tensor) -> Tensor:
 def _likeliest_alone(inputs: DecoderInputs) -> DecoderInputs:
     best = inputs.kernels[..., 0].argmax(1)
     tasks = torch.arange(len(best), device=best.device)
-    by_kernel = ("settings", "kernels", "cells", "targets")
+    by_kernel = ("settings", "kernels", "cells", "targets", "skews")
     return inputs._replace(**{n: getattr(inputs, n)[tasks, best][:, None] for n in by_kernel})
 
 
 class Surface(Recipe):
-    """Each step solves one fresh batch, and shows the decoder a few earlier ones again."""
+    """Solving a batch costs far more than decoding it, so most steps decode earlier ones again."""
 
-    network: SurfaceNetwork
-    minutes = 20.0
+    network: ShapingNetwork
+    minutes = 60.0
     learning_rate = 1e-3
-    weight_decay = 0.02
+    weight_decay = 0.05
     validations = 6
-    validation_batches = 16
-    inputs: int | None = None
-    """How many inputs every task has, if they do not vary."""
+    validation_batches = 10
 
     def __init__(self) -> None:
-        self.network = SurfaceNetwork(proposer_width=64, decoder_width=112)
+        self.network = ShapingNetwork(proposer_width=64, decoder_width=96)
         on_gpu = torch.cuda.is_available()
         self.backend = TorchBackend(torch.device("cuda" if on_gpu else "cpu"))
-        self.size = (2_500_000, 192) if on_gpu else (24_000, 24)
-        self.workers, self.replays = (4, 3) if on_gpu else (0, 5)
+        self.size = (2_500_000, 192) if on_gpu else (24_000, 16)
+        self.workers = 4 if on_gpu else 0
         self.batches: Iterator[Tasks] | None = None
-        self.earlier: deque[tuple[DecoderInputs, Tasks]] = deque(maxlen=1000)
+        self.earlier: deque[tuple[DecoderInputs, Tasks]] = deque(maxlen=300 if on_gpu else 3000)
+        self.steps = 0
+
+    def muon_matrices(self) -> list[nn.Parameter]:
+        decoder = cast(ShapingDecoder, self.network.decoder)
+        layers = [*decoder.read[::2], *decoder.compare[::2], decoder.correct[0], decoder.bend[0]]
+        return [cast(nn.Parameter, layer.weight) for layer in layers]
 
     def _next_batch(self, rng: np.random.Generator) -> Tasks:
         if not self.network.training:
-            drawn = draw_batch(rng, *self.size, self.inputs)
+            drawn = draw_batch(rng, *self.size)
         else:
             if self.batches is None:
-                source = _Batches(int(rng.integers(2**62)), *self.size, self.inputs)
+                source = _Batches(int(rng.integers(2**62)), *self.size)
                 self.batches = iter(DataLoader(source, None, num_workers=self.workers))
             drawn = next(self.batches)
         return Tasks(*map(self.on_device, drawn))
@@ -157,34 +221,42 @@ class Surface(Recipe):
                 output.register_hook(_clip_each_task)
         return outputs
 
-    def _decoder_loss(self, inputs: DecoderInputs, tasks: Any) -> Tensor:
-        shift, latent, noise = self.network.decoder(*inputs)
-        mean = inputs.level + shift
-        noise = torch.where(tasks.target_stated < 0, noise**2, tasks.target_stated)
-        observed = _score(tasks.target_y - mean, latent**2 + noise)
-        function = _score(tasks.target_signal - mean, latent**2)
-        return ((1 - _LATENT_SHARE) * observed + _LATENT_SHARE * function).mean()
-
-    def loss(self, rng: np.random.Generator) -> Tensor:
-        tasks = self._next_batch(rng)
+    def _solved(self, tasks: Any) -> tuple[DecoderInputs, Tasks]:
         data = Observed(*tasks[:6])
         fitted = fit(self.proposed, data, tasks.aspect, tasks.same_units, self.backend)
-        exact = Solved(fitted, data, self.backend).decoder_inputs(tasks.target_x)
-        inputs = DecoderInputs(*(part.float() for part in exact))
-        total = self._decoder_loss(inputs, tasks)
+        inputs = Solved(fitted, data, self.backend).decoder_inputs(tasks.target_x, tasks.limits)
+        return DecoderInputs(*(p.float() for p in inputs)), Tasks(*(p.float() for p in tasks))
+
+    def _losses(self, inputs: DecoderInputs, tasks: Tasks) -> dict[str, Tensor]:
+        shift, *rest = self.network.decoder(*inputs)
+        return losses(Answer(inputs.level + shift, *rest), tasks)
+
+    def _replayed(self, rng: np.random.Generator) -> tuple[DecoderInputs, Tasks]:
+        inputs, tasks = self.earlier[rng.integers(len(self.earlier))]
+        alone = tasks.y.shape[1] >= _ALONE_FROM and rng.random() < 0.3
+        return _likeliest_alone(inputs) if alone else inputs, tasks
+
+    def loss(self, rng: np.random.Generator) -> Tensor:
         if not self.network.training:
-            return total
-        self.earlier.append((DecoderInputs(*(part.detach() for part in inputs)), tasks))
-        for index in rng.integers(len(self.earlier), size=self.replays):
-            inputs, tasks = self.earlier[index]
-            if tasks.y.shape[1] >= _ALONE_FROM and rng.random() < 0.3:
-                inputs = _likeliest_alone(inputs)
-            total = total + self._decoder_loss(inputs, tasks)
-        return total / (1 + self.replays)
+            return self._losses(*self._solved(self._next_batch(rng)))["log_crps"].mean()
+        batches = []
+        if self.steps % _FRESH_EVERY == 0 or len(self.earlier) < _FIRST_POOL:
+            batches.append(self._solved(self._next_batch(rng)))
+            inputs, tasks = batches[0]
+            self.earlier.append((DecoderInputs(*(part.detach() for part in inputs)), tasks))
+        self.steps += 1
+        batches += [self._replayed(rng) for _ in range(_REPLAYS - len(batches))]
+        parts = []
+        for inputs, tasks in batches:
+            found = self._losses(inputs, tasks)
+            each = torch.stack([share * found[name] for name, share in _SHARES.items()]).sum(0)
+            # Large tasks come few to a batch. Each counts for more than a small one, but not all.
+            parts.append(each.sum() / math.sqrt(len(each) * self.size[1]))
+        return torch.stack(parts).mean()
 
     def card(self) -> dict[str, Any]:
         return {
-            "family": "surface-1",
+            "family": "surface-2",
             "description": "A function of 1 to 8 inputs in any units: tables and experiments.",
             "training_data": "Synthetic maps, tables and experiments only.",
             "inputs": {"kind": "coordinates", "size": MOST_INPUTS},
@@ -194,9 +266,7 @@ class Surface(Recipe):
 
 
 class Field(Surface):
-    """The same on two inputs alone, most of which tasks are maps. It can start from `surface`."""
-
-    inputs = 2
+    """The same weights, under the card of `field`."""
 
     def card(self) -> dict[str, Any]:
         return super().card() | {

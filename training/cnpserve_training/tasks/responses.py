@@ -114,6 +114,15 @@ def table(rng: np.random.Generator, count: int, axes: int) -> tuple[Floats, Floa
     return x, standardised(signal), noise
 
 
+def driven(rng: np.random.Generator, causes: Floats) -> tuple[Floats, Floats]:
+    """Standard causes [count, drivers] as a table might hold them, and their joint effect."""
+    columns = _columns_standardised(np.stack([_column(rng, c, 0.4) for c in causes.T], 1))
+    acting = np.where(rng.random(causes.shape[1]) < 0.5, causes, columns)
+    effects = np.stack([_effect(rng, each) for each in acting.T], 1)
+    weights = _relevance(rng, causes.shape[1]) * rng.choice([-1, 1], causes.shape[1])
+    return columns, standardised(effects @ weights)
+
+
 def _design(rng: np.random.Generator, count: int, axes: int) -> Floats:
     """Places in the unit cube: at random, on levels, or as trajectories."""
     x, kind = rng.random((count, axes)), rng.random()

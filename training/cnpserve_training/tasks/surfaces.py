@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints
+from cnpserve.core.families.surface.skewing import NO_LIMIT
 from cnpserve_training.tasks import fields, responses
-from cnpserve_training.tasks.synthetic import disturbances, log_uniform
+from cnpserve_training.tasks.synthetic import disturbances, log_uniform, standardised
 
 TARGETS = 40
-_SHARE_BY_AXES = [0.04, 0.44, 0.11, 0.1, 0.09, 0.08, 0.07, 0.07]
+_SHARE_BY_AXES = [0.03, 0.53, 0.12, 0.08, 0.07, 0.06, 0.055, 0.055]
+_NOISE_DRAWS = 128
 
 
 class Tasks(NamedTuple):
@@ -28,8 +30,11 @@ class Tasks(NamedTuple):
     target_x: Floats
     target_y: Floats
     target_signal: Floats
+    """The mean of y over its noise."""
     target_stated: Floats
     """The stated variance of each target's error, or -1 where it is not stated."""
+    limits: Floats
+    """The floor and the ceiling of y, as far as the model is told of them."""
 
 
 def _survey(rng: np.random.Generator, count: int) -> Floats:
@@ -70,36 +75,72 @@ def _hidden_last(rng: np.random.Generator, x: Floats, context: int) -> Ints:
     return np.concatenate([order[:context], np.resize(order[context:], TARGETS)])
 
 
-def _distortion(rng: np.random.Generator, chance: float) -> Callable[[Floats], Floats]:
+class _Distortion(NamedTuple):
+    shown: Callable[[Floats], Floats]
+    floor: float = -math.inf
+    ceiling: float = math.inf
+
+
+def _distortion(rng: np.random.Generator, chance: float) -> _Distortion:
     """How a standardised quantity may be shown: as it is, skewed, floored or saturating."""
-    sign, kind, shift = rng.choice([1, -1], p=[0.8, 0.2]), rng.random(), rng.uniform(-0.3, 1.5)
     if rng.random() > chance:
-        return lambda y: y
-    if kind < 0.62:
-        rate = rng.uniform(0.15, 1.1)
-        return lambda y: sign * np.exp(rate * 5 * np.tanh(y / 5))
-    if kind < 0.87:
-        sharpness, power = log_uniform(rng, 1.5, 10), rng.uniform(1, 2)
-        return lambda y: sign * np.logaddexp(0, sharpness * (y + shift)) ** power
-    steepness = rng.uniform(0.5, 2)
-    return lambda y: np.tanh(steepness * y + shift - 0.6)
+        return _Distortion(lambda y: y)
+    shown, floor, ceiling = _bent(rng)
+    if rng.random() < 0.85:
+        return _Distortion(shown, floor, ceiling)
+    return _Distortion(lambda y: -shown(y), -ceiling, -floor)
+
+
+def _bent(rng: np.random.Generator) -> _Distortion:
+    kind, shift = rng.random(), rng.uniform(-0.3, 1.5)
+    sharpness, power = log_uniform(rng, 1.5, 10), rng.uniform(0.8, 2)
+    if kind < 0.48:
+        rate = rng.uniform(0.15, rng.choice([0.9, 1.5]))
+        return _Distortion(lambda y: np.exp(rate * 7 * np.tanh(y / 7)), 0)
+    if kind < 0.63:
+        return _Distortion(lambda y: np.logaddexp(0, sharpness * (y + shift)) ** power, 0)
+    if kind < 0.83:
+        dry = rng.uniform(-2, 1.1)
+        return _Distortion(lambda y: (y - dry).clip(0) ** power, 0)
+    if kind < 0.89:
+        # The logarithm of an amount that is at times nearly nothing.
+        return _Distortion(lambda y: np.log(np.logaddexp(0, 3 * (y + shift + 0.5)) + 0.02))
+    steepness, overshoot = rng.uniform(0.5, 2), rng.choice([1, 1.15])
+    return _Distortion(
+        lambda y: (overshoot * np.tanh(steepness * y + shift - 0.6)).clip(-1, 1), -1, 1
+    )
+
+
+def _map(rng: np.random.Generator, context: int, drivers: int) -> tuple[Floats, Floats, Floats]:
+    """x with its drivers, the signal, and each point's noise."""
+    x = _survey(rng, context + TARGETS)
+    x = x[_hidden_last(rng, x, context)]
+    if rng.random() < 0.1:
+        x[-8:] = rng.normal(0.5, log_uniform(rng, 0.3, 1.2), (8, 2))
+    signal, noise = fields.surface(rng, x)
+    if rng.random() < 0.3:
+        # Plains beside mountains: the relief itself varies over the map.
+        relief = np.exp(rng.uniform(0.2, 0.8) * fields.matern(rng, x, log_uniform(rng, 0.15, 0.6)))
+        signal = standardised(relief * (signal + rng.uniform(0, 2)))
+    noise *= noise.max() > 0.011 or rng.random() < 0.5
+    if rng.random() < 0.06:
+        x = x * [1, log_uniform(rng, 0.1, 10)]
+    if not drivers:
+        return x, signal, noise
+    causes = np.stack([fields.surface(rng, x)[0] for _ in range(drivers)], 1)
+    columns, effect = responses.driven(rng, causes)
+    share = rng.uniform(0, 0.97)
+    signal = math.sqrt(share) * effect + math.sqrt(1 - share) * signal
+    return np.hstack([x, columns]), signal, noise * math.sqrt(1 - share)
 
 
 def _function(
-    rng: np.random.Generator, context: int, axes: int
+    rng: np.random.Generator, context: int, axes: int, only_maps: bool
 ) -> tuple[Floats, Floats, Floats, float, bool]:
     """x, the signal, each point's noise, the chance of distorting y, and whether it is a map."""
     count, kind = context + TARGETS, rng.random()
-    if axes == 2 and kind < 0.72:
-        x = _survey(rng, count)
-        x = x[_hidden_last(rng, x, context)]
-        if rng.random() < 0.1:
-            x[-8:] = rng.normal(0.5, log_uniform(rng, 0.3, 1.2), (8, 2))
-        signal, noise = fields.surface(rng, x)
-        noise *= noise.max() > 0.011 or rng.random() < 0.5
-        if rng.random() < 0.06:
-            x = x * [1, log_uniform(rng, 0.1, 10)]
-        return x, signal, noise, 0.36, rng.random() < 0.9
+    if only_maps or kind < {1: 0, 2: 0.78}.get(axes, 0.15):
+        return *_map(rng, context, axes - 2), 0.5, rng.random() < 0.92
     observed = rng.random() < (0.66 if axes > 2 else 0.35)
     x, signal, level = (responses.table if observed else responses.experiment)(rng, count, axes)
     noise = np.full(count, level)
@@ -108,12 +149,21 @@ def _function(
         noise *= np.exp(rng.uniform(-0.2, 0.5) * driver.clip(-3, 3))
     rows = _hidden_last(rng, x, context)
     is_map = axes == 2 and not observed and rng.random() < 0.4
-    return x[rows], signal[rows], noise[rows], 0.55 if observed else 0.08, is_map
+    return x[rows], signal[rows], noise[rows], 0.6 if observed else 0.15, is_map
 
 
-def draw_task(rng: np.random.Generator, context: int, axes: int) -> Tasks:
-    x, signal, noise, distortion_chance, is_map = _function(rng, context, axes)
-    shown = _distortion(rng, distortion_chance)
+def _known_limits(rng: np.random.Generator, y: Floats, context: int, of: _Distortion) -> Floats:
+    """Those that the user states, or that a pile of values gives away."""
+    limits, stated = np.array(of[1:], float), rng.random() < 0.25
+    piled = (y[:context, None] == limits).sum(0) > 1
+    kept = [y.min() >= of.floor, y.max() <= of.ceiling]
+    return np.where((piled | stated) & kept, limits, [-np.inf, np.inf])
+
+
+def draw_task(rng: np.random.Generator, context: int, axes: int, only_maps: bool = False) -> Tasks:
+    x, signal, noise, distortion_chance, is_map = _function(rng, context, axes, only_maps)
+    distortion = _distortion(rng, distortion_chance)
+    shown = distortion.shown
     stated, share = np.zeros(len(x)), np.ones(len(x))
     scatter, freedom = np.zeros(len(x)), np.zeros(len(x))
     unit, kind, exact = math.sqrt(1 + np.mean(noise**2)), rng.random(), not noise.any()
@@ -134,15 +184,19 @@ def draw_task(rng: np.random.Generator, context: int, axes: int) -> Tasks:
         y = truth + sd / np.sqrt(repeats) * rng.standard_normal(len(x))
         share, freedom, scatter = 1 / repeats, repeats - 1, sd**2 * rng.gamma((repeats - 1) / 2, 2)
     else:
-        y = shown((signal + noise * disturbances(rng, len(x))) / unit)
+        own, others = np.split(disturbances(rng, len(x) + _NOISE_DRAWS), [len(x)])
+        y = shown((signal + noise * own) / unit)
+        others = noise[context:] * (others - others.mean())[:, None]
+        truth[context:] = shown((signal[context:] + others) / unit).mean(0)
         if not exact and rng.random() < 0.06:
             step = y.std() * log_uniform(rng, 0.03, 0.5) + 1e-12
             y = np.round(y / step) * step
 
     seen, hidden = slice(context), slice(context, None)
     x_spread, y_centre, y_spread = x[seen].std(0), y[seen].mean(), y[seen].std()
-    if y_spread < 1e-4 * y.std() + 1e-9 or x_spread.min() < 1e-6:
-        return draw_task(rng, context, axes)
+    if y_spread < 1e-2 * y.std() + 1e-9 or x_spread.min() < 1e-6:
+        return draw_task(rng, context, axes, only_maps)
+    limits = (_known_limits(rng, y, context, distortion) - y_centre) / y_spread
     x = (x - x[seen].mean(0)) / x_spread
     y, truth = (y - y_centre) / y_spread, (truth - y_centre) / y_spread
     stated, scatter = stated / y_spread**2, scatter / y_spread**2
@@ -159,17 +213,18 @@ def draw_task(rng: np.random.Generator, context: int, axes: int) -> Tasks:
         y[hidden],
         truth[hidden],
         np.where(share > 0, -1, stated)[hidden],
+        limits.clip(-NO_LIMIT, NO_LIMIT),
     )
 
 
-def draw_batch(rng: np.random.Generator, pairs: int, most_tasks: int, inputs: int | None) -> Tasks:
-    """Tasks of one size, with about `pairs` pairs of cells in all, and any inputs if None."""
-    axes = inputs or 1 + int(rng.choice(len(_SHARE_BY_AXES), p=_SHARE_BY_AXES))
+def draw_batch(rng: np.random.Generator, pairs: int, most_tasks: int) -> Tasks:
+    """Tasks of one size, with about `pairs` pairs of cells in all."""
+    axes = 1 + int(rng.choice(len(_SHARE_BY_AXES), p=_SHARE_BY_AXES))
     low, high = (2, 8) if rng.random() < 0.04 else (8, 400)
     context = int(log_uniform(rng, low, high))
     if rng.random() > pairs / context**2:
         # A task that alone costs several batches comes that much less often.
-        return draw_batch(rng, pairs, most_tasks, inputs)
+        return draw_batch(rng, pairs, most_tasks)
     count = int(np.clip(pairs // context**2, 1, most_tasks))
     tasks = [draw_task(rng, context, axes) for _ in range(count)]
     return Tasks(*(np.stack(part) for part in zip(*tasks, strict=True)))
