@@ -94,6 +94,39 @@ def test_axes_that_seem_swapped_draw_a_warning(run):
     assert "outside the area" in swapped.stderr
 
 
+def test_a_grid_of_targets_with_a_driver_is_a_geotiff_in_any_order_and_with_holes(run):
+    rng = np.random.default_rng(0)
+    table = UTM.assign(height=rng.random(len(UTM))).eval("lead = 10 * height + east / 1000")
+    cells = rng.permutation(np.delete(np.mgrid[:8, :6].reshape(2, -1).T, [0, 9, 10], 0))
+    places = (cells * [100 / 3, 90] + [500_100, 5_600_050]).round(1)
+    grid = pandas.DataFrame(places, columns=["east", "north"]).assign(height=rng.random(45))
+    grid.to_csv("grid.csv", index=False)
+    flags = f"{MAP} --drivers height --targets grid.csv --output map.tif"
+    run("predict", table, f"{flags} --plot map.png")
+    with rasterio.open("map.tif") as raster:
+        assert raster.shape == (6, 8) and raster.read(1, masked=True).count() == 45
+        found = np.array(list(raster.sample(places)))[:, 0]
+    np.testing.assert_allclose(found, 10 * grid["height"] + grid["east"] / 1000, atol=0.1)
+    table.to_csv("grid.csv", index=False)
+    with pytest.raises(CnpError, match="even steps"):
+        run("predict", table, flags)
+
+
+def test_a_sites_mean_is_that_of_its_map_inside_the_boundary(run):
+    write_boundary(TRIANGLE)
+    flags = f"{MAP} --inside site.geojson --grid 12"
+    means = [float(row["mean"]) for row in run("predict", UTM, flags).rows]
+    (row,) = run("predict", UTM, f"{flags} --aggregate mean").rows
+    assert int(row["targets"]) == len(means) < 80
+    assert float(row["lower"]) < float(row["mean"]) == pytest.approx(np.mean(means))
+
+
+def test_rain_is_unlikely_where_every_gauge_is_dry(run):
+    table = pandas.read_csv(ROOT / "tests/tools/files/dry-ground.csv")
+    found = run("predict", table, "--x e n --y rain --at 95,10 --above 0 --y-min 0")
+    assert float(found.rows[0]["above"]) < 0.1
+
+
 def test_a_map_without_a_crs_draws_a_warning(run):
     assert "--crs" in run("predict", SURVEY, "--x east north --grid 2 --output map.tif").stderr
 

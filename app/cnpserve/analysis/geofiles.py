@@ -38,10 +38,8 @@ def write_geotiff(path: Path, grid: Grid, bands: dict[str, Floats], crs: pyproj.
         compress="deflate",
     ) as raster:
         for number, (name, values) in enumerate(bands.items(), 1):
-            pixels = np.full(len(grid.kept), np.nan)
-            pixels[grid.kept] = values
             # Rows of pixels run from north to south.
-            raster.write(pixels.reshape(len(east), len(north)).T[::-1], number)
+            raster.write(grid.pixels(values).T[::-1], number)
             raster.set_band_description(number, name)
 
 

@@ -127,9 +127,7 @@ def _map(axes: Axes, panel: Panel, shade: Floats, setting: Setting, **style: Any
 
     grid, points = panel.targets.grid, panel.points
     if grid and min(map(len, grid.axes)) > 1:
-        pixels = np.full(len(grid.kept), np.nan)
-        pixels[grid.kept] = shade
-        drawn: Any = axes.pcolormesh(*grid.axes, pixels.reshape(len(grid.axes[0]), -1).T, **style)
+        drawn: Any = axes.pcolormesh(*grid.axes, grid.pixels(shade).T, **style)
     else:
         east, north = placed(panel.targets.x).T
         drawn = axes.scatter(east, north, c=shade, **style)

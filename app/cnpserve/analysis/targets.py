@@ -10,7 +10,7 @@ import numpy as np
 import pandas
 
 from cnpserve.core import values
-from cnpserve.core.arrays import Floats, Mask
+from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.sphere import Projection, wrapped
 from cnpserve.core.timeline import horizon
 from cnpserve.core.timeline.steps import Steps
@@ -23,6 +23,9 @@ from cnpserve.parsing.numbered import first_year
 from cnpserve.parsing.questions import listing
 
 MOST_TARGETS = 1_000_000
+_MOST_PIXELS = 25 * MOST_TARGETS
+_OFF_GRID = 0.05
+"""In steps: how far rounding may have moved a target that is on a grid."""
 _USUAL_COUNTS = {1: 200, 2: 50}
 _USUAL_TOTAL = 4096
 """Targets along each axis of a grid; with more axes, targets in all."""
@@ -31,8 +34,14 @@ _USUAL_TOTAL = 4096
 class Grid(NamedTuple):
     axes: list[Floats]
     """The places along each axis, evenly spaced. Longitudes may run past 180."""
-    kept: Mask
-    """Which of their combinations are targets, with the last axis changing fastest."""
+    cells: Ints
+    """[targets]: each one's index among their combinations, with the last axis changing fastest."""
+
+    def pixels(self, values: Floats) -> Floats:
+        """values [targets] with an array axis for each axis of x, and NaN where there is none."""
+        found = np.full([len(axis) for axis in self.axes], np.nan)
+        found.flat[self.cells] = values
+        return found
 
 
 class Targets(NamedTuple):
@@ -169,7 +178,28 @@ def grid(box: Floats, count: int | None, clocks: Sequence[Clock] = ()) -> Target
         for axis, along in enumerate(counts)
     ]
     x = values.lattice(axes)
-    return Targets(x, grid=Grid(axes, np.ones(len(x), bool)))
+    return Targets(x, grid=Grid(axes, np.arange(len(x))))
+
+
+def grid_of(x: Floats) -> Grid | None:
+    """The even grid on which a map's targets x lie, in any order and with any holes, if they do."""
+    axes, indices = [], []
+    for column in x.T:
+        gaps = np.diff(np.unique(column))
+        if not len(gaps := gaps[gaps > 1e-6 * np.ptp(column)]):
+            return None
+        steps = int((gaps / np.median(gaps[gaps < 1.5 * gaps.min()])).round().sum())
+        position = (column - column.min()) / np.ptp(column) * steps
+        if np.abs(position - position.round()).max() > _OFF_GRID:
+            return None
+        axes.append(np.linspace(column.min(), column.max(), steps + 1))
+        indices.append(position.round().astype(int))
+    cells = indices[0] * len(axes[1]) + indices[1]
+    # Scattered places with whole coordinates lie on a grid too, but are seldom neighbours on it.
+    beside = np.isin(cells + 1, cells) | np.isin(cells + len(axes[1]), cells)
+    if beside.mean() < 0.5 or len(np.unique(cells)) < len(x) or cells.max() > _MOST_PIXELS:
+        return None
+    return Grid(axes, cells)
 
 
 def _rhythm_of(known: Floats, clock: Clock, step: float | None) -> horizon.Rhythm:

@@ -89,7 +89,7 @@ def check(
     if known:
         for line in _gains(checked, f"the {known}"):
             print(f"  {line}")
-    if drivers:
+    if drivers and len(reading.x_names) == 1:
         print(
             "\nThe drivers in this replay are as they were measured, not as they were forecast. "
             "Where you have\nonly forecasts of them, expect to gain less."

@@ -92,14 +92,17 @@ class Planner:
         if not (rows := listed.rows_for(group.labels)).any() and listed.by:
             raise InvalidError(f"{self._places.targets} has no row for this group.")
         drivers = None if listed.drivers is None else listed.drivers[rows]
-        return self._inside(Targets(listed.x[rows], drivers=drivers))
+        x, grid = listed.x[rows], None
+        if self._places.targets and x.shape[1] == 2 and len(x):
+            grid = targets.grid_of(targets.unwrapped(x, self._reading.x) if self.lonlat else x)
+        return self._inside(Targets(x, grid=grid, drivers=drivers))
 
     def _inside(self, found: Targets) -> Targets:
         if not self._boundary or not len(found.x):
             return found
         if not (kept := self._boundary.holds(found.x)).any():
             raise InvalidError(f"No target lies inside {self._places.inside}.")
-        grid = found.grid and Grid(found.grid.axes, kept)
+        grid = found.grid and Grid(found.grid.axes, found.grid.cells[kept])
         drivers = None if found.drivers is None else found.drivers[kept]
         return Targets(found.x[kept], found.notes, grid, drivers)
 

@@ -89,6 +89,7 @@ def predict(
     modelling = modelling.settled(reading, bool(limited))
     saver = Saver(output, reading, places, modelling)
     job = Job(reading, columns.dialect(), modelling, places, question)
+    saver.require_room_for(job.targets)
     if loading.url:
         if reading.outcomes:
             raise InvalidError("With --url, --limit takes only sums of --x. Drop one of the two.")

@@ -111,6 +111,11 @@ class Job:
             raise refusal
         return plans
 
+    @property
+    def targets(self) -> list[Targets]:
+        """Of each group, unless they are still to be suggested."""
+        return [found for _, found in self._plans if found is not None]
+
     def _parts(self, group: Group, reading: Reading) -> list[FilePoints]:
         """A group's points for each session: one for each y, unless the model takes several."""
         if len(reading.y_names) == 1 or self._takes_several_y():
@@ -246,7 +251,8 @@ class Job:
         if self._places.targets:
             cure = f"Give the drivers as columns of {self._places.targets}."
         elif self._places.on_a_grid:
-            cure = "A grid has none: ask with --ahead, --fill-gaps or --targets."
+            ways = "--ahead, --fill-gaps or --targets" if len(first) == 1 else "--targets"
+            cure = f"A grid has none: ask with {ways}."
         return (
             f"{rows.sum():,} of {len(unknown):,} targets lack a value for {listing(names)}, the "
             f"first at {place}. Their answers are as wide as that implies. {cure}"

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnpserve.analysis.answering import Question
+from cnpserve.analysis.targets import Targets
 from cnpserve.cli.options import Modelling
 from cnpserve.cli.output import GEOJSON, GEOTIFF, say, write_csv
 from cnpserve.cli.places import Places
@@ -63,7 +64,8 @@ class Saver:
         require_extra("geo", f"Writing {self._suffix}")
         if len(reading.x_names) != 2:
             raise InvalidError(f"{path} would be a map, which needs two --x. Write a .csv instead.")
-        if self._suffix in GEOTIFF and (reading.by or not places.on_a_grid):
+        gridded = places.on_a_grid or places.targets
+        if self._suffix in GEOTIFF and (reading.by or places.suggest or not gridded):
             raise InvalidError(
                 f"{path} can hold one grid. For --by, or places off a grid, write .geojson or .csv."
             )
@@ -71,6 +73,13 @@ class Saver:
         if not self._crs:
             say(
                 f"warning: a GIS cannot place {path} without its CRS. Give --crs, as in EPSG:32633."
+            )
+
+    def require_room_for(self, planned: list[Targets]) -> None:
+        if self._suffix in GEOTIFF and not all(each.grid for each in planned):
+            raise InvalidError(
+                f"{self._path} can hold one grid, and the --targets are not distinct places at "
+                "even steps along both axes. Write .geojson or .csv."
             )
 
     def save(self, results: list[Result], question: Question) -> None:
