@@ -4,6 +4,7 @@ It starts from 12 random runs, and then takes six batches of four, each chosen w
 is still pending.
 """
 
+import importlib
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -81,6 +82,32 @@ def by_surface(
     return list(found.to_frame().merge(x.reset_index())["index"])
 
 
+def by_botorch(
+    runs: pandas.DataFrame, done: list[int], pending: list[int], rng: np.random.Generator
+) -> list[int]:
+    """One-hot GPs, and constrained log expected improvement."""
+    import torch
+    from botorch import acquisition, fit, models, optim
+    from gpytorch.mlls import ExactMarginalLogLikelihood
+
+    torch.manual_seed(int(rng.integers(2**31)))
+    columns = pandas.get_dummies(runs.drop(columns=OUTCOMES)).astype(float)
+    x = torch.tensor(((columns - columns.min()) / (columns.max() - columns.min())).to_numpy())
+    y, limit = torch.tensor(runs.loc[done, OUTCOMES].to_numpy()), runs["cost"].median()
+    model = models.SingleTaskGP(x[done], y)
+    fit.fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
+    worth = acquisition.qLogExpectedImprovement(
+        model,
+        best_f=torch.where(y[:, 1] <= limit, y[:, 0], y[:, 0].min()).max(),
+        objective=acquisition.LinearMCObjective(y.new_tensor([1.0, 0.0])),
+        constraints=[lambda outcomes: outcomes[..., 1] - limit],
+        X_pending=x[pending] if pending else None,
+    )
+    left = runs.index.difference(done + pending).to_numpy(copy=True)
+    chosen = optim.optimize_acqf_discrete(worth, BATCH, x[left])[0]
+    return list(left[torch.cdist(chosen, x[left]).argmin(1).numpy()])
+
+
 def campaign(runs: pandas.DataFrame, choose: Chooser, seed: int) -> list[float]:
     """The best yield within the limit, the shares over it of all and of chosen runs, and CPU s."""
     rng, started = np.random.default_rng(seed), time.process_time()
@@ -98,10 +125,16 @@ def main(
         Path | None, typer.Argument(help="With `yield` and `cost`. Default: made-up tables.")
     ] = None,
     seeds: int = 30,
+    botorch: Annotated[bool, typer.Option(help="Run that too. It must be installed.")] = False,
 ) -> None:
     tables = [pandas.read_csv(file) if file else made_up(seed) for seed in range(seeds)]
     rows = []
-    for name, choose in {"Random": at_random, "`surface`": by_surface}.items():
+    choosers: dict[str, Chooser] = {"Random": at_random, "`surface`": by_surface}
+    if botorch:
+        # Importing it is no part of a campaign.
+        importlib.import_module("botorch")
+        choosers["BoTorch"] = by_botorch
+    for name, choose in choosers.items():
         found = np.array([campaign(runs, choose, seed) for seed, runs in enumerate(tables)])
         best, over, chosen_over, seconds = found.mean(0)
         error = found[:, 0].std() / np.sqrt(seeds)

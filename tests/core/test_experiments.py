@@ -194,6 +194,26 @@ def test_several_failed_runs_do_not_ruin_a_search(failed):
     assert found.x[0] == pytest.approx([0.3, 0.7], abs=0.1) and "outliers" in codes(found)
 
 
+@pytest.mark.parametrize(
+    ("count", "failures"),
+    [(10, [9999]), (30, [0, 0, 0]), (40, [5, 11, 20, 28]), (30, np.geomspace(300, 1e5, 10))],
+)
+def test_failed_runs_of_any_size_and_number_leave_the_answer_as_it_was(count, failures):
+    x = (rng := np.random.default_rng(1)).random((count, 3))
+    y, failed = 85 - 25 * ((x - 0.4) ** 2).sum(1) + rng.normal(0, 1, count), len(failures)
+    clean = session_of(x[failed:], y[failed:], inputs=3).predict(x)
+    y[:failed] = failures
+    found = session_of(x, y, inputs=3).predict(x)
+    assert "outliers" in codes(found)
+    np.testing.assert_allclose(found.mean, clean.mean, rtol=1e-4)
+
+
+def test_the_largest_values_of_a_long_tail_are_no_failures():
+    for seed in range(20):
+        x = (rng := np.random.default_rng(seed)).random((40, 2))
+        assert not session_of(x, rng.lognormal(0, 1.5, 40), inputs=2).predict(x[:1]).warnings
+
+
 def test_a_choice_that_changes_y_a_thousandfold_is_no_failure():
     x = runs(30)
     y = score(x) + 1e4 * (x["solvent"] == "ethanol")

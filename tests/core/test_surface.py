@@ -201,9 +201,7 @@ def test_one_wild_point_is_set_aside_with_a_warning(x, y, code):
     assert_same_answers(before, after)
 
 
-@pytest.mark.parametrize(
-    "factor", [missed(10, reason="The error there grows from 0.014 to 0.11, with no warning"), 100]
-)
+@pytest.mark.parametrize("factor", [10, 100])
 def test_a_slipped_decimal_point_does_not_spoil_the_map_far_from_it(factor):
     rng, centre = np.random.default_rng(0), np.array([[0.5, 0.5]])
     x, at = rng.random((60, 2)), rng.random((300, 2))

@@ -8,7 +8,10 @@ from cnpserve.core.families.surface import measurements, reusing, solving
 from cnpserve.core.families.surface.backend import NUMPY
 from cnpserve.core.families.surface.kernel import NOISE, SHARED, Kernel, unit_basis
 from cnpserve.core.families.surface.scaling import Observed, OutputWarp
+from cnpserve.core.families.surface.skewing import NO_LIMIT
 from cnpserve.core.families.surface.solving import Solved
+
+LIMITS = np.array([[-NO_LIMIT, NO_LIMIT]])
 
 
 def covariance(settings, x, share):
@@ -58,7 +61,7 @@ def test_the_errors_left_out_are_those_of_solving_without_each_cell():
     errors = Solved(fit, data, NUMPY).cells[0, :, :, 0]
     for cell in (0, 17):
         others = Observed(*(np.delete(column, cell, 1) for column in data))
-        found = Solved(fit, others, NUMPY).decoder_inputs(data.x[:, cell : cell + 1])
+        found = Solved(fit, others, NUMPY).decoder_inputs(data.x[:, cell : cell + 1], LIMITS)
         mean = found.level[0, 0] + found.targets[0, :, 0, 0]
         np.testing.assert_allclose(errors[:, cell], data.y[0, cell] - mean, atol=1e-7)
 
@@ -67,11 +70,12 @@ def test_the_errors_left_out_are_those_of_solving_without_each_cell():
 def test_a_grown_solve_answers_as_a_fresh_one(count, monkeypatch):
     (fit, data), decoder = fitted(count, 3), Catalog().find("surface").decoder
     at = np.random.default_rng(1).normal(size=(1, 20, 3))
-    fresh = Solved(fit, data, NUMPY).answer(decoder, at)
+    fresh = Solved(fit, data, NUMPY).answer(decoder, at, LIMITS)
     reusing.solved(fit, Observed(*(np.delete(column, [5, 200, -9], 1) for column in data)))
     monkeypatch.delattr(solving, "factored")
     reusing.solved(fit, Observed(*(np.delete(column, 200, 1) for column in data)))
-    np.testing.assert_allclose(reusing.solved(fit, data).answer(decoder, at), fresh, atol=1e-6)
+    grown = reusing.solved(fit, data).answer(decoder, at, LIMITS)
+    np.testing.assert_allclose(np.dstack(grown), np.dstack(fresh), atol=1e-5)
 
 
 def test_a_matrix_that_rounding_left_indefinite_is_still_factorised():

@@ -77,8 +77,6 @@ SWITCHES += under(
 ) + under(
     "families.surface",
     ("stray_site", "screening._STRAY_EXTENTS", inf),
-    ("wild_and_odd_values", "screening._outliers", lambda x, _: np.zeros((2, len(x)), bool)),
-    ("peak_with_like_neighbours", "screening._SUPPORT", inf),
     ("stated_noise", "posterior.SurfacePosterior._stated_noise", 0.0),
     ("conflicting_repeats", "screening._CONFLICT", inf),
     ("uneven_repeats", "solving._GUESS_FREEDOM", 1e9),
@@ -104,6 +102,11 @@ SWITCHES += under(
     ("half_the_globe", "posterior.WIDEST_DEGREES", inf),
     ("half_the_globe", "posterior.SurfacePosterior._project_around", giving(None)),
     ("field_taken_over", "upgrading.keys_of", lambda x, noise: keys_of(x.round(1), noise)),
+)
+SWITCHES += under(
+    "families.frozen.surface1",
+    ("wild_and_odd_values", "outliers.outliers", lambda x, _: np.zeros((2, len(x)), bool)),
+    ("peak_with_like_neighbours", "outliers._SUPPORT", inf),
 )
 SWITCHES += under(
     "timeline",

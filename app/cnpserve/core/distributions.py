@@ -9,6 +9,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
@@ -136,6 +137,42 @@ class ByQuantiles(Distribution):
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             sloped = score + (y - value) / slope
         return np.where(slope > 0, sloped, np.where(y >= value, np.inf, -np.inf))
+
+
+@dataclass(frozen=True)
+class Shaped(ByQuantiles):
+    """Quantiles whose mean and variance are known exactly."""
+
+    mean: Floats
+    variance: Floats
+
+    def moments(self) -> tuple[Floats, Floats]:
+        return self.mean, self.variance
+
+
+@dataclass(frozen=True)
+class Narrowed(Distribution):
+    """The inner distribution, drawn towards its own mean until its sd is `share` of what it was."""
+
+    inner: Distribution
+    share: Floats
+
+    @cached_property
+    def _inner_moments(self) -> tuple[Floats, Floats]:
+        return self.inner.moments()
+
+    def value_at(self, z: Floats) -> Floats:
+        mean = self._inner_moments[0]
+        return mean + self.share * (self.inner.value_at(z) - mean)
+
+    def score_of(self, y: Floats) -> Floats:
+        mean = self._inner_moments[0]
+        with np.errstate(over="ignore"):
+            return self.inner.score_of(mean + (y - mean) / self.share)
+
+    def moments(self) -> tuple[Floats, Floats]:
+        mean, variance = self._inner_moments
+        return mean, variance * self.share**2
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ class Engine:
         self.family = kind(model, self.options)
         self.earlier = family_of(earlier.manifest)(earlier, self.options) if earlier else None
         self.transforms, self.zone = self.family.transforms, self.family.zone
+        self._takes_times = self.family.axes == 1 or "inputs" in self.capabilities
 
     def require(self, capability: str) -> None:
         if capability not in self.capabilities:
@@ -71,8 +72,8 @@ class Engine:
         return Engine(self.model, self.options.model_copy(update={"inputs": inputs}))
 
     def place(self, value: Any, name: str) -> float:
-        """One coordinate, which may be a time where x has a single axis."""
-        return values.number(value, name, self.family.axes == 1, self.zone)
+        """One coordinate, which may be a time unless it is a map's or an image's."""
+        return values.number(value, name, self._takes_times, self.zone)
 
     def as_asked(self, x: Floats, timed: bool) -> Floats | list[str]:
         """x [points], as times on the session's clock if the question was put in times."""
@@ -86,7 +87,7 @@ class Engine:
             return self.family.inputs.read(x, name)
         if self.options.inputs == 1 and isinstance(x, list):
             x = [row[0] if type(row) is list and len(row) == 1 else row for row in x]
-        found = values.numbers(x, name, self.family.axes, self.family.axes == 1, self.zone)
+        found = values.numbers(x, name, self.family.axes, self._takes_times, self.zone)
         self.transforms.require_on_earth(found, name)
         return found
 

@@ -116,7 +116,7 @@ class Inputs:
     def _column(self, axis: int, cells: Sequence[Any], name: str) -> list[float]:
         own, choices = self.names[axis], self.choices[axis]
         if not choices:
-            return [values.number(cell, f"{name}[{i}].{own}") for i, cell in enumerate(cells)]
+            return [values.number(cell, f"{name}[{i}].{own}", True) for i, cell in enumerate(cells)]
         positions = {key: i for i, each in enumerate(choices) for key in (each, _spelled(each))}
         for index, cell in enumerate(cells):
             if not isinstance(cell, str | int | float) or cell not in positions:

@@ -4,7 +4,7 @@ from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
-from cnpserve.core.arrays import Floats
+from cnpserve.core.arrays import Floats, Mask
 
 
 class Notice(TypedDict):
@@ -93,3 +93,8 @@ class StateReply(TypedDict):
     revision: int
     state_bytes: int
     extent: list[list[float]] | None
+
+
+def targets_warning(code: str, which: Mask, text: str) -> Notice:
+    where = f"{which.sum():,} of {len(which):,} targets, the first at index {which.argmax()},"
+    return notice(code, f"{where} {text}")

@@ -268,8 +268,9 @@ class State:
 
     def importance(self) -> ImportanceReply:
         self.engine.require("importance")
+        names = self.family.inputs.names or [f"x{i}" for i in range(self.family.axes)]
         return {
-            "inputs": self.family.inputs.names or [f"x{i}" for i in range(self.family.axes)],
+            "inputs": names + self.family.drivers,
             "shares": self.posterior.importance(),
             "warnings": list(self.posterior.warnings),
         }

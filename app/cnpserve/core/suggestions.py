@@ -165,7 +165,7 @@ class SuggestionsRequest(Strict):
             return {"x": inputs.written(x[chosen]), "warnings": warnings}
         if self.candidates is not None:
             return {"x": [values.listed(self.candidates)[i] for i in chosen], "warnings": warnings}
-        if self.bounds is not None and self.bounds[0] and values.is_time(self.bounds[0][0]):
+        if x.shape[1] == 1 and self.bounds and values.is_time(self.bounds[0][0]):
             return {"x": engine.as_asked(x[chosen, 0], timed=True), "warnings": warnings}
         return {"x": as_sent(x[chosen]), "warnings": warnings}
 

@@ -139,7 +139,10 @@ def numbers(values: Any, name: str, width: int, times: bool = False, zone: tzinf
     flat = list(chain.from_iterable(rows))
     if (array := _flat(flat)) is None:
         array = np.array(
-            [number(v, f"{name}[{i // width}][{i % width}]") for i, v in enumerate(flat)]
+            [
+                number(v, f"{name}[{i // width}][{i % width}]", times, zone)
+                for i, v in enumerate(flat)
+            ]
         )
     return array.reshape(-1, width)
 

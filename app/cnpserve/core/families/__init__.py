@@ -4,6 +4,7 @@ from cnpserve.core.families.base import Family
 from cnpserve.core.families.frozen.kriging.family import KrigedScatter
 from cnpserve.core.families.frozen.kriging.series import KrigedSeries
 from cnpserve.core.families.frozen.series2.family import RuledSeries
+from cnpserve.core.families.frozen.surface1.family import NormalSurface
 from cnpserve.core.families.labels import Labels
 from cnpserve.core.families.pixels import LatentPixels, Pixels
 from cnpserve.core.families.pooled import Pooled
@@ -21,7 +22,8 @@ FAMILIES: dict[str, type[Family]] = {
     "series": KrigedSeries,
     "series-2": RuledSeries,
     "series-3": AgeingSeries,
-    "surface-1": SurfaceFamily,
+    "surface-1": NormalSurface,
+    "surface-2": SurfaceFamily,
 }
 
 

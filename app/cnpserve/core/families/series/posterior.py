@@ -22,7 +22,7 @@ from cnpserve.core.families.series.outlook import Forecaster, Outlook
 from cnpserve.core.families.series.profiles import hidden_detail, profiles
 from cnpserve.core.families.series.quantiles import MEDIAN, normal_knots, spread_of, widened
 from cnpserve.core.families.series.table import cells_of
-from cnpserve.core.replies import Notice, notice
+from cnpserve.core.replies import Notice, notice, targets_warning
 from cnpserve.core.summary import Summary
 from cnpserve.core.timeline import clock, strays
 from cnpserve.core.timeline.cycles import varies_in_phase
@@ -42,11 +42,6 @@ _COARSE = (
     "lie where old points have been merged into cells. Finer detail there is borrowed from recent "
     "days, or counts as noise. For that detail, give the stretch a session of its own."
 )
-
-
-def targets_warning(code: str, which: Mask, text: str) -> Notice:
-    where = f"{which.sum():,} of {len(which):,} targets, the first at index {which.argmax()},"
-    return notice(code, f"{where} {text}")
 
 
 class Reply(NamedTuple):

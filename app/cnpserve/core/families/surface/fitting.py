@@ -28,7 +28,7 @@ from cnpserve.core.families.surface.scaling import InputWarp, Observed, OutputWa
 
 Graph = Callable[..., Sequence[Array]]
 
-_STEPS, _MOST_STEPS = 10, 16
+_STEPS, _MOST_STEPS = 7, 16
 """Training always takes the first number. The service stops once a step promises little."""
 _STAGES = (80, 240)
 """Given half as many again, the first steps look only at this many cells."""
@@ -246,20 +246,28 @@ def fit(
     backend: Backend,
     only_likeliest: bool = False,
     choices: Choices | None = None,
+    short: tuple[int, float] | None = None,
 ) -> Fit:
-    """data has standardised x and y. aspect [tasks, axes] is the log of each input's spread."""
+    """data has standardised x and y. aspect [tasks, axes] is the log of each input's spread.
+
+    A map's own axes are the first two, and any others are its drivers. `short` is an axis and a
+    length along it, far below the prior's, from which all kernels but the last are to start.
+    """
     xp, detached = backend.xp, backend.detached
     shown = apart = data.x
     if choices:
         shown, apart = choices.as_numbers(data.x, data.y), choices.columns(data.x, data.x)
     input_warp = InputWarp(shown, backend)
+    on_map = backend.constant([axis < 2 for axis in range(aspect.shape[1])])
     mean, precision, input_strength, output_strength = proposer(
         xp.stack([shown, input_warp(shown)], -1),
         xp.stack([data.y, data.stated, data.share], -1),
         squared_distances(apart, apart, backend),
-        (aspect - aspect.mean(1, keepdims=True)) * same_units[:, None],
+        (aspect - aspect[:, :2].mean(1, keepdims=True)) * same_units[:, None] * on_map,
         same_units,
     )
+    if short:
+        mean[:, :-1, SHARED + short[0]] = -math.log(short[1])
     output_warp = OutputWarp.of(data.y, output_strength, backend)
     warps = Warps(input_warp, input_strength[:, :, None], output_warp, choices)
 

@@ -1,5 +1,6 @@
 """From cells to the measurements that are solved for, and to kernels fitted to some of them."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -13,6 +14,7 @@ from cnpserve.core.families.surface.choices import Choices
 from cnpserve.core.families.surface.fitting import Fit, fit
 from cnpserve.core.families.surface.kernel import Kernel, squared_distances
 from cnpserve.core.families.surface.scaling import Observed
+from cnpserve.core.families.surface.short_lengths import Short, clumps
 from cnpserve.core.model import Model
 
 MOST_FITTED = 256
@@ -52,13 +54,15 @@ def spread_out_first(cells: Cells) -> Cells:
     return cells[np.argsort(~first, kind="stable")]
 
 
-def rows_to_fit(x: Floats) -> Ints:
+def rows_to_fit(x: Floats, short: Short | None) -> Ints:
     """Rows of x [cells, axes], which is in the order of `spread_out_first`.
 
     Most new points leave the choice as it is, so the fit need not be made again.
     """
     if len(x) <= MOST_FITTED:
         return np.arange(len(x))
+    if short:
+        return clumps(x, short, MOST_FITTED * _generosity(len(x)))
     chosen, groups = (_generosity(len(x)) * size for size in (_SPREAD_OUT + _AT_RANDOM, _GROUPS))
     spread = x[:chosen].std(0)
     scaled = (x - x[:chosen].mean(0)) / np.where(spread > 0, spread, np.inf)
@@ -148,6 +152,7 @@ def _remembered_fit(
     is_map: bool,
     only_likeliest: bool,
     choices: Choices | None,
+    short: Short | None,
 ) -> Fit:
     columns = np.frombuffer(table).reshape(1, -1, len(aspect) + 5)
     data = Observed(columns[..., :-5], *np.moveaxis(columns[..., -5:], 2, 0))
@@ -156,11 +161,17 @@ def _remembered_fit(
         return [output.astype(np.float64) for output in model.graph("proposer")(*inputs)]
 
     same_units = np.array([float(is_map)])
-    return fit(proposer, data, np.array([aspect]), same_units, NUMPY, only_likeliest, choices)
+    aspects = np.array([aspect])
+    return fit(proposer, data, aspects, same_units, NUMPY, only_likeliest, choices, short)
 
 
 def fitted(
-    model: Model, data: Observed, rows: Ints, is_map: bool, choices: Choices | None = None
+    model: Model,
+    data: Observed,
+    rows: Ints,
+    is_map: bool,
+    choices: Choices | None = None,
+    short: Short | None = None,
 ) -> tuple[Units, Fit]:
     """Kernels for the chosen rows of data [cells, ...], in the user's units."""
     units = Units.of(data, rows)
@@ -170,7 +181,20 @@ def fitted(
         units = replace(units, x_centre=centre, x_spread=spread)
     table = np.column_stack([column[0] for column in units(rows_of(data, rows))])
     aspect, large = tuple(np.log(units.x_spread)), len(data.y) > _ALL_KERNELS_UP_TO
-    return units, _remembered_fit(model, table.tobytes(), aspect, is_map, large, choices)
+    if short:
+        short = short._replace(length=short.length / units.x_spread[short.axis])
+    return units, _remembered_fit(model, table.tobytes(), aspect, is_map, large, choices, short)
+
+
+def log_evidence(model: Model, data: Observed, sizes: Ints) -> float:
+    """The log density of y in the user's units, by the likeliest kernel."""
+    varies = np.ptp(data.x, axis=0) > 0
+    if not varies.any():
+        return -math.inf
+    data, rows = data._replace(x=data.x[:, varies]), np.arange(len(data.y))
+    units, found = fitted(model, data, rows, False, Choices.among(sizes[varies]))
+    per_value = math.log(units.y_spread * math.sqrt(2 * math.pi))
+    return float(found.evidence.max() - (1 + data.freedom).sum() * per_value)
 
 
 def as_means(cells: Cells, samples: Observed, x: Floats, units: Units, of: Fit) -> Observed | None:

@@ -9,15 +9,24 @@ import numpy as np
 from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.cancelling import checkpoint
 from cnpserve.core.context import Context
-from cnpserve.core.distributions import Normal
+from cnpserve.core.distributions import Distribution, Limited, Narrowed, Shaped
 from cnpserve.core.families.posterior import FAR, NARROWEST, Origin, Posterior, Predicted
-from cnpserve.core.families.surface import importance, measurements, searching
+from cnpserve.core.families.surface import (
+    failures,
+    importance,
+    measurements,
+    searching,
+    short_lengths,
+)
 from cnpserve.core.families.surface.backend import NUMPY
 from cnpserve.core.families.surface.cells import Cells
 from cnpserve.core.families.surface.choices import Choices
 from cnpserve.core.families.surface.kernel import squared_distances
+from cnpserve.core.families.surface.scaling import Observed
 from cnpserve.core.families.surface.screening import reconciled, screened, spelled
+from cnpserve.core.families.surface.skewing import SCORES
 from cnpserve.core.families.surface.surfaces import Kriged, Level
+from cnpserve.core.inputs import Inputs
 from cnpserve.core.replies import notice
 from cnpserve.core.sphere import WIDEST_DEGREES, Projection, wrapped
 from cnpserve.core.suggesting import Search
@@ -37,26 +46,29 @@ _SAME_UNITS = 10
 _ANCHORS = 1024
 """Draws are exactly joint at this many targets. Any others follow those, each with its own rest."""
 _AT_ONCE = 1024
+_LEAST_FREEDOM = 10
 _SPACING_PLACES = 64
 
 
 class Moments(NamedTuple):
-    """Each [targets]."""
+    """Before any floor or ceiling. The first three are [targets]."""
 
     mean: Floats
     latent_variance: Floats
     noise_variance: Floats
+    shape: Floats
+    """[scores, targets]: the quantiles at `SCORES`, less the mean and over the sd."""
 
 
 class SurfacePosterior(Posterior):
-    def __init__(self, family: Origin, summary: Summary, is_map: bool) -> None:
+    def __init__(self, family: Origin, summary: Summary, is_map: bool, inputs: Inputs) -> None:
+        """`inputs` are the state's axes. A map's own two come first, and any others are drivers."""
         super().__init__(family, summary)
-        cells = measurements.spread_out_first(Cells.of(summary))
-        self.is_map, self.same_units, self.inputs = is_map, False, family.inputs
-        self._measured = cells
+        self.is_map, self.same_units, self.inputs = is_map, False, inputs
+        self._measured = cells = self._cells()
         self.projection: Projection | None = None
         self._project_around(cells)
-        usable, warnings = screened(cells, self._flat(cells.centroid), self.inputs)
+        usable, warnings = screened(cells, self._flat(cells.centroid), inputs, self._outliers)
         if warnings:
             cells = cells[usable]
             self._project_around(cells)
@@ -65,35 +77,67 @@ class SurfacePosterior(Posterior):
         self._measure_extent()
         self.warnings += warnings + conflicts
         self._warn()
-        self.surface = self._surface(bool(self.same_units and self.varies.all()))
+        self.limits = self._limits()
+        self.surface = self._surface(bool(self.same_units and self.varies[:2].all()))
         self.bytes_held = self.surface.bytes_held
+
+    def _cells(self) -> Cells:
+        return measurements.spread_out_first(Cells.of(self.summary))
+
+    def _decoder(self, *inputs: Floats) -> list[Floats]:
+        return self.model.decoder(*inputs)
+
+    def _outliers(self, x: Floats, cells: Cells) -> tuple[Mask, Mask]:
+        """As `screened` takes them. Here, all that are reported are also left out."""
+        data, choices = measurements.as_repeats(cells, x), Choices.among(self.inputs.sizes)
+
+        def evidence(rows: Ints) -> float:
+            some = measurements.rows_of(data, rows)
+            return measurements.log_evidence(self.model, some, self.inputs.sizes)
+
+        chance = failures.IN_SURVEYS if self.is_map else failures.IN_EXPERIMENTS
+        found = failures.failed(choices.columns(x, x) if choices else x, cells, evidence, chance)
+        return found, found
+
+    def _limits(self) -> Floats:
+        """The floor and the ceiling. Zero is a floor unasked if it is the least and commonest y."""
+        limits, y = np.array(self.family.transforms.model_limits()), self.cells.mean
+        if y.min() == 0 and not self.family.transforms.log and np.isinf(limits[0]):
+            counts = np.unique(y, return_counts=True)[1]
+            if len(counts) > 1 and counts[0] > 1 and counts[0] >= counts[1:-1].max(initial=0):
+                limits[0] = 0
+        return limits
 
     def _project_around(self, cells: Cells) -> None:
         if self.family.transforms.lonlat:
-            self.projection = Projection(cells.sample[: measurements.spread_out(len(cells))])
+            self.projection = Projection(cells.sample[: measurements.spread_out(len(cells)), :2])
 
     def _flat(self, x: Floats) -> Floats:
-        return self.projection(x) if self.projection else self.inputs.to_scale(x)
+        if self.projection:
+            return np.hstack([self.projection(x[:, :2]), x[:, 2:]])
+        return self.inputs.to_scale(x)
 
     def _measure_extent(self) -> None:
         self.low, self.high = self.places.min(0), self.places.max(0)
         extent = self.high - self.low
         size = np.abs([self.low, self.high]).max(0)
-        rounding = 1e-12 if self.projection else np.maximum(4 * np.spacing(size), NARROWEST)
+        rounding = np.maximum(4 * np.spacing(size), NARROWEST)
+        if self.projection:
+            rounding[:2] = 1e-12
         self.varies: Mask = extent > rounding
-        widest = extent.max()
-        if self.is_map and self.varies.any():
-            narrowest = extent[self.varies].min()
+        widest = extent[:2].max()
+        if self.is_map and self.varies[:2].any():
+            narrowest = extent[:2][self.varies[:2]].min()
             self.same_units = bool(self.projection) or widest < _SAME_UNITS * narrowest
         self.extent = np.where(self.varies, extent, np.maximum(1, 1e-6 * size))
         self.unscaled: Mask = ~self.varies | self.inputs.is_choice
         """The inputs along which the data gives no idea of what a long way is."""
         if self.same_units:
-            self.extent, self.unscaled = np.full(2, widest), np.zeros(2, bool)
+            self.extent[:2], self.unscaled[:2] = widest, False
 
     def _warn(self) -> None:
         cells = self.cells
-        if self.projection and (radius := np.hypot(*self.places.T).max()) > WIDEST_DEGREES:
+        if self.projection and (radius := np.hypot(*self.places.T[:2]).max()) > WIDEST_DEGREES:
             message = (
                 f"The data reaches {radius:.0f} degrees from its centre, and distances are "
                 f"true only within {WIDEST_DEGREES:.0f}. Use a session for each region."
@@ -123,15 +167,22 @@ class SurfacePosterior(Posterior):
             return Level(data._replace(y=0 * data.y + data.y[0], scatter=0 * data.scatter))
         if not self.varies.any():
             return Level(data)
-        rows = measurements.rows_to_fit(x)
+        numbers = ~self.inputs.is_choice[self.varies]
+        short = None if is_map else short_lengths.shortest(x, data.y, numbers)
+        rows, data = measurements.rows_to_fit(x, short), self._with_doubt(data)
         choices = Choices.among(self.inputs.sizes[self.varies])
-        units, fit = measurements.fitted(self.model, data, rows, is_map, choices)
+        units, fit = measurements.fitted(self.model, data, rows, is_map, choices, short)
         # Choices have no centroid.
         if not choices and (cells.sample_count < cells.count).any():
             centroids = self._flat(cells.centroid)[:, self.varies]
             if means := measurements.as_means(cells, data, centroids, units, fit):
-                data, (units, fit) = means, measurements.fitted(self.model, means, rows, is_map)
-        return Kriged(self.model, data, units, fit)
+                data = self._with_doubt(means)
+                units, fit = measurements.fitted(self.model, data, rows, is_map, None, short)
+        return Kriged(self._decoder, data, units, fit, self.limits)
+
+    def _with_doubt(self, data: Observed) -> Observed:
+        """With any error that comes of not knowing quite where the cells lie."""
+        return data
 
     @cached_property
     def _stated_noise(self) -> float:
@@ -160,7 +211,8 @@ class SurfacePosterior(Posterior):
 
     def moments(self, x: Floats) -> Moments:
         flat, scale = self._flat(x), self.surface.scale
-        mean, latent, fitted_noise = self.surface.at(self._within_reach(flat))
+        found = self.surface.at(self._within_reach(flat))
+        mean, latent, fitted_noise = found[:3]
         # However sure a kernel is, the pattern may end with the data. And nothing at all is known
         # of an input that never varied.
         past = (self._beyond(flat) - FAR).clip(0)
@@ -170,7 +222,7 @@ class SurfacePosterior(Posterior):
             latent = np.minimum(latent, (_LOG_SPREADS * scale) ** 2)
         unstated = 1 - len(self.stated) / len(self.cells)
         noise = unstated * fitted_noise + (1 - unstated) * self._stated_noise
-        return Moments(mean, latent.clip(1e-300, 1e300), noise)
+        return Moments(mean, latent.clip(1e-300, 1e300), noise, found[3:])
 
     def _far(self, x: Floats) -> Mask:
         flat = self._flat(x)
@@ -195,9 +247,21 @@ class SurfacePosterior(Posterior):
         between = squared_distances(places[:_SPACING_PLACES], places, NUMPY)
         return float(np.median(np.where(between > 1e-12, between, between.max()).min(1)))
 
+    def _distribution(self, moments: Moments, noise: Floats | float) -> Distribution:
+        """Of observations with this variance of noise. With less than usual, the mean stays."""
+        mean, latent, usual, shape = (part[..., None] for part in moments)
+        wanted = latent + np.reshape(noise, (-1, 1))
+        whole = np.maximum(wanted, latent + usual)
+        found: Distribution = Shaped(SCORES, mean + np.sqrt(whole) * shape, mean, whole)
+        if np.isfinite(self.limits).any():
+            found = Limited(found, *self.limits)
+        return (
+            Narrowed(found, np.sqrt(wanted) / np.sqrt(whole)) if (wanted < whole).any() else found
+        )
+
     def _predicted(self, x: Floats, noise_variance: Floats | float | None) -> Predicted:
-        mean, latent, usual = self.moments(x)
-        sd = np.sqrt(latent + (usual if noise_variance is None else noise_variance))
+        moments = self.moments(x)
+        noise = moments.noise_variance if noise_variance is None else noise_variance
         warnings = []
         if (unseen := self._unseen(self._flat(x)).any(0) & self.unscaled).any():
             axis = int(unseen.argmax())
@@ -207,7 +271,7 @@ class SurfacePosterior(Posterior):
                 "data, so its effect is unknown. Targets that change it have y's whole spread."
             )
             warnings.append(notice("constant_input", message))
-        return Predicted(Normal(mean[:, None], sd[:, None]), self._far(x), warnings)
+        return Predicted(self._distribution(moments, noise), self._far(x), warnings)
 
     def predict(self, x: Floats) -> Predicted:
         return self._predicted(x, None)
@@ -243,11 +307,21 @@ class SurfacePosterior(Posterior):
         return np.concatenate(scores, 1)
 
     def _draws(self, x: Floats, count: int, rng: np.random.Generator, noisy: bool) -> Floats:
-        mean, latent, noise = self.moments(x)
-        draws = mean + np.sqrt(latent) * self._scores(x, count, rng)
+        moments, scores = self.moments(x), self._scores(x, count, rng)
+        latent, noise = moments.latent_variance, moments.noise_variance * noisy
         if noisy:
-            draws += np.sqrt(noise) * rng.standard_normal(draws.shape)
-        return draws[..., None]
+            scores = np.sqrt(latent) * scores + np.sqrt(noise) * rng.standard_normal(scores.shape)
+            scores /= np.sqrt(latent + noise)
+        scores *= self._spreads(count, rng)
+        return self._distribution(moments, noise).value_at(scores[..., None])
+
+    def _spreads(self, count: int, rng: np.random.Generator) -> Floats:
+        """[count, 1]: a factor on each draw's scores, since their spread is only an estimate.
+
+        It barely shows at one target. But the total of a skewed y rises and falls with it.
+        """
+        freedom = _LEAST_FREEDOM + self.summary.count / 3
+        return np.sqrt(rng.chisquare(freedom, (count, 1)) / freedom)
 
     def feeds_back(self, x: Floats) -> bool:
         return False
@@ -259,7 +333,7 @@ class SurfacePosterior(Posterior):
         return self._draws(x, count, rng, noisy=False)
 
     def sites(self) -> Floats:
-        return self.cells.sample
+        return self.cells.sample[:, : self.family.axes]
 
     def importance(self) -> Floats:
         return importance.shares(lambda x: self.moments(x).mean, self.sites())
@@ -267,7 +341,7 @@ class SurfacePosterior(Posterior):
     def settled_sites(self) -> Floats:
         cells = self._measured
         exact: Mask = ~cells.unstated & (cells.stated == 0) & (cells.sample_count > 0)
-        return cells.sample[exact]
+        return cells.sample[exact, : self.family.axes]
 
     def bounds(self) -> Floats:
         sites = self.sites().copy()
@@ -275,7 +349,7 @@ class SurfacePosterior(Posterior):
             centre = self.projection.longitude
             sites[:, 0] = centre + wrapped(sites[:, 0] - centre)
         bounds = np.stack([sites.min(0), sites.max(0)], 1)
-        if not self.varies.any():
+        if not self.varies[: self.family.axes].any():
             ends = self.inputs.to_scale(bounds.T)
             bounds = self.inputs.from_scale(
                 ends + np.maximum(1, 1e-6 * np.abs(ends)) * [[-1], [1]]

@@ -1,94 +1,34 @@
 """Find the few points that would ruin the answer for all the others."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Mask
 from cnpserve.core.families.surface.cells import Cells
-from cnpserve.core.families.surface.choices import Choices
 from cnpserve.core.families.surface.partition import identities
 from cnpserve.core.inputs import Inputs
 from cnpserve.core.replies import Notice, notice
 
-_FEWEST_CELLS = 12
+FEWEST_CELLS = 12
 """With fewer, there is no telling what is usual."""
 _MOST_STRAYS = 3
 _STRAY_EXTENTS = 30
-_OUTLIER_SHARE = 0.05
-_MOST_FAILED = 0.25
-_GAP = 100
-"""In ranges of the rest. Even a very long tail seldom has such a gap between two of its values."""
-_LONG_TAIL = 1.5
-"""One side of the values is their long tail if it reaches this many times as far as the other."""
-_RANGES = {"short": (4, 4), "even": (4, 25), "long": (30, 100)}
-"""By side: how many ranges of the rest beyond them a value is reported, and is not used."""
 _CONFLICT = 5
 """Repeats conflict if they scatter by this many of their stated standard deviations."""
-_SUPPORT = 0.1
-"""A neighbour that goes this share of the way towards an extreme value bears it out."""
 
 
-def _inner_range(values: Floats, left_out: int) -> tuple[Floats, Floats]:
+def inner_range(values: Floats, left_out: int) -> tuple[Floats, Floats]:
     ordered = np.partition(values, [left_out, len(values) - 1 - left_out], axis=0)
     return ordered[left_out], ordered[-1 - left_out]
 
 
 def stray_places(x: Floats) -> Mask:
     """The few of the distinct places [places, axes] that lie far from all the rest."""
-    low, high = _inner_range(x, min(_MOST_STRAYS, len(x) // _FEWEST_CELLS))
+    low, high = inner_range(x, min(_MOST_STRAYS, len(x) // FEWEST_CELLS))
     reach = np.where(high > low, _STRAY_EXTENTS * (high - low), np.inf)
     return np.asarray(((x < low - reach) | (x > high + reach)).any(1))
-
-
-def _side(own: float, other: float) -> str:
-    return "long" if own > _LONG_TAIL * other else "short" if other > _LONG_TAIL * own else "even"
-
-
-def _set_apart(y: Floats) -> int:
-    """How many values on one side lie beyond a gap that dwarfs the range of the rest."""
-    ordered, counts = np.sort(y), np.arange(1, int(_MOST_FAILED * len(y)) + 1)
-    low, high = ordered[counts], ordered[-1 - counts]
-    gap = np.maximum(ordered[-counts] - high, low - ordered[counts - 1])
-    return int(counts[(gap > _GAP * (high - low)) & (high > low)].max(initial=0))
-
-
-def _outliers(x: Floats, cells: Cells) -> tuple[Mask, Mask]:
-    """Extreme values of y with no stated error and no like neighbour, and the worst of those.
-
-    Failed runs would hide each other if they counted towards the usual range. They are scattered,
-    whereas the values of a real peak bear each other out.
-    """
-    few = max(1, int(_OUTLIER_SHARE * len(x)))
-    if (apart := _set_apart(cells.mean)) > few:
-        odd, wild = _beyond_the_rest(x, cells, apart)
-        if 2 * odd.sum() >= apart:
-            # Failures that happen to be neighbours go with the others.
-            away = np.abs(cells.mean - np.median(cells.mean))
-            failed = cells.unstated & (away >= np.sort(away)[-apart])
-            return odd | failed, wild | failed
-    return _beyond_the_rest(x, cells, few)
-
-
-def _beyond_the_rest(x: Floats, cells: Cells, left_out: int) -> tuple[Mask, Mask]:
-    """As `_outliers`, where the rest lack `left_out` values on each side."""
-    y, middle = cells.mean, np.median(cells.mean)
-    low, high = _inner_range(y, left_out)
-    below, above = float(middle - low), float(high - middle)
-    odd, wild = (
-        (y > high + up * (high - low)) | (y < low - down * (high - low))
-        for up, down in zip(_RANGES[_side(above, below)], _RANGES[_side(below, above)], strict=True)
-    )
-    odd &= cells.unstated & (below > 0) & (above > 0)
-    span = np.ptp(x, axis=0)
-    scaled = x / np.where(span > 0, span, np.inf)
-    for row in np.flatnonzero(odd):
-        # Copies of one value, such as -9999, do not bear each other out.
-        distance = np.where(y == y[row], np.inf, ((scaled - scaled[row]) ** 2).sum(1))
-        nearest = y[distance <= distance.min() * (1 + 1e-9)]
-        excess = y[row] - middle
-        odd[row] = (np.sign(excess) * (nearest - middle)).max() < _SUPPORT * abs(excess)
-    return odd, odd & wild
 
 
 def reconciled(cells: Cells, inputs: Inputs) -> tuple[Cells, list[Notice]]:
@@ -126,12 +66,15 @@ def place_of(cells: Cells, marked: Mask, inputs: Inputs) -> str:
     return "[" + ", ".join(map(spelled, inputs.written(cells.centroid[marked][:1])[0])) + "]"
 
 
-def screened(cells: Cells, x: Floats, inputs: Inputs) -> tuple[Mask, list[Notice]]:
-    """Which cells to use, and warnings of the others. x [cells, axes] are their flat places."""
+def screened(
+    cells: Cells, x: Floats, inputs: Inputs, outliers: Callable[[Floats, Cells], tuple[Mask, Mask]]
+) -> tuple[Mask, list[Notice]]:
+    """Which cells to use, and warnings of the others. x [cells, axes] are their flat places.
+
+    `outliers` marks the values of y that are to be reported, and those that are not to be used.
+    """
     usable, warnings = np.ones(len(cells), bool), []
-    if len(cells) < _FEWEST_CELLS:
-        return usable, []
-    if (strays := stray_places(x * ~inputs.is_choice)).any():
+    if len(cells) >= FEWEST_CELLS and (strays := stray_places(x * ~inputs.is_choice)).any():
         message = (
             f"{cells.count[strays].sum():,.0f} of the points lie far from all the rest, such as "
             f"the one at {place_of(cells, strays, inputs)}. They are not used. Retract them if x "
@@ -139,14 +82,16 @@ def screened(cells: Cells, x: Floats, inputs: Inputs) -> tuple[Mask, list[Notice
         )
         warnings.append(notice("stray_points", message))
         usable, cells, x = ~strays, cells[~strays], x[~strays]
-    choices = Choices.among(inputs.sizes)
-    odd, wild = _outliers(choices.columns(x, x) if choices else x, cells)
+    odd, wild = outliers(x, cells)
     if odd.any():
         usable[np.flatnonzero(usable)[wild]] = False
+        fate = f"Of those, {wild.sum():,} are too far to be used."
+        if (odd == wild).all():
+            fate = "They are taken to have failed, and are not used."
         message = (
             f"y is far from all the rest at {odd.sum():,} of the places, such as "
-            f"{place_of(cells, wild if wild.any() else odd, inputs)}. Of those, {wild.sum():,} are "
-            "too far to be used. Retract mistakes, and send real values with their `noise`."
+            f"{place_of(cells, wild if wild.any() else odd, inputs)}. {fate} Retract "
+            "mistakes, and send real values with their `noise`."
         )
         warnings.append(notice("outliers", message))
     return usable, warnings

@@ -29,7 +29,7 @@ _CAUTION = 3
 
 def _gains(posterior: "SurfacePosterior", x: Floats, goal: Goal) -> tuple[Floats, Floats]:
     """The function's mean, turned so that more is better, and its sd."""
-    mean, latent, _ = posterior.moments(x)
+    mean, latent, *_ = posterior.moments(x)
     return (mean if goal == "maximize" else -mean), np.sqrt(latent)
 
 

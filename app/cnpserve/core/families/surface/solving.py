@@ -1,8 +1,10 @@
 """Kriging with each fitted kernel, and the `decoder` graph's verdict on the results."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
+from cnpserve.core.families.surface import skewing
 from cnpserve.core.families.surface.backend import Array, Backend
 from cnpserve.core.families.surface.factors import Factored, factored, grown
 from cnpserve.core.families.surface.fitting import Fit, Graph, noise_variance
@@ -30,19 +32,25 @@ class DecoderInputs(NamedTuple):
     cells: Array
     """[tasks, kernels, cells, (error, its sd, y, share of noise)], each cell being left out."""
     targets: Array
-    """[tasks, kernels, targets, (mean less `level`, sd of the function, sd of the noise)]"""
+    """[tasks, kernels, targets, (median less `level`, sd of the function, sd of the noise)]"""
     level: Array
-    """[tasks, targets]: the likeliest kernel's mean, which leaves the rest small for float32."""
+    """[tasks, targets]: the likeliest kernel's median, which leaves the rest small for float32."""
     distances: Array
     """[tasks, targets, cells]: squared, over the cells' typical spacing."""
+    skews: Array
+    """[tasks, kernels, targets, (mean less median, factor on the sds, skew)], from y's warp."""
+    limits: Array
+    """[tasks, (floor, ceiling)]"""
 
 
 class Answer(NamedTuple):
-    """Each [tasks, targets], in units of standardised y."""
+    """In units of standardised y, and before any limits. The first three are [tasks, targets]."""
 
     mean: Array
     latent_sd: Array
     noise_sd: Array
+    shape: Array
+    """[tasks, targets, scores]: the quantiles at `SCORES`, less the mean and over the sd."""
 
 
 class Solved:
@@ -77,7 +85,10 @@ class Solved:
         self.weights = backend.whitened(self.factor, whitened, transposed=True).mT
 
         # Leaving each cell out in turn has a closed form: equation 5.12 of the same book.
-        left_out = warp.backward(warped.y[..., judged] - self.weights[..., judged, 0] / precision)
+        centre = warped.y[..., judged] - self.weights[..., judged, 0] / precision
+        left_out = warp.backward(centre)
+        self._left_out = centre, precision**-0.5
+        self._fitted_share = (data.share > 0).sum(1)[:, None, None] / count
         sd = 1 / (xp.sqrt(precision) * warp.slope(left_out))
         y, share = (
             xp.broadcast_to(part[:, None, judged], sd.shape) for part in (data.y, data.share)
@@ -130,11 +141,25 @@ class Solved:
 
         return correlation
 
-    def decoder_inputs(self, x: Array) -> DecoderInputs:
-        """x [tasks, targets, axes] is standardised."""
+    @cached_property
+    def _smearing(self) -> Array:
+        lifts = skewing.unwarped(self.fit.warps.output, *self._left_out).lift
+        return self.backend.detached(skewing.smearing(lifts, self.cells[..., 0]))
+
+    def _skews(self, centre: Array, variance: Array, slope: Array) -> Array:
+        """From the mean and variance of the warped function, and the warp's slope there."""
+        warp = self.fit.warps.output
+        sd = (variance + self._fitted_share * self.kernel.noise[..., 0]) ** 0.5
+        lift, spread = skewing.unwarped(warp, centre, sd)
+        skews = [self._smearing * lift, spread * slope / sd, 2 * lift / spread]
+        return self.backend.xp.stack(skews, -1)
+
+    def decoder_inputs(self, x: Array, limits: Array) -> DecoderInputs:
+        """x [tasks, targets, axes] and the limits of y [tasks, 2] are standardised."""
         xp, fit, warp = self.backend.xp, self.fit, self.fit.warps.output
         at, cross = self._explained(x)
-        mean = warp.backward((cross @ self.weights)[..., 0])
+        centre = (cross @ self.weights)[..., 0]
+        mean = warp.backward(centre)
         variance = self._unexplained(at, self.backend.whitened(self.factor, cross))
         slope, level = warp.slope(mean), self._by_likeliest(mean[..., None])[..., 0]
         noise = xp.sqrt(self.kernel.noise[..., 0])
@@ -149,14 +174,16 @@ class Solved:
             targets,
             level,
             distances / self.spacing,
+            self._skews(centre, variance, slope),
+            limits,
         )
 
-    def answer(self, decoder: Graph, x: Array) -> Answer:
-        inputs = self.decoder_inputs(x)
-        shift, latent_sd, noise_sd = decoder(*inputs)
+    def answer(self, decoder: Graph, x: Array, limits: Array) -> Answer:
+        inputs = self.decoder_inputs(x, limits)
+        shift, latent_sd, noise_sd, shape = decoder(*inputs)
         if self.freedom.any():
             # Repeats nearby measure the noise outright. The decoder's guess counts as a few more.
             nearness = (1 + inputs.distances / _NEARBY) ** -2
             squares = _GUESS_FREEDOM * noise_sd**2 + (nearness @ self.scatter)[..., 0]
             noise_sd = (squares / (_GUESS_FREEDOM + (nearness @ self.freedom)[..., 0])) ** 0.5
-        return Answer(inputs.level + shift, latent_sd, noise_sd)
+        return Answer(inputs.level + shift, latent_sd, noise_sd, shape)

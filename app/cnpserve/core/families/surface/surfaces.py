@@ -11,12 +11,12 @@ from cnpserve.core.arrays import Floats, Ints
 from cnpserve.core.cancelling import checkpoint
 from cnpserve.core.families.surface import patches, reusing
 from cnpserve.core.families.surface.backend import NUMPY
-from cnpserve.core.families.surface.fitting import Fit
+from cnpserve.core.families.surface.fitting import Fit, Graph
 from cnpserve.core.families.surface.kernel import squared_distances
 from cnpserve.core.families.surface.measurements import Units, rows_of, spread_out
 from cnpserve.core.families.surface.scaling import Observed
+from cnpserve.core.families.surface.skewing import NO_LIMIT, SCORES
 from cnpserve.core.families.surface.solving import Solved
-from cnpserve.core.model import Model
 
 _PAIRS_AT_ONCE = 50_000
 """Targets times cells, to keep the arithmetic in the processor's cache."""
@@ -63,7 +63,7 @@ class Level:
         """By how much y might change far from the data."""
 
     def at(self, x: Floats) -> Floats:
-        return np.tile([[self.mean], [self.variance], [self.noise]], len(x))
+        return np.tile(np.r_[self.mean, self.variance, self.noise, SCORES][:, None], len(x))
 
     def correlation(self, anchors: Floats) -> Correlation:
         return lambda x: np.ones((len(x), len(anchors)))
@@ -72,10 +72,16 @@ class Level:
 class Kriged:
     """The mean and spreads by kriging: in one solve, or blended over patches."""
 
-    def __init__(self, model: Model, data: Observed, units: Units, fit: Fit) -> None:
-        """data [cells, ...] is in the user's units, with the cells that are spread out first."""
-        self.model, self.data, self.units, self.scale = model, data, units, units.y_spread
-        self.fit = fit
+    def __init__(
+        self, decoder: Graph, data: Observed, units: Units, fit: Fit, limits: Floats
+    ) -> None:
+        """data [cells, ...] is in the user's units, with the cells that are spread out first.
+
+        So are the floor and the ceiling of y, which may be infinite.
+        """
+        self.decoder, self.data, self.units, self.scale = decoder, data, units, units.y_spread
+        self.fit, reach = fit, NO_LIMIT * self.scale
+        self.limits = (limits - units.y_centre).clip(-reach, reach)[None] / self.scale
         self.sizes = _FLAT if data.x.shape[1] <= 2 else _DEEP
         self.patches: list[patches.Patch] = []
         if len(data.y) > self.sizes.single:
@@ -117,10 +123,11 @@ class Kriged:
         at_once = max(_PAIRS_AT_ONCE // solved.weights.size, 128)
         for start in range(0, len(x), at_once):
             checkpoint()
-            found = solved.answer(self.model.decoder, self.units.places(x[start : start + at_once]))
-            parts.append(np.concatenate(found))
+            places = self.units.places(x[start : start + at_once])
+            *moments, shape = solved.answer(self.decoder, places, self.limits)
+            parts.append(np.concatenate([*moments, shape[0].T]))
         answers = np.concatenate(parts, 1)
-        answers[1:] **= 2
+        answers[1:3] **= 2
         return answers
 
     def _blended(self, x: Floats) -> Floats:
@@ -130,7 +137,7 @@ class Kriged:
             if len(reached := np.flatnonzero(weights)):
                 total += weights
                 found.append((reached, weights[reached], self._answers(index, x[reached])))
-        blend = np.zeros((3, len(x)))
+        blend = np.zeros((3 + len(SCORES), len(x)))
         for reached, weights, answers in found:
             blend[:, reached] += weights / total[reached] * answers
         for reached, weights, answers in found:
@@ -138,10 +145,10 @@ class Kriged:
         return blend
 
     def at(self, x: Floats) -> Floats:
-        """[(mean, variance of the function, fitted variance of the noise), targets]"""
+        """[(mean, variance of the function, fitted variance of the noise, *shape), targets]"""
         found = self._blended(x) if self.patches else self._answers(0, x)
         found[0] = self.units.y_centre + self.scale * found[0]
-        found[1:] *= self.scale**2
+        found[1:3] *= self.scale**2
         return found
 
     def correlation(self, anchors: Floats) -> Correlation:

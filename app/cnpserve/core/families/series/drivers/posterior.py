@@ -17,13 +17,13 @@ from cnpserve.core.families.series.drivers.checking import far_outside, not_data
 from cnpserve.core.families.series.drivers.influence import Effect, Influence, Told
 from cnpserve.core.families.series.drivers.rows import Rhythm
 from cnpserve.core.families.series.inputs import STEPS
-from cnpserve.core.families.series.posterior import Reply, targets_warning
+from cnpserve.core.families.series.posterior import Reply
 from cnpserve.core.families.series.quantiles import widened
 from cnpserve.core.families.series.screened import ScreenedPosterior
 from cnpserve.core.families.series.screening import Screened
 from cnpserve.core.families.series.table import drivers_of
 from cnpserve.core.memo import fingerprint
-from cnpserve.core.replies import Notice, notice
+from cnpserve.core.replies import Notice, notice, targets_warning
 from cnpserve.core.summary import Summary
 from cnpserve.core.timeline import clock
 from cnpserve.core.timeline.holidays import holiday_names

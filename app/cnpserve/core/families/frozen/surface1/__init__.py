@@ -1,0 +1,1 @@
+"""`surface@1` and `field@2`: normal answers, and outliers that are found by counting."""
