@@ -196,6 +196,18 @@ def test_a_drift_is_found_beside_neighbours_and_is_not_blamed_on_them():
     assert alone <= 3 and beside >= 8 and neighbour <= 1
 
 
+@pytest.mark.parametrize("neighbours", [2, 3])
+def test_a_neighbours_long_slow_drift_is_an_alarm_for_it_alone(neighbours):
+    rng, hours = np.random.default_rng(0), np.arange(840)
+    x, weather = START + HOUR * hours, np.convolve(rng.normal(0, 0.2, 840), 0.985**hours)[:840]
+    rooms = 20 + weather + np.sin(2 * np.pi * hours / 24) + rng.normal(0, 0.12, (4, 840))
+    rooms[1] += 0.012 * np.maximum(hours - 672, 0)
+    for own, state in enumerate(["ok", "shift"]):
+        drivers = {str(room): rooms[room] for room in range(neighbours + 1) if room != own}
+        session = holding(x, rooms[own], 770, drivers)
+        assert states(session, x, rooms[own], range(780, 841, 10), drivers) == {state}
+
+
 def beside_neighbours(count):
     x, stations = made(airports, count)
     return x, stations[:, 0], {"b": stations[:, 1], "c": stations[:, 2]}

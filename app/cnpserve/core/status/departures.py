@@ -30,6 +30,8 @@ class Stage(NamedTuple):
     size: float
     span: Span
     """The span over which the level has moved by that size."""
+    gradual: bool = False
+    """Whether it is a drift, whose size is a move as `Level.moves` measures it."""
 
 
 class Departures(NamedTuple):
@@ -48,6 +50,8 @@ class Departures(NamedTuple):
     """Those of the alarm, if it is a lasting one."""
     mended: Mask
     """[n]: the readings of faults that have ended with a jump back."""
+    residuals: Floats
+    """[n]: the readings less their course, and without those faults."""
 
 
 class Judge:
@@ -123,7 +127,17 @@ class Judge:
             half = math.hypot(half, self.baseline.wander)
             stages = self._stages(start, moves, by_span)
         expected, novelty = float(residual + self.course[-1]), self._novelty() if alarm[-1] else 0.0
-        return Departures(start, self.sudden, lasting, expected, half, novelty, stages, self.mended)
+        return Departures(
+            start,
+            self.sudden,
+            lasting,
+            expected,
+            half,
+            novelty,
+            stages,
+            self.mended,
+            self.residuals,
+        )
 
     def _stages(self, start: int, moves: Floats, by_span: Floats) -> list[Stage]:
         """Those of an alarm from `start` on. `moves` and their evidence are [spans, n]."""
@@ -134,7 +148,7 @@ class Judge:
             stop = onset
         if start < stop:
             row = int(by_span[:, stop - 1].argmax())
-            stages.insert(0, Stage(start, stop, moves[row, stop - 1], SPANS[row]))
+            stages.insert(0, Stage(start, stop, moves[row, stop - 1], SPANS[row], gradual=True))
         return stages
 
     def _follow(self, onset: int) -> int:

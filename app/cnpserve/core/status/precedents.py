@@ -47,11 +47,11 @@ def unexplained(
         if len(mended := older + departures.mended.nonzero()[0]):
             levels[mended] = np.interp(x[mended], np.delete(x, mended), np.delete(levels, mended))
         for stage in departures.stages:
-            blamed = _blames_a_driver(stream, departures, stage)
+            blamed = _blames_a_driver(stream, baseline, departures, stage)
             if not blamed and not _is_habit(levels, older + stage.stop, stage):
                 return "shift", stage.start
     spike = Stage(judged - 1, judged, miss, SPANS[0])
-    if departures.sudden[-1] <= 1 or _blames_a_driver(stream, departures, spike):
+    if departures.sudden[-1] <= 1 or _blames_a_driver(stream, baseline, departures, spike):
         return None
     return "spike", spike.start if departures.stages else departures.start
 
@@ -129,13 +129,21 @@ def _on_schedule(stream: Stream, moments: tuple[float, ...], period: float, miss
     return 2 * alike >= max(len(lags), 1)
 
 
-def _blames_a_driver(stream: Stream, departures: Departures, stage: Stage) -> bool:
+def _blames_a_driver(
+    stream: Stream, baseline: Baseline, departures: Departures, stage: Stage
+) -> bool:
     """Whether most of a stage's size goes if one driver is ignored, and others stand in for it."""
     if stream.effects is None:
         return False
     effects, width = stream.effects[-len(departures.sudden) :], SPANS[0].width
     disputed = effects[:, :1] - effects[:, 1:]
-    change = disputed[stage.start : stage.stop][-width:].mean(0)
-    if stage.start > departures.start:
-        change -= disputed[departures.start : stage.start][-width:].mean(0)
-    return bool((np.abs(stage.size + change) < abs(stage.size) / 2).any())
+    if stage.gradual:
+        # A move is only the latest part of a long drift, so each account's is measured alike.
+        accounts = (departures.residuals + disputed.T)[:, : stage.stop]
+        span = SPANS.index(stage.span)
+        left = np.array([baseline.level.moves(each)[0][span, -1] for each in accounts])
+    else:
+        left = stage.size + disputed[stage.start : stage.stop][-width:].mean(0)
+        if stage.start > departures.start:
+            left -= disputed[departures.start : stage.start][-width:].mean(0)
+    return bool((np.abs(left) < abs(stage.size) / 2).any())
