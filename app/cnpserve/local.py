@@ -14,6 +14,7 @@ from cnpserve.core.catalog import Catalog
 from cnpserve.core.engine import Columns, Engine
 from cnpserve.core.options import OptionChanges, SessionOptions, validated
 from cnpserve.core.state import Outcome, State
+from cnpserve.core.status.accepting import require_plausible
 from cnpserve.core.suggesting import Goal
 from cnpserve.core.suggestions import SuggestionsRequest
 from cnpserve.core.values import is_time
@@ -120,7 +121,8 @@ class Session:
     ) -> Written:
         """Add points. `score` gives each one's z as it was before they were added.
 
-        `replace` first takes out a curve's points at the same x, as a correction must.
+        `replace` first takes out a curve's points at the same x, as a correction must. It
+        keeps the stored values of any driver that is left out.
         `drivers` is a dict or a frame, here and in a question. NaN or None is a missing value.
         """
         given = x, y
@@ -266,7 +268,10 @@ class Session:
         asked = validated(OptionChanges, {name: plain(value) for name, value in changes.items()})
         with self._lock:
             state, options = self._state, asked.applied(self._options)
-            self._state = State(Engine(state.engine.model, options), state.summary, state.revision)
+            engine = Engine(state.engine.model, options)
+            if options.accepted_until != self._options.accepted_until:
+                require_plausible(options.accepted_until, state.description()["extent"])
+            self._state = State(engine, state.summary, state.revision)
             self._options = options
         return self.info()
 

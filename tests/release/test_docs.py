@@ -67,6 +67,8 @@ def test_the_readme_forecasts_co2(follow, tmp_path):
 def test_the_sensor_guide(follow, tmp_path):
     with Service(tmp_path) as service:
         printed = follow(blocks("docs/guides/sensor.md"), service.url)
+        correction = [each for each in blocks("docs/guides/sensor.md") if "bad.y - 6" in str(each)]
+        assert correction and "replaced" not in follow(correction, service.url)
     alarms = pandas.read_csv(tmp_path / "alarms.csv")
     found = set(zip(alarms["sensor"], alarms["state"], strict=True))
     assert found == {("r02", "spike"), ("r05", "shift"), ("r09", "stuck")}
@@ -75,6 +77,7 @@ def test_the_sensor_guide(follow, tmp_path):
     value, mean, lower, upper = map(float, re.findall(r"cnp_session_[ve].*} (.+)", printed))
     assert lower < mean < upper and 5 < value - upper < 6.5
     assert "replaced 12 of 744 and room 3 is ok" in printed
+    assert "beside its neighbours, room 1 is ok" in printed
     assert '{"sessions":[],"next_cursor":null' in printed
     error, naive = map(float, re.search(r"off by (\S+), against (\S+)", printed).groups())
     assert error < naive

@@ -1,6 +1,7 @@
 """Points that are sent again: replaced, or else warned about."""
 
 import asyncio
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -59,6 +60,60 @@ def test_drivers_go_with_their_points(make):
     for each in (session, right):
         each.observe([2, 3], [1, 2], drivers={"heat": [3, None]}, replace=True)
     assert_same_points(session, right)
+
+
+@pytest.mark.parametrize(
+    ("given", "heat", "wind"),
+    [
+        (None, [5, 7, np.nan], [1, 2, np.nan]),
+        ({"heat": 9}, [9, 9, 9], [1, 2, np.nan]),
+        ({"wind": None}, [5, 7, np.nan], [np.nan] * 3),
+    ],
+)
+def test_a_correction_keeps_the_drivers_that_it_does_not_name(make, given, heat, wind):
+    session = make(drivers=["heat", "wind"])
+    session.observe([1, 2, 2], [0, 0, 0], drivers={"heat": [5, 6, 8], "wind": [1, 2, None]})
+    session.observe([2, 1.5, 1], [4, 5, 3], drivers=given, replace=True)
+    held, order = session.context(), [0, 2, 1]
+    np.testing.assert_equal(held.y[order], [3, 4, 5])
+    np.testing.assert_equal(held.drivers["heat"][order], heat)
+    np.testing.assert_equal(held.drivers["wind"][order], wind)
+
+
+def test_a_key_tells_a_driver_that_is_cleared_from_one_that_is_kept(sqlite_service):
+    session = Client(sqlite_service.url).session(drivers=["heat", "wind"])
+    options = {"replace": True, "idempotency_key": "once"}
+    session.observe([1], [2], drivers={"heat": 5}, **options)
+    with pytest.raises(InvalidError, match="another request"):
+        session.observe([1], [2], drivers={"heat": 5, "wind": None}, **options)
+
+
+@pytest.mark.parametrize("x", [X[:100], 1000 * X[:100], np.arange(100.0)], ids=["s", "ms", "count"])
+def test_an_acceptance_far_past_the_data_is_refused_in_any_units(make, x):
+    session = make()
+    session.observe(x, Y[:100])
+    planned = float(2 * x[-1] - x[0])
+    session.update(accepted_until=planned)
+    with pytest.raises(InvalidError, match=r"accepted_until.*seconds or milliseconds"):
+        session.update(accepted_until=float(x[-1] * 1000))
+    assert session.info().accepted_until == planned
+    session.clear()
+    assert session.update(tags={"site": "north"}).accepted_until == planned
+
+
+def test_no_session_is_made_with_an_acceptance_in_milliseconds(http):
+    source, now = new_session(http).rsplit("/", 1)[-1], time.time()
+    http.post(f"/v1/sessions/{source}/context", json={"x": X[:9].tolist(), "y": Y[:9].tolist()})
+    for options in ({}, {"source": source}):
+        path, wrong = f"/v1/sessions/{uuid.uuid4().hex}", options | {"accepted_until": now * 1000}
+        batch = [{"session": path.rsplit("/", 1)[-1], "create": wrong}]
+        for reply in (
+            http.put(path, json=wrong),
+            http.post("/v1/sessions", json=wrong),
+            http.post("/v1/batch", json={"operations": batch}),
+        ):
+            assert "seconds or milliseconds" in reply.text
+        assert http.put(path, json=options | {"accepted_until": now + 86400}).status_code == 201
 
 
 def test_merged_points_are_not_replaced_and_nothing_else_is_then(make):

@@ -19,7 +19,9 @@ class Context:
     noise     [points]: each point's own standard deviation, in the terms of y
     drivers   [points, drivers] in the order of the option, with NaN for a missing value
     """
+    unnamed_drivers: Sequence[int] = ()
+    """The places of the drivers that a write did not name at all, as opposed to giving null."""
 
     def part(self, rows: slice) -> "Context":
         columns = {name: column[rows] for name, column in self.columns.items()}
-        return Context(self.x[rows], self.y[rows], self.labels[rows], columns)
+        return Context(self.x[rows], self.y[rows], self.labels[rows], columns, self.unnamed_drivers)

@@ -125,7 +125,9 @@ class Engine:
             for name, read in readers.items()
             if (given := (columns or {}).get(name)) is not None
         }
-        return self.transforms.forward(Context(at, seen, labels, parsed), y_name)
+        named = (columns or {}).get("drivers") or ()
+        unnamed = [place for place, name in enumerate(self.family.drivers) if name not in named]
+        return self.transforms.forward(Context(at, seen, labels, parsed, unnamed), y_name)
 
     def nonempty_context(
         self, x: Any, y: Any, columns: Columns | None = None, prefix: str = ""

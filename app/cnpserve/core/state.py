@@ -114,6 +114,9 @@ class State:
         else:
             repeats = self.family.repeat_warnings(held, context)
         replaced = held is not self.summary
+        if replaced and context.unnamed_drivers:
+            context = self.family.completed(self.summary, context)
+            encoded = self.family.encode(context)
         state, reply, *_ = self._next(self.family.merge([held, encoded]))
         reply["warnings"] += self.family.write_warnings(state.summary, context) + repeats
         if score:

@@ -147,7 +147,7 @@ def _fingerprint(engine: Engine, change: Change, context: Context) -> bytes:
     parts = [orjson.dumps([change.kind, context.labels]), context.x.tobytes(), context.y.tobytes()]
     parts += [column.tobytes() for column in context.columns.values()]
     if change.replace:
-        parts.append(b"replace")
+        parts.append(b"replace" + bytes(context.unnamed_drivers))
     if change.kind == "delete":
         parts.append(orjson.dumps(change.stretch.ends(engine)))
     return hashlib.sha256(b"".join(parts)).digest()[:NONCE_BYTES]

@@ -11,6 +11,7 @@ import orjson
 from cnpserve.core.catalog import Catalog
 from cnpserve.core.options import OptionChanges, Options, SessionOptions
 from cnpserve.core.replies import Notice, notice
+from cnpserve.core.status.accepting import require_plausible
 from cnpserve.core.summary import EMPTY
 from cnpserve.errors import CnpError, ConflictError
 from cnpserve.sessions.changes import key_reused
@@ -99,6 +100,7 @@ class Sessions:
     async def _make(self, at: Address, options: SessionOptions, incarnation: bytes) -> Head:
         if options.source is None:
             manifest, summary = self.catalog.find(options.model).manifest, EMPTY
+            require_plausible(options.accepted_until, None)
         else:
             _, source, state = await self.loader.snapshot(Address(at.owner, options.source))
             fixed = options.model_fields_set & Options.model_fields.keys()
@@ -107,6 +109,7 @@ class Sessions:
                     f"A copy keeps its source's options, and there {differing}. Leave them out.",
                     "options_conflict",
                 )
+            require_plausible(options.accepted_until, state.description()["extent"])
             options = source.options.model_copy(update=options.model_dump(exclude_unset=True))
             manifest, summary = state.engine.manifest, state.summary
         saved = Saved(Config(encoder=manifest.encoder, options=options), 0, summary)
@@ -161,6 +164,8 @@ class Sessions:
             options = changes.applied(config.options)
             stored = config.with_options(options).to_bytes()
             self.loader.opened(stored)  # Refuses options that the model does not support.
+            if options.accepted_until not in (None, config.options.accepted_until):
+                require_plausible(options.accepted_until, (await self.describe(at))["extent"])
             head = await self.store.reconfigure(at, head, stored, options.ttl_seconds, token)
             if head and head.config == stored:
                 self.loader.remember(at, head)

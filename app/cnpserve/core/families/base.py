@@ -152,6 +152,10 @@ class Family(ABC):
         """
         raise NotImplementedError
 
+    def completed(self, summary: Summary, context: Context) -> Context:
+        """For `replace`: `context`, with the stored values of the drivers that it does not name."""
+        raise NotImplementedError
+
     def holds(self, summary: Summary, context: Context) -> bool:
         """Whether these points, and no others, are at their x, as far as that can be seen."""
         raise NotImplementedError

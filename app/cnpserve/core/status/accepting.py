@@ -4,6 +4,7 @@ So the stream keeps all that it has learned, and a later fault is judged as any 
 """
 
 import math
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +16,16 @@ from cnpserve.core.status.baseline import Baseline
 from cnpserve.core.status.filters import lagged, moving_mean
 from cnpserve.core.status.measures import HOLD, SPANS
 from cnpserve.core.status.stream import Stream
+from cnpserve.core.timeline.clock import looks_like_a_date
+from cnpserve.core.times import YEAR
+from cnpserve.errors import InvalidError
 
 _WIDTH, _LAG = SPANS[0]
 _STILL = 0.05
 """A drift has ended once the level gains under this share of it from one mean to the next."""
 _WORST_MISFIT = 5
 """In usual errors. No reading counts for more, so that an earlier step does not decide."""
+_FURTHEST_EXTENTS = 10
 
 
 class _Shift(NamedTuple):
@@ -28,6 +33,25 @@ class _Shift(NamedTuple):
     direction: float
     baseline: Baseline
     """Of the readings before the onset."""
+
+
+def require_plausible(until: float | None, extent: list[list[float]] | None) -> None:
+    """Refuse a new `accepted_until` that would turn shifts off for good, as milliseconds do.
+
+    `extent` is that of the session's x. With no points to go by, x is taken for a time.
+    """
+    limit = time.time() + YEAR
+    if extent:
+        first, last = extent[0]
+        reach = last + _FURTHEST_EXTENTS * (last - first)
+        limit = max(limit, reach) if looks_like_a_date(last) else reach
+    if until is not None and until > limit:
+        held = f"the last x is {extent[0][1]:.15g}" if extent else "there are no points yet"
+        raise InvalidError(
+            f"accepted_until = {until:.15g} is too far ahead: {held}, and the limit is "
+            f"{limit:.15g}. Nothing was changed. Check its units (seconds or milliseconds?): "
+            "they are those of x, which for times are Unix seconds."
+        )
 
 
 def with_accepted(stream: Stream, until: float, memo: Memo, earlier: Baseline | None) -> Stream:

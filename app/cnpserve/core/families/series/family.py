@@ -162,6 +162,9 @@ class AgeingSeries(Family):
             )
         return replacing.without(summary, cell[alone]) if alone.any() else summary
 
+    def completed(self, summary: Summary, context: Context) -> Context:
+        return replacing.completed(summary, context)
+
     def holds(self, summary: Summary, context: Context) -> bool:
         return replacing.holds(summary, context)
 

@@ -1,12 +1,14 @@
 """Points that come again at an x that a curve holds: as corrections, or as mistakes."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.context import Context
 from cnpserve.core.families.base import SAME_Y
 from cnpserve.core.families.series.layout import Layout
-from cnpserve.core.families.series.table import extra_of, packed, places
+from cnpserve.core.families.series.table import drivers_of, extra_of, packed, places
 from cnpserve.core.summary import Summary
 from cnpserve.core.timeline.spacing import Spacing
 from cnpserve.core.timeline.strays import FEWEST_OTHERS
@@ -43,6 +45,15 @@ def without(summary: Summary, cells: Ints) -> Summary:
     count = summary.count - int(summary.sums[~kept, 0].sum())
     extra = extra_of(summary.sums, summary.extra, kept)
     return packed(places(summary)[kept], summary.sums[kept], extra, count, summary.frame)
+
+
+def completed(summary: Summary, context: Context) -> Context:
+    """With each driver that it does not name as it is held at the same x."""
+    cell, alone, _ = cells_at(summary, context.x[:, 0])
+    held = np.where(alone[:, None], drivers_of(summary)[cell], np.nan)
+    unnamed = np.isin(np.arange(held.shape[1]), context.unnamed_drivers)
+    drivers = np.where(unnamed, held, context.columns.get("drivers", np.nan))
+    return replace(context, columns={**context.columns, "drivers": drivers}, unnamed_drivers=())
 
 
 def contradicted(summary: Summary, context: Context) -> Mask:
