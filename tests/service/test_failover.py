@@ -8,12 +8,14 @@ from contextlib import ExitStack, suppress
 
 import pytest
 from redis import ResponseError
+from redis.asyncio import Redis as AsyncRedis
 
 from benchmarks.processes import Redis, Sentinel, Service, free_port, wait_until
 from cnpserve.errors import InvalidError, UnavailableError
 from cnpserve.stores import open_store
 from cnpserve.stores.base import NOWHERE, Address
 from cnpserve.stores.redis import session_key
+from cnpserve.stores.redis_sentinels import Sentinels
 from service.faults import (
     AT,
     DOCUMENTED_ACL,
@@ -65,10 +67,10 @@ def pair(tmp_path):
 
 def acknowledged_during(url, fail_over, is_over, wait_replicas=(0, 0)):
     """What two workers were told is stored, of the writes that they made across a failover."""
-    acknowledged, counts = set(), Counter()
+    acknowledged, counts, over = set(), Counter(), asyncio.Event()
 
     async def keep_writing(store):
-        while True:
+        while not over.is_set():
             change = write(os.urandom(8))
             with suppress(UnavailableError):
                 assert (await store.append(AT, change)).outcome in ("applied", "repeat")
@@ -83,13 +85,13 @@ def acknowledged_during(url, fail_over, is_over, wait_replicas=(0, 0)):
     async def run():
         stores = [open_store(url, replicas) for replicas in wait_replicas]
         async with asyncio.TaskGroup() as tasks:
-            writers = [tasks.create_task(keep_writing(store)) for store in stores]
+            for store in stores:
+                tasks.create_task(keep_writing(store))
             await asyncio.to_thread(more_are_acknowledged)
             await asyncio.to_thread(fail_over)
             await asyncio.to_thread(wait_until, is_over)
             await asyncio.to_thread(more_are_acknowledged)
-            for writer in writers:
-                writer.cancel()
+            over.set()
         for store in stores:
             await store.close()
 
@@ -129,6 +131,23 @@ def test_a_planned_failover_by_sentinel_loses_nothing(pair, tmp_path, caplog):
     kept = stored(second.url)
     assert acknowledged - set(kept) == set() and len(kept) == len(set(kept))
     assert f"is now 127.0.0.1:{second.port}" in caplog.text
+
+
+def test_a_watch_on_sentinel_ends_whenever_it_is_closed(redis, tmp_path):
+    async def close_after(port, turns):
+        sentinels = Sentinels(
+            [AsyncRedis(host="127.0.0.1", port=port, password="pw", socket_timeout=5)], "main"
+        )
+        asking = asyncio.create_task(sentinels.primary())
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        asking.cancel()
+        _, stuck = await asyncio.wait([asyncio.create_task(sentinels.close())], timeout=10)
+        assert not stuck
+
+    with Sentinel(tmp_path / "sentinel", "main", redis, password="pw") as sentinel:
+        for turns in range(1, 60):
+            asyncio.run(close_after(sentinel.port, turns))
 
 
 def test_waiting_for_a_replica_loses_nothing_in_a_failover_with_no_notice(pair, tmp_path):

@@ -43,6 +43,7 @@ class Sentinels:
         self._believed: _View | None = None
         self._heard = asyncio.Event()
         self._watchers: list[asyncio.Task[None]] = []
+        self._closed = False
 
     async def primary(self) -> HostAndPort:
         """Waits for a promotion to end. The caller sets the deadline."""
@@ -60,6 +61,8 @@ class Sentinels:
         return bool(self._believed and self._believed[1:] == (False, primary))
 
     async def close(self) -> None:
+        # On Python 3.11, redis-py loses a cancellation that comes just as a command has been sent.
+        self._closed = True
         for watcher in self._watchers:
             watcher.cancel()
         await asyncio.gather(*self._watchers, return_exceptions=True)
@@ -71,11 +74,11 @@ class Sentinels:
 
     async def _watch(self, place: int) -> None:
         client = self._clients[place]
-        while True:
+        while not self._closed:
             try:
                 async with client.pubsub() as announcements:
                     await announcements.psubscribe("*")
-                    while True:
+                    while not self._closed:
                         await self._await_news(announcements)
                         self._hear(place, await self._ask(client))
             except FAILURES as error:
