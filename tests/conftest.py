@@ -15,6 +15,8 @@ settings.load_profile("seeded")
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
+    if hasattr(report, "wasxfail"):
+        return report
     # Programs can be installed, but whether a sandbox allows namespaces is not up to the project.
     if report.skipped and os.environ.get("CI") and "user namespaces" not in str(report.longrepr):
         report.outcome, report.longrepr = "failed", f"A skip is a failure in CI: {report.longrepr}"
