@@ -232,6 +232,12 @@ def test_a_neighbour_that_is_missing_or_wrong_is_no_alarm_and_hides_none(fault, 
     assert holding(x, y, drivers=drivers).status().state == "shift"
 
 
+def test_a_missing_driver_does_not_excuse_a_wild_reading():
+    x, y, drivers = beside_neighbours(HISTORY)
+    drivers["b"][-1], y[-1] = np.nan, 4 * y.max()
+    assert holding(x, y, drivers=drivers).status().state == "spike"
+
+
 def test_a_reading_that_stands_still_is_stuck_while_its_drivers_move():
     x, y, drivers = beside_neighbours(HISTORY)
     y[-15:] = y[-16]

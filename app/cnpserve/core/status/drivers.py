@@ -15,7 +15,7 @@ from cnpserve.core.memo import Memo, fingerprint
 from cnpserve.core.status.assessment import FEWEST_READINGS
 from cnpserve.core.status.baseline import HISTORY, history_end, settled, within_reason
 from cnpserve.core.status.filters import quantile
-from cnpserve.core.status.stream import Stream
+from cnpserve.core.status.stream import Stream, excusable
 from cnpserve.core.timeline.spacing import median_gap
 from cnpserve.core.times import DAY, WEEK
 
@@ -62,6 +62,8 @@ def with_drivers(stream: Stream, columns: Floats, memo: Memo) -> Stream:
         effects += weights[:, None] * term
     effects -= fit.means[:, None]
     effects[:, : stream.whole] = 0
+    unknown = np.isnan(effects[0])
+    effects[:, unknown & ~excusable(stream.y, unknown)] = 0
     return stream._replace(effects=effects.T)
 
 

@@ -9,8 +9,16 @@ from cnpserve.core.arrays import Floats, Mask
 from cnpserve.core.status.cycles import Calendar
 from cnpserve.core.status.filters import quantile
 
-_HOLIDAY_REACH = 3
-"""A holiday explains a reading this many times as far out as ordinary days go, and any nearer 0."""
+_REACH = 3
+"""An unknown effect explains a reading so many times as far out as others go, or nearer 0."""
+
+
+def excusable(y: Floats, unknown: Mask) -> Mask:
+    """[n]: of the readings with an `unknown` effect, such as a holiday's, those it may explain."""
+    if unknown.all() or not unknown.any():
+        return unknown
+    low, high = min(quantile(y[~unknown], 0.01), 0), max(quantile(y[~unknown], 0.99), 0)
+    return unknown & (np.abs(2 * y - low - high) <= _REACH * (high - low))
 
 
 class Stream(NamedTuple):
@@ -32,11 +40,7 @@ class Stream(NamedTuple):
         x, y = np.ascontiguousarray(x, float), np.ascontiguousarray(y, float)
         if not (calendar.holidays and len(x)) or not (holiday := calendar.on_holiday(x)).any():
             return cls(x, y, calendar, whole_from)
-        if len(others := y[~holiday]):
-            low, high = quantile(others, 0.01), quantile(others, 0.99)
-            low, high = min(low, 0), max(high, 0)
-            holiday &= np.abs(2 * y - low - high) <= _HOLIDAY_REACH * (high - low)
-        return cls(x, y, calendar, whole_from, holiday)
+        return cls(x, y, calendar, whole_from, excusable(y, holiday))
 
     @property
     def last(self) -> tuple[float, float]:
