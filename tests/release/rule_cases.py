@@ -1,4 +1,4 @@
-"""Awkward data that reaches each rule and route of `curve@2` and `@3`, `surface@1` and `field@2`.
+"""Awkward data that reaches each rule and route of the models in `RULE_CASES`.
 
 A case draws from a generator of its own, so adding one changes no other.
 """
@@ -26,7 +26,9 @@ class Case(NamedTuple):
     """Each one's values at x, and then at the targets."""
 
 
-RULE_CASES = {"curve@2": {}, "curve@3": {}, "surface@1": {}, "field@2": {}}
+EARLIER = {"curve@3": "curve@2", "surface@2": "surface@1", "field@3": "field@2"}
+"""Each shares its routes with the version before it."""
+RULE_CASES = {reference: {} for pair in EARLIER.items() for reference in pair}
 
 
 def case_of(*references):
@@ -39,7 +41,7 @@ def case_of(*references):
 
 
 curve, third_curve = case_of("curve@2", "curve@3"), case_of("curve@3")
-surface, field = case_of("surface@1"), case_of("field@2")
+surface, field = case_of("surface@1", "surface@2"), case_of("field@2", "field@3")
 
 
 def daily(rng, count, step=HOUR, start=START):
@@ -377,7 +379,8 @@ def hills(rng, count, axes=2, noise=0.05):
     return Case(x[3:], y[3:], x[:3])
 
 
-both = case_of("surface@1", "field@2")
+both = case_of("surface@1", "surface@2", "field@2", "field@3")
+second_surface, third_field = case_of("surface@2"), case_of("field@3")
 
 
 @both
@@ -498,3 +501,40 @@ def half_the_globe(rng):
 @field
 def field_taken_over(rng):
     return hills(rng, 100)._replace(made_by="field@1")
+
+
+@second_surface
+def failed_runs(rng):
+    case = hills(rng, 30)
+    case.y[[4, 9, 20]] = 30, 50, 90
+    return case
+
+
+@second_surface
+def stations_by_days(rng):
+    day = np.arange(150).repeat(5)
+    x = np.column_stack([np.tile(rng.random_sample((5, 2)), (150, 1)), day])
+    y = rng.normal(size=150)[day] + x[:, 0] + rng.normal(0, 0.05, len(x))
+    hidden = np.arange(len(x)) % 251 == 7
+    return Case(x[~hidden], y[~hidden], x[hidden])
+
+
+@third_field
+def dry_ground(rng):
+    case = hills(rng, 50)
+    return case._replace(y=(case.y - 0.5).clip(0), extras=("latent", "samples"))
+
+
+@third_field
+def skewed_noise(rng):
+    case = hills(rng, 60, noise=0.7)
+    return case._replace(y=np.exp(case.y))
+
+
+@third_field
+def heights(rng):
+    x, y, targets, *_ = hills(rng, 50)
+    height = rng.normal(size=53)
+    y = y + height[:50]
+    height[[3, 8, 52]] = np.nan
+    return Case(x, y, targets, {"drivers": ["height"]}, drivers={"height": height})

@@ -102,6 +102,12 @@ SWITCHES += under(
     ("half_the_globe", "posterior.WIDEST_DEGREES", inf),
     ("half_the_globe", "posterior.SurfacePosterior._project_around", giving(None)),
     ("field_taken_over", "upgrading.keys_of", lambda x, noise: keys_of(x.round(1), noise)),
+    ("failed_runs", "failures.IN_EXPERIMENTS", 1e-300),
+    ("stations_by_days", "short_lengths._LONGEST", 0),
+    ("dry_ground", "posterior.SurfacePosterior._limits", giving(np.array([-inf, inf]))),
+    ("dry_ground", "posterior._LEAST_FREEDOM", 1e9),
+    ("skewed_noise", "skewing._MOST_SMEARING", 0),
+    ("heights", "driven.DrivenPosterior._with_doubt", argument(1)),
 )
 SWITCHES += under(
     "families.frozen.surface1",

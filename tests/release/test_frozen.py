@@ -8,7 +8,7 @@ import pytest
 from cnpserve.core.families.frozen.kriging.features import scattered, seasons, series
 from cnpserve.core.families.surface.measurements import _remembered_fit
 from release.freeze import FROZEN, answers, rule_answers
-from release.rule_cases import RULE_CASES
+from release.rule_cases import EARLIER, RULE_CASES
 from release.switches import SWITCHES
 from support import ROOT
 
@@ -77,8 +77,8 @@ def test_a_pinned_model_keeps_its_rules_and_routes(reference):
         pytest.param(reference, case, target, value, id=f"{reference}-{target}")
         for reference, cases in RULE_CASES.items()
         for case, target, value in SWITCHES
-        # Version 3 shares its routes with version 2, and has none of that one's rules.
-        if case in cases and not (reference == "curve@3" and case in RULE_CASES["curve@2"])
+        # A later version shares its routes with the earlier, and has none of that one's rules.
+        if case in cases and case not in RULE_CASES.get(EARLIER.get(reference), ())
     ],
 )
 def test_switching_a_rule_or_route_off_is_noticed(monkeypatch, reference, case, target, value):

@@ -180,10 +180,9 @@ class Surface(Recipe):
     """Solving a batch costs far more than decoding it, so most steps decode earlier ones again."""
 
     network: ShapingNetwork
-    minutes = 60.0
+    minutes = 62.0
     learning_rate = 1e-3
     weight_decay = 0.05
-    validations = 6
     validation_batches = 10
 
     def __init__(self) -> None:

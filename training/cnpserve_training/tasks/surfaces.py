@@ -14,6 +14,7 @@ from cnpserve_training.tasks.synthetic import disturbances, log_uniform, standar
 TARGETS = 40
 _SHARE_BY_AXES = [0.03, 0.53, 0.12, 0.08, 0.07, 0.06, 0.055, 0.055]
 _NOISE_DRAWS = 128
+_HIDDEN_PARTS = 3
 
 
 class Tasks(NamedTuple):
@@ -60,19 +61,34 @@ def _survey(rng: np.random.Generator, count: int) -> Floats:
     return x
 
 
+def _drawn(context: int) -> int:
+    """How many places a task draws, to have enough to hide."""
+    return context + max(TARGETS, context // 2)
+
+
 def _hidden_last(rng: np.random.Generator, x: Floats, context: int) -> Ints:
-    """Rows of x for the context and then the targets: a random few, a gap, or an edge."""
-    if rng.random() > (0.6 if context > 45 else 0.15):
+    """Rows of x for the context and then the targets: a random few, or gaps and edges.
+
+    The errors in one gap or past one edge go together, and so teach little. A task has several.
+    """
+    if rng.random() > (0.65 if context > 45 else 0.25):
         return np.concatenate([np.arange(context), np.arange(len(x) - TARGETS, len(x))])
-    hidden = int(np.clip(context * log_uniform(rng, 0.04, 0.25), 3, TARGETS))
-    pool = x[: context + hidden]
-    pool = pool / (pool.std(0) + 1e-9) * np.exp(rng.normal(0, 0.3 * (x.shape[1] - 1), x.shape[1]))
-    if rng.random() < 0.5:
-        rank = -np.linalg.norm(pool - np.quantile(pool, rng.uniform(0.2, 0.8), axis=0), axis=1)
-    else:
-        rank = pool[:, rng.integers(x.shape[1])] * rng.choice([1, 1, -1])
-    order = rank.argsort()
-    return np.concatenate([order[:context], np.resize(order[context:], TARGETS)])
+    sizes = [2 + int(context * log_uniform(rng, 0.025, 0.15)) for _ in range(_HIDDEN_PARTS)]
+    seen, parts = np.arange(context + sum(sizes)), []
+    stretch = np.exp(rng.normal(0, 0.3 * (x.shape[1] - 1), x.shape[1])) / (x.std(0) + 1e-9)
+    for size in sizes:
+        pool, kind = x[seen] * stretch, rng.random()
+        if kind < 0.4:
+            centre = [np.quantile(column, rng.uniform(0.2, 0.8)) for column in pool.T]
+            rank = -np.linalg.norm(pool - centre, axis=1)
+        elif kind < 0.8:
+            rank = pool[:, rng.integers(x.shape[1])] * rng.choice([1, -1])
+        else:
+            rank = pool @ rng.standard_normal(x.shape[1])
+        hidden = np.sort(rank.argsort()[-size:])
+        parts.append(np.resize(seen[hidden], TARGETS))
+        seen = np.delete(seen, hidden)
+    return np.concatenate([seen, np.stack(parts, 1).ravel()[:TARGETS]])
 
 
 class _Distortion(NamedTuple):
@@ -111,13 +127,39 @@ def _bent(rng: np.random.Generator) -> _Distortion:
     )
 
 
+def _landform(rng: np.random.Generator, x: Floats) -> Floats:
+    """A feature that no stationary field has, so that one part of a map misleads about another."""
+    kind, centred = rng.random(), (x - x.mean(0)) / (x.std(0) + 1e-9)
+    bent = centred + rng.uniform(0, 0.3) * fields.matern(rng, x, 0.2)[:, None]
+    if kind < 0.35:
+        # A survey often ends where the ground changes: at a coast, a river or a fence.
+        along = bent[:, rng.integers(2)] * rng.choice([1, -1])
+        start = np.quantile(along, rng.uniform(0.7, 0.97))
+        return np.tanh(np.logaddexp(0, (along - start) * log_uniform(rng, 2, 12)) / 4)
+    if kind < 0.55:
+        # And it is often laid around the thing that it is to map, such as a hill or a spill.
+        radius = np.linalg.norm(bent - rng.normal(0, 0.4, 2), axis=1) / rng.uniform(0.6, 1.8)
+        return np.exp(-(radius ** rng.uniform(1, 4)))
+    if kind < 0.75:
+        # Rocks, soils and land uses have a level each, and sharp borders.
+        centres = rng.normal(0, 1.2, (rng.integers(3, 20), 2))
+        nearest = ((bent[:, None] - centres) ** 2).sum(2).argmin(1)
+        return rng.standard_normal(len(centres))[nearest]
+    # Ridges and valleys, at several scales.
+    scale, falling = log_uniform(rng, 0.15, 0.8), rng.uniform(0.35, 0.7)
+    ridges = [falling**i * np.abs(fields.matern(rng, x, scale / 2**i)) for i in range(4)]
+    return np.asarray(np.sum(ridges, 0))
+
+
 def _map(rng: np.random.Generator, context: int, drivers: int) -> tuple[Floats, Floats, Floats]:
     """x with its drivers, the signal, and each point's noise."""
-    x = _survey(rng, context + TARGETS)
+    x = _survey(rng, _drawn(context))
     x = x[_hidden_last(rng, x, context)]
     if rng.random() < 0.1:
         x[-8:] = rng.normal(0.5, log_uniform(rng, 0.3, 1.2), (8, 2))
     signal, noise = fields.surface(rng, x)
+    if rng.random() < 0.4 and np.ptp(form := _landform(rng, x)) > 1e-6:
+        signal = standardised(signal + rng.normal(0, 1.5) * standardised(form))
     if rng.random() < 0.3:
         # Plains beside mountains: the relief itself varies over the map.
         relief = np.exp(rng.uniform(0.2, 0.8) * fields.matern(rng, x, log_uniform(rng, 0.15, 0.6)))
@@ -138,7 +180,7 @@ def _function(
     rng: np.random.Generator, context: int, axes: int, only_maps: bool
 ) -> tuple[Floats, Floats, Floats, float, bool]:
     """x, the signal, each point's noise, the chance of distorting y, and whether it is a map."""
-    count, kind = context + TARGETS, rng.random()
+    count, kind = _drawn(context), rng.random()
     if only_maps or kind < {1: 0, 2: 0.78}.get(axes, 0.15):
         return *_map(rng, context, axes - 2), 0.5, rng.random() < 0.92
     observed = rng.random() < (0.66 if axes > 2 else 0.35)
