@@ -5,7 +5,7 @@ Untrained networks leave the Gaussian process as it is, with its warp of y and i
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import pandas
@@ -22,7 +22,7 @@ from cnpserve.core.state import State
 from cnpserve.markdown import table
 from cnpserve_training import export
 from cnpserve_training.evaluation import held_out, surfaces
-from cnpserve_training.evaluation.base import SEED
+from cnpserve_training.evaluation.base import SEED, crps
 from cnpserve_training.evaluation.held_out import Problem
 from cnpserve_training.recipes.surfaces import Surface
 from cnpserve_training.tasks.surfaces import draw_task
@@ -45,14 +45,25 @@ def _fresh(is_map: bool, count: int, sizes: Sequence[int]) -> Iterator[tuple[Pro
             count -= 1
 
 
-def _scores(model: Model, task: Problem, limits: Limits) -> tuple[float, float]:
-    """The CRPS, as twice the mean pinball loss, and the share that 90% intervals cover."""
+class Scores(NamedTuple):
+    crps: float
+    """Twice the mean pinball loss."""
+    coverage: float
+    """Of 90% intervals."""
+    as_normal: float
+    """The CRPS of a normal distribution with the same mean and variance."""
+
+
+def scores(model: Model, task: Problem, limits: Sequence[float | None] = (None, None)) -> Scores:
     engine = Engine(model, Options(y_min=limits[0], y_max=limits[1])).fitting(task.x)
     state = State.of(engine, engine.context(task.x, task.y))
     found = state.prediction(task.targets, 0.9, _LEVELS.tolist())
     misses: Floats = task.truth[:, None] - found["quantiles"]
-    crps = 2 * np.maximum(_LEVELS * misses, (_LEVELS - 1) * misses).mean()
-    return crps, np.mean((found["lower"] <= task.truth) & (task.truth <= found["upper"]))
+    return Scores(
+        2 * np.maximum(_LEVELS * misses, (_LEVELS - 1) * misses).mean(),
+        np.mean((found["lower"] <= task.truth) & (task.truth <= found["upper"])),
+        crps(found["mean"], np.sqrt(found["variance"]), task.truth).mean(),
+    )
 
 
 def compared(
@@ -67,10 +78,10 @@ def compared(
         tables = held_out.tables_in(data, 2) if is_map else surfaces.tables_in(data)
         tasks = ((task, [None, None]) for task in held_out.problems(tables))
     rows = [
-        (task.source, task.kind, *_scores(model, task, ends), _scores(untrained, task, ends)[0])
+        (task.source, task.kind, *scores(model, task, ends), scores(untrained, task, ends).crps)
         for task, ends in tasks
     ]
-    frame = pandas.DataFrame(rows, columns=["source", "kind", "crps", "coverage", "untrained"])
+    frame = pandas.DataFrame(rows, columns=["source", "kind", *Scores._fields, "untrained"])
     frame = frame.groupby(["source", "kind"]).mean()
     if not data:
         # Errors far below y's spread, as on exact functions, would swamp a mean of logarithms.

@@ -1,6 +1,7 @@
 """The networks of `surface` and `field`. The order of cells and inputs is nothing to them."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -192,6 +193,26 @@ class Proposer(nn.Module):
         return precision
 
 
+class _Verdict(NamedTuple):
+    """Each is [tasks, targets], unless it says otherwise."""
+
+    mixed: Tensor
+    """The kernels' weighted mean, less `level`."""
+    move: Tensor
+    """A correction to that, in units of `doubt`."""
+    doubt: Tensor
+    latent_sd: Tensor
+    noise_sd: Tensor
+    weight: Tensor
+    """[tasks, kernels, targets]"""
+    pooled: Tensor
+    """[tasks, targets, features]: what the corrections were read from."""
+    errors: Tensor
+    """[tasks, kernels, targets, heads]: each head's mean of the standardised errors."""
+    levels: Tensor
+    """The same for y, less the kernel's answer and over its sd."""
+
+
 class Decoder(nn.Module):
     """Weighs the kernels' answers at each target, and corrects their mean and spreads.
 
@@ -267,7 +288,8 @@ class Decoder(nn.Module):
         distances: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The first six `DecoderInputs` to the mean less `level`, and the two sds."""
-        return self._judged(settings, kernels, cells, targets, level, distances, [], [])[:3]
+        found = self._judged(settings, kernels, cells, targets, level, distances, [], [])
+        return found.mixed + found.move * found.doubt, found.latent_sd, found.noise_sd
 
     def _judged(
         self,
@@ -279,8 +301,7 @@ class Decoder(nn.Module):
         distances: Tensor,
         of_cells: list[Tensor],
         of_targets: list[Tensor],
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-        """As `forward`, and then the kernels' weights and the features behind the corrections."""
+    ) -> _Verdict:
         axes = (_count(settings[:, 0], 1) - SHARED) / 3
         offset, latent, noise = targets.unbind(3)
         mean, seen_latent, seen_noise = targets.detach().unbind(3)
@@ -292,13 +313,14 @@ class Decoder(nn.Module):
             cells, level, distances, axes, of_cells
         ).unbind(4)
         here, unit = (level[:, None] + mean)[..., None], total[..., None]
+        levels = (y - here) / (unit + 0.05)
         nearby = [
             2 * z,
             2 * (size - 0.8),
             (square + 0.05).log(),
             (error / unit + 0.02).log().clamp(max=6),
             (log_sd - unit.log()).clamp(-6, 6),
-            _asinh((y - here) / (unit + 0.05)),
+            _asinh(levels),
             ((y_square - y * y).clamp(min=0) + 1e-3).log() / 2,
             crowd / 2 + 1,
             *more,
@@ -336,7 +358,8 @@ class Decoder(nn.Module):
         overruled = of_error**2 * local_error * within / (within + local_error + 1e-20)
         latent_sd = (of_within * within + of_between * between + overruled).sqrt()
         noise_sd = of_noise * (weight * noise**2).sum(1).sqrt()
-        return shift + move * (within + between).sqrt(), latent_sd, noise_sd, weight, pooled
+        doubt = (within + between).sqrt()
+        return _Verdict(shift, move, doubt, latent_sd, noise_sd, weight, pooled, z, levels)
 
 
 class ShapingDecoder(Decoder):
@@ -355,6 +378,7 @@ class ShapingDecoder(Decoder):
     def __init__(self, width: int) -> None:
         super().__init__(width, more_of_cells=3, more_of_targets=12)
         self.bend = _silent(_mlp(width + 2, width, len(self.BENDS) + 3))
+        self.follow = _silent(_mlp(width + 2, 2 * self.HEADS - 2))
         middles = (SCORES[1:] + SCORES[:-1]) / 2
         slopes = [np.interp(middles, self.BENDS, one) for one in np.eye(len(self.BENDS))]
         constants = {"scores": middles, "weights": SCORE_WEIGHTS, "slopes": np.array(slopes)}
@@ -367,6 +391,18 @@ class ShapingDecoder(Decoder):
         values = torch.cat([torch.zeros_like(steps[..., :1]), steps.cumsum(2)], 2)
         values = values - (values * self.weights).sum(2, keepdim=True)
         return values / (values * values * self.weights).sum(2, keepdim=True).sqrt()
+
+    def _move(self, found: _Verdict) -> Tensor:
+        """[tasks, targets]: a correction to the kernels' mean, made of the data's own contrasts.
+
+        Each kernel's mean is free of bias, and a free correction would add one that the loss
+        barely sees but a total does. These contrasts average nearly zero over a survey. They can
+        still carry on the errors that were made nearby, or damp a trend past the edge.
+        """
+        contrasts = [found.errors[..., :-1] - found.errors[..., -1:], found.levels]
+        bounded = 4 * torch.tanh(torch.cat(contrasts, 3) / 4)
+        shares = torch.cat([torch.tanh(self.follow(found.pooled)), found.move[..., None]], 2)
+        return found.doubt * ((found.weight[..., None] * bounded).sum(1) * shares).sum(2) / 2
 
     def forward(  # type: ignore[override]
         self,
@@ -404,19 +440,18 @@ class ShapingDecoder(Decoder):
             2 * skew.detach(),
         ]
         of_cells = [3 * piled, z * z * z / 2, z * z * z * z / 4]
-        moved, latent_sd, noise_sd, weight, pooled = self._judged(
+        found = self._judged(
             settings, kernels, cells, targets, level, distances, of_cells, of_targets
         )
-        bends = 3 * torch.tanh(self.bend(pooled) / 3)
-        more_skew, sink, rise = bends[..., :3].unbind(2)
-        # Far more than half of a distribution may have to lie past a limit.
-        at_floor, at_ceiling, unit = ((weight * each).sum(1) for each in (*nearness, total))
-        shift = 2 * unit * (rise * at_ceiling - sink * at_floor)
-        # Each kernel's mean is free of bias. Where y is skewed, quantiles barely see the mean, and
-        # training would trade it for a better median. So there it may hardly be moved.
-        mixed, skew = (weight * (median + lift)).sum(1), (weight * skew).sum(1)
-        shift = shift + mixed + (moved - mixed) / (1 + (5 * skew.detach()) ** 2)
-        return shift, latent_sd, noise_sd, self._shape(skew + more_skew / 2, bends[..., 3:])
+        bends = 3 * torch.tanh(self.bend(found.pooled) / 3)
+        at_floor, at_ceiling, unit, skew = (
+            (found.weight * each).sum(1) for each in (*nearness, total, skew)
+        )
+        # Far more than half of a distribution may have to lie past a limit. It never leaves one.
+        sink, rise = nn.functional.softplus(2 * bends[..., 1:3] - 2).unbind(2)
+        shift = found.mixed + self._move(found) + unit * (rise * at_ceiling - sink * at_floor)
+        shape = self._shape(skew + bends[..., 0] / 2, bends[..., 3:])
+        return shift, found.latent_sd, found.noise_sd, shape
 
 
 class SurfaceNetwork(Network):

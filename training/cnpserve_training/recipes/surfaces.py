@@ -32,6 +32,8 @@ _SHARES = {
     "piles": 0.25,
 }
 """Of the loss. Quantiles barely see the mean, and many users read only the mean and variance."""
+_DETOUR = 0.05
+"""The weight of the way from a prior's mean to the optimum, which the service pays for in steps."""
 _FRESH_EVERY, _REPLAYS, _FIRST_POOL = 4, 3, 60
 _FINEST = 1e-4
 """Errors below this share of y's standard deviation are all as good."""
@@ -220,15 +222,28 @@ class Surface(Recipe):
                 output.register_hook(_clip_each_task)
         return outputs
 
-    def _solved(self, tasks: Any) -> tuple[DecoderInputs, Tasks]:
-        data = Observed(*tasks[:6])
-        fitted = fit(self.proposed, data, tasks.aspect, tasks.same_units, self.backend)
+    def _solved(self, tasks: Any) -> tuple[DecoderInputs, Tasks, Tensor]:
+        """Also [tasks]: how far the kernels ended from their priors' means, in those priors' sds."""
+        data, priors = Observed(*tasks[:6]), list[Tensor]()
+
+        def proposer(*inputs: Tensor) -> list[Tensor]:
+            priors.extend(self.proposed(*inputs))
+            return priors
+
+        fitted = fit(proposer, data, tasks.aspect, tasks.same_units, self.backend)
+        way = (fitted.settings.detach() - priors[0])[..., None]
+        detour = (1 + way.mT @ priors[1].detach() @ way).sqrt().mean((1, 2, 3))
         inputs = Solved(fitted, data, self.backend).decoder_inputs(tasks.target_x, tasks.limits)
-        return DecoderInputs(*(p.float() for p in inputs)), Tasks(*(p.float() for p in tasks))
+        inputs = DecoderInputs(*(part.float() for part in inputs))
+        return inputs, Tasks(*(part.float() for part in tasks)), detour.float()
 
     def _losses(self, inputs: DecoderInputs, tasks: Tasks) -> dict[str, Tensor]:
         shift, *rest = self.network.decoder(*inputs)
         return losses(Answer(inputs.level + shift, *rest), tasks)
+
+    def _mixed_losses(self, inputs: DecoderInputs, tasks: Tasks) -> Tensor:
+        found = self._losses(inputs, tasks)
+        return torch.stack([share * found[name] for name, share in _SHARES.items()]).sum(0)
 
     def _replayed(self, rng: np.random.Generator) -> tuple[DecoderInputs, Tasks]:
         inputs, tasks = self.earlier[rng.integers(len(self.earlier))]
@@ -237,21 +252,18 @@ class Surface(Recipe):
 
     def loss(self, rng: np.random.Generator) -> Tensor:
         if not self.network.training:
-            return self._losses(*self._solved(self._next_batch(rng)))["log_crps"].mean()
+            return self._losses(*self._solved(self._next_batch(rng))[:2])["log_crps"].mean()
         batches = []
         if self.steps % _FRESH_EVERY == 0 or len(self.earlier) < _FIRST_POOL:
-            batches.append(self._solved(self._next_batch(rng)))
-            inputs, tasks = batches[0]
+            inputs, tasks, detour = self._solved(self._next_batch(rng))
+            batches.append(self._mixed_losses(inputs, tasks) + _DETOUR * detour)
             self.earlier.append((DecoderInputs(*(part.detach() for part in inputs)), tasks))
         self.steps += 1
-        batches += [self._replayed(rng) for _ in range(_REPLAYS - len(batches))]
-        parts = []
-        for inputs, tasks in batches:
-            found = self._losses(inputs, tasks)
-            each = torch.stack([share * found[name] for name, share in _SHARES.items()]).sum(0)
-            # Large tasks come few to a batch. Each counts for more than a small one, but not all.
-            parts.append(each.sum() / math.sqrt(len(each) * self.size[1]))
-        return torch.stack(parts).mean()
+        while len(batches) < _REPLAYS:
+            batches.append(self._mixed_losses(*self._replayed(rng)))
+        # Large tasks come few to a batch. Each counts for more than a small one, but not all.
+        sums = [each.sum() / math.sqrt(len(each) * self.size[1]) for each in batches]
+        return torch.stack(sums).mean()
 
     def card(self) -> dict[str, Any]:
         return {
