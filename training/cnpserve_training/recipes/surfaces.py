@@ -25,7 +25,7 @@ _FIELD_1_ENCODER = "e2d11bbdd6e0c4a3"
 _LIKELIHOOD_SHARE = 0.3
 _SHARES = {
     "quantiles": 0.45,
-    "tails": 0.2,
+    "tails": 0.45,
     "mean": 0.2,
     "moments": 0.15,
     "function": 0.1,
@@ -108,11 +108,10 @@ def _crps(error: Tensor, sd: Tensor) -> Tensor:
 def _relative(losses: Tensor, sd: Tensor) -> Tensor:
     """[tasks]: the mean of losses [tasks, targets], on a scale that is alike for all tasks.
 
-    Its logarithm would forgive a task for going badly wrong, and so teach narrow answers. The
-    predicted spread sets most of the scale instead, since it does not depend on the outcome.
+    The predicted spread sets the scale. One that depended on the outcome, as a logarithm's does,
+    would forgive a task for going badly wrong, and so teach narrow answers past an edge.
     """
-    mean = losses.mean(1)
-    return mean / (0.2 * mean + 0.45 * sd.mean(1)).detach()
+    return losses.mean(1) / (0.56 * sd.mean(1)).detach()
 
 
 def _normal_score(error: Tensor, sd: Tensor) -> Tensor:
@@ -153,7 +152,7 @@ def losses(answer: Answer, tasks: Any) -> dict[str, Tensor]:
     error = tasks.target_signal - mean
     return {
         "quantiles": _relative(crps, sd),
-        "tails": 12 * (tails / 8).log1p().mean(1),
+        "tails": tails.mean(1),
         "mean": 16 * (1 + (error / unit / 4) ** 2).sqrt().mean(1) - 16,
         "moments": _relative(_crps(tasks.target_y - mean.detach(), sd), sd),
         "function": _normal_score(error.detach(), sd * answer.latent_sd / unlimited + _FINEST),
@@ -223,7 +222,7 @@ class Surface(Recipe):
         return outputs
 
     def _solved(self, tasks: Any) -> tuple[DecoderInputs, Tasks, Tensor]:
-        """Also [tasks]: how far the kernels ended from their priors' means, in those priors' sds."""
+        """Also [tasks]: how many sds the kernels ended from their priors' means."""
         data, priors = Observed(*tasks[:6]), list[Tensor]()
 
         def proposer(*inputs: Tensor) -> list[Tensor]:

@@ -25,6 +25,8 @@ class Backend:
 
     xp: Any = np
     """The module of array functions."""
+    late_gain = 2.0
+    """Past the number of steps that training takes, a thrifty fit goes on only for this gain."""
     thrifty = True
     """Whether to save arithmetic by taking more, smaller steps, which pays only on a CPU."""
 

@@ -199,13 +199,14 @@ def _refined(problem: _Problem, prior: _Prior, start: Array, floor: float = -mat
     xp = prior.backend.xp
     best = _likelihood(start, problem, prior.backend)
     length = xp.ones_like(best.value)
-    for _ in range(_MOST_STEPS if prior.backend.thrifty else _STEPS):
+    for taken in range(_MOST_STEPS if prior.backend.thrifty else _STEPS):
         newton = prior.newton_step(best)
         if prior.backend.thrifty:
             checkpoint()
             promise = length * prior.promise(best, newton)
             hopeless = prior.log_posterior(best) + 2 * promise < floor
-            if ((promise < _SETTLED) | hopeless).all():
+            least = _SETTLED if taken < _STEPS else max(_SETTLED, prior.backend.late_gain)
+            if ((promise < least) | hopeless).all():
                 break
         step = length[..., None] * prior.bounded(newton)
         tried = _likelihood(best.settings + step, problem, prior.backend)

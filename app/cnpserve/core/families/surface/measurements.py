@@ -8,7 +8,7 @@ import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.families.surface import partition
-from cnpserve.core.families.surface.backend import NUMPY
+from cnpserve.core.families.surface.backend import NUMPY, Backend
 from cnpserve.core.families.surface.cells import Cells
 from cnpserve.core.families.surface.choices import Choices
 from cnpserve.core.families.surface.fitting import Fit, fit
@@ -153,6 +153,7 @@ def _remembered_fit(
     only_likeliest: bool,
     choices: Choices | None,
     short: Short | None,
+    backend: Backend,
 ) -> Fit:
     columns = np.frombuffer(table).reshape(1, -1, len(aspect) + 5)
     data = Observed(columns[..., :-5], *np.moveaxis(columns[..., -5:], 2, 0))
@@ -162,7 +163,7 @@ def _remembered_fit(
 
     same_units = np.array([float(is_map)])
     aspects = np.array([aspect])
-    return fit(proposer, data, aspects, same_units, NUMPY, only_likeliest, choices, short)
+    return fit(proposer, data, aspects, same_units, backend, only_likeliest, choices, short)
 
 
 def fitted(
@@ -172,6 +173,7 @@ def fitted(
     is_map: bool,
     choices: Choices | None = None,
     short: Short | None = None,
+    backend: Backend = NUMPY,
 ) -> tuple[Units, Fit]:
     """Kernels for the chosen rows of data [cells, ...], in the user's units."""
     units = Units.of(data, rows)
@@ -183,7 +185,8 @@ def fitted(
     aspect, large = tuple(np.log(units.x_spread)), len(data.y) > _ALL_KERNELS_UP_TO
     if short:
         short = short._replace(length=short.length / units.x_spread[short.axis])
-    return units, _remembered_fit(model, table.tobytes(), aspect, is_map, large, choices, short)
+    found = _remembered_fit(model, table.tobytes(), aspect, is_map, large, choices, short, backend)
+    return units, found
 
 
 def log_evidence(model: Model, data: Observed, sizes: Ints) -> float:

@@ -1,7 +1,7 @@
 """The posterior of `surface` and `field`."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +61,8 @@ class Moments(NamedTuple):
 
 
 class SurfacePosterior(Posterior):
+    backend = NUMPY
+
     def __init__(self, family: Origin, summary: Summary, is_map: bool, inputs: Inputs) -> None:
         """`inputs` are the state's axes. A map's own two come first, and any others are drivers."""
         super().__init__(family, summary)
@@ -171,13 +173,14 @@ class SurfacePosterior(Posterior):
         short = None if is_map else short_lengths.shortest(x, data.y, numbers)
         rows, data = measurements.rows_to_fit(x, short), self._with_doubt(data)
         choices = Choices.among(self.inputs.sizes[self.varies])
-        units, fit = measurements.fitted(self.model, data, rows, is_map, choices, short)
+        fitted = partial(measurements.fitted, self.model, short=short, backend=self.backend)
+        units, fit = fitted(data, rows, is_map, choices)
         # Choices have no centroid.
         if not choices and (cells.sample_count < cells.count).any():
             centroids = self._flat(cells.centroid)[:, self.varies]
             if means := measurements.as_means(cells, data, centroids, units, fit):
                 data = self._with_doubt(means)
-                units, fit = measurements.fitted(self.model, data, rows, is_map, None, short)
+                units, fit = fitted(data, rows, is_map)
         return Kriged(self._decoder, data, units, fit, self.limits)
 
     def _with_doubt(self, data: Observed) -> Observed:

@@ -6,6 +6,7 @@ from cnpserve.core.arrays import Floats, Mask
 from cnpserve.core.distributions import Distribution, Normal
 from cnpserve.core.families.frozen.surface1 import outliers
 from cnpserve.core.families.posterior import Posterior
+from cnpserve.core.families.surface.backend import Backend
 from cnpserve.core.families.surface.cells import Cells
 from cnpserve.core.families.surface.choices import Choices
 from cnpserve.core.families.surface.family import SurfaceFamily
@@ -16,7 +17,13 @@ from cnpserve.core.manifest import Manifest
 from cnpserve.core.summary import Summary
 
 
+class _Patient(Backend):
+    late_gain = 0.0
+
+
 class NormalPosterior(SurfacePosterior):
+    backend = _Patient()
+
     def _decoder(self, *inputs: Floats) -> list[Floats]:
         found = self.model.decoder(*inputs[:6])
         return [*found, np.tile(SCORES, (*found[0].shape, 1))]
