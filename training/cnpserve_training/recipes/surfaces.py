@@ -22,19 +22,19 @@ from cnpserve_training.recipes.base import Recipe
 from cnpserve_training.tasks.surfaces import Tasks, draw_batch
 
 _FIELD_1_ENCODER = "e2d11bbdd6e0c4a3"
-_LIKELIHOOD_SHARE = 0.3
+_LIKELIHOOD_SHARE = 0.6
 _SHARES = {
     "quantiles": 0.45,
     "tails": 0.45,
     "mean": 0.2,
-    "moments": 0.15,
+    "moments": 0.06,
     "function": 0.1,
     "piles": 0.25,
 }
 """Of the loss. Quantiles barely see the mean, and many users read only the mean and variance."""
 _DETOUR = 0.05
 """The weight of the way from a prior's mean to the optimum, which the service pays for in steps."""
-_FRESH_EVERY, _REPLAYS, _FIRST_POOL = 4, 3, 60
+_FRESH_EVERY, _REPLAYS, _FIRST_POOL = 2, 3, 60
 _FINEST = 1e-4
 """Errors below this share of y's standard deviation are all as good."""
 _ALONE_FROM = 120
@@ -178,7 +178,7 @@ def _likeliest_alone(inputs: DecoderInputs) -> DecoderInputs:
 
 
 class Surface(Recipe):
-    """Solving a batch costs far more than decoding it, so most steps decode earlier ones again."""
+    """Solving a batch costs far more than decoding it, so each step decodes earlier ones again."""
 
     network: ShapingNetwork
     minutes = 62.0

@@ -10,6 +10,7 @@ import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints
 from cnpserve.core.cancelling import checkpoint
+from cnpserve.core.families.surface.skewing import SCORES
 from cnpserve.core.suggesting import Goal, Search, expected_improvement
 
 if TYPE_CHECKING:
@@ -23,14 +24,21 @@ _RADII = (0.2, 0.1, 0.05, 0.025, 0.01, 0.004, 0.001)
 _SHORTLIST = 1200
 _AS_MEASURED = 0.01
 """A run keeps to a sum if it is within this share of it, since amounts are written rounded."""
+_BETTER_SIDE = 2
+"""The normal score at which the spread of a possible improvement is read."""
 _CAUTION = 3
 """The power of the chance. At 1, a run that breaks a limit would cost no more than a dull one."""
 
 
 def _gains(posterior: "SurfacePosterior", x: Floats, goal: Goal) -> tuple[Floats, Floats]:
-    """The function's mean, turned so that more is better, and its sd."""
-    mean, latent, *_ = posterior.moments(x)
-    return (mean if goal == "maximize" else -mean), np.sqrt(latent)
+    """The function's median, turned so that more is better, and an sd that fits its better side.
+
+    A skewed y has a wide spread where it is high, which says little of how low it could be there.
+    """
+    mean, latent, _, shape = posterior.moments(x)
+    sign, sd = 1 if goal == "maximize" else -1, np.sqrt(latent)
+    middle, better = shape[SCORES.searchsorted([0, sign * _BETTER_SIDE])]
+    return sign * (mean + sd * middle), sd * np.abs(better - middle) / _BETTER_SIDE
 
 
 def _best_sites(posterior: "SurfacePosterior", box: Floats, search: Search) -> tuple[Floats, float]:
