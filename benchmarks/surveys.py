@@ -31,8 +31,8 @@ def _surveyed(model: str, x: Floats, y: Floats, count: int, log: bool) -> list[f
 
 
 @app.command()
-def totals(data: Path, surveys: int = 40, model: str = "field") -> None:
-    """A site's mean over repeated surveys. With the log, a zero counts as 0.001 of the mean."""
+def totals(data: Path, surveys: int = 60, log: bool = False, model: str = "field") -> None:
+    """A site's mean over repeated surveys. With --log, a zero counts as 0.001 of the mean."""
     lake = pandas.read_csv(data / "surveys/walker_lake_truth.csv").to_numpy()
 
     def walker(rng: np.random.Generator) -> tuple[Floats, Floats, int]:
@@ -46,13 +46,12 @@ def totals(data: Path, surveys: int = 40, model: str = "field") -> None:
 
     rows = []
     for name, draw in {"Lognormal": lognormal, "Walker Lake": walker}.items():
-        for log in (False, True):
-            drawn = (draw(np.random.default_rng([3, seed])) for seed in range(surveys))
-            ours, sample, site, covered, warned = np.mean(
-                [_surveyed(model, *each, log) for each in drawn], 0
-            )
-            figures = ours / sample, ours / site, covered, warned
-            rows.append([name + ", log" * log, *(f"{value:.3f}" for value in figures)])
+        drawn = (draw(np.random.default_rng([3, seed])) for seed in range(surveys))
+        ours, sample, site, covered, warned = np.mean(
+            [_surveyed(model, *each, log) for each in drawn], 0
+        )
+        figures = ours / sample, ours / site, covered, warned
+        rows.append([name, *(f"{value:.3f}" for value in figures)])
     print(table(["", "Mean / the survey's", "/ the site's", "90% covers", "Warned"], rows))
 
 

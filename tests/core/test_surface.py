@@ -278,3 +278,10 @@ def test_any_finite_points_with_any_noise_give_finite_answers(rows, stated, far)
     assert (found.variance > 0).all()
     assert np.isfinite(session.sample(targets[-4:], 1, latent=True).samples).all()
     assert np.isfinite(session.suggest(candidates=targets, goal="maximize").x).all()
+
+
+@pytest.mark.parametrize("model", ["surface", "surface@1"])
+def test_many_inputs_that_are_centred_on_zero_are_fitted_like_any_others(model):
+    x = np.random.default_rng(0).normal(size=(320, 8))
+    y = x[:, 0] - x[:, 7]
+    assert rmse(session_with(x[:300], y[:300], model=model).predict(x[300:]), y[300:]) < 0.01

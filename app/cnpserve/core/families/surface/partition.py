@@ -110,7 +110,10 @@ def _distinct(hashes: Hashes) -> int:
 
 
 def finest_within(keys: Ints, most: int, partition: Partition) -> Partition:
-    """The first partition from `partition` on in which the places occupy at most `most` cells."""
+    """The first partition from `partition` on in which the places occupy at most `most` cells.
+
+    Coordinates of unlike sign never share a cell, so even the coarsest partition may leave more.
+    """
     if len(keys) <= most or _distinct(cell_of(keys, partition)) <= most:
         return partition
     too_fine, level = partition.level - 1, _COARSEST
@@ -127,6 +130,8 @@ def finest_within(keys: Ints, most: int, partition: Partition) -> Partition:
     order = hashes.argsort()[::-1]
     # Each half-size cube that is set apart adds a cell, but for the last one of each whole cube.
     last = np.unique(identities(_corners(keys[first[order]], level)), return_index=True)[1]
+    if len(last) > most:
+        return Partition(level)
     return Partition(level, int(np.delete(hashes[order], last)[::-1][most - len(last)]))
 
 

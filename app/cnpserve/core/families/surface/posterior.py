@@ -169,8 +169,7 @@ class SurfacePosterior(Posterior):
             return Level(data._replace(y=0 * data.y + data.y[0], scatter=0 * data.scatter))
         if not self.varies.any():
             return Level(data)
-        numbers = ~self.inputs.is_choice[self.varies]
-        short = None if is_map else short_lengths.shortest(x, data.y, numbers)
+        short = None if is_map else self._short_length(x, data.y)
         rows, data = measurements.rows_to_fit(x, short), self._with_doubt(data)
         choices = Choices.among(self.inputs.sizes[self.varies])
         fitted = partial(measurements.fitted, self.model, short=short, backend=self.backend)
@@ -182,6 +181,9 @@ class SurfacePosterior(Posterior):
                 data = self._with_doubt(means)
                 units, fit = fitted(data, rows, is_map)
         return Kriged(self._decoder, data, units, fit, self.limits)
+
+    def _short_length(self, x: Floats, y: Floats) -> short_lengths.Short | None:
+        return short_lengths.shortest(x, y, ~self.inputs.is_choice[self.varies])
 
     def _with_doubt(self, data: Observed) -> Observed:
         """With any error that comes of not knowing quite where the cells lie."""

@@ -34,6 +34,9 @@ class NormalPosterior(SurfacePosterior):
         choices = Choices.among(self.inputs.sizes)
         return outliers.outliers(choices.columns(x, x) if choices else x, cells)
 
+    def _short_length(self, x: Floats, y: Floats) -> None:
+        return None
+
     def _distribution(self, moments: Moments, noise: Floats | float) -> Distribution:
         return Normal(moments.mean[:, None], np.sqrt(moments.latent_variance + noise)[:, None])
 
