@@ -376,7 +376,7 @@ class ShapingDecoder(Decoder):
     slopes: Tensor
 
     def __init__(self, width: int) -> None:
-        super().__init__(width, more_of_cells=3, more_of_targets=12)
+        super().__init__(width, more_of_cells=4, more_of_targets=12)
         self.bend = _silent(_mlp(width + 2, width, len(self.BENDS) + 3))
         self.follow = _silent(_mlp(width + 2, 2 * self.HEADS - 2))
         middles = (SCORES[1:] + SCORES[:-1]) / 2
@@ -414,6 +414,7 @@ class ShapingDecoder(Decoder):
         distances: Tensor,
         skews: Tensor,
         limits: Tensor,
+        stated: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """`solving.DecoderInputs` to `solving.Answer`, whose mean is less `level`."""
         (median, latent, noise), (lift, factor, skew) = targets.unbind(3), skews.unbind(3)
@@ -439,7 +440,9 @@ class ShapingDecoder(Decoder):
             _asinh(4 * lift.detach() / total),
             2 * skew.detach(),
         ]
-        of_cells = [3 * piled, z * z * z / 2, z * z * z * z / 4]
+        # Errors that are mostly stated noise say little of the function, unlike exact data's.
+        noisy = (stated[:, None] / (sd * sd + 1e-20)).clamp(max=1)
+        of_cells = [3 * piled, z * z * z / 2, z * z * z * z / 4, 3 * noisy]
         found = self._judged(
             settings, kernels, cells, targets, level, distances, of_cells, of_targets
         )

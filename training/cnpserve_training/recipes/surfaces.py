@@ -28,7 +28,7 @@ _SHARES = {
     "tails": 0.45,
     "mean": 0.2,
     "moments": 0.06,
-    "function": 0.1,
+    "function": 0.15,
     "piles": 0.25,
 }
 """Of the loss. Quantiles barely see the mean, and many users read only the mean and variance."""
@@ -155,7 +155,7 @@ def losses(answer: Answer, tasks: Any) -> dict[str, Tensor]:
         "tails": tails.mean(1),
         "mean": 16 * (1 + (error / unit / 4) ** 2).sqrt().mean(1) - 16,
         "moments": _relative(_crps(tasks.target_y - mean.detach(), sd), sd),
-        "function": _normal_score(error.detach(), sd * answer.latent_sd / unlimited + _FINEST),
+        "function": _normal_score(error, sd * answer.latent_sd / unlimited + _FINEST),
         "piles": piles.mean(1),
         "log_crps": (crps.mean(1) + _FINEST).log(),
     }

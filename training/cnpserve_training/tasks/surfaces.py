@@ -210,9 +210,9 @@ def draw_task(rng: np.random.Generator, context: int, axes: int, only_maps: bool
     scatter, freedom = np.zeros(len(x)), np.zeros(len(x))
     unit, kind, exact = math.sqrt(1 + np.mean(noise**2)), rng.random(), not noise.any()
     truth = shown(signal / unit)
-    if kind < (0.5 if exact else 0.08):
+    if kind < (0.5 if exact else 0.15):
         # The user states each point's error: rightly, or at times far too low.
-        instruments = np.exp(rng.normal(0, rng.choice([0, 1.2]), 3))
+        instruments = np.exp(rng.normal(0, rng.choice([0, 1.2, 2]), 3))
         sd = noise * truth.std() * instruments[rng.integers(3, size=len(x))]
         y = truth + sd * rng.standard_normal(len(x))
         stated = (sd * (rng.choice([0, 0.3]) if rng.random() < 0.1 else 1)) ** 2

@@ -41,6 +41,8 @@ class DecoderInputs(NamedTuple):
     """[tasks, kernels, targets, (mean less median, factor on the sds, skew)], from y's warp."""
     limits: Array
     """[tasks, (floor, ceiling)]"""
+    stated: Array
+    """[tasks, cells]: the stated variance of each of `cells`."""
 
 
 class Answer(NamedTuple):
@@ -95,6 +97,7 @@ class Solved:
         )
         self.cells = backend.detached(xp.stack([y - left_out, sd, y, share], -1))
 
+        self.stated = data.stated[:, judged]
         self.scatter, self.freedom = data.scatter[:, judged, None], data.freedom[:, judged, None]
         self.gap = fit.evidence - xp.amax(fit.evidence, 1)[:, None]
         likeliest = xp.where(self.gap == 0, xp.ones_like(self.gap), 0.0)
@@ -176,6 +179,7 @@ class Solved:
             distances / self.spacing,
             self._skews(centre, variance, slope),
             limits,
+            self.stated,
         )
 
     def answer(self, decoder: Graph, x: Array, limits: Array) -> Answer:
