@@ -257,7 +257,13 @@ class SurfacePosterior(Posterior):
         mean, latent, usual, shape = (part[..., None] for part in moments)
         wanted = latent + np.reshape(noise, (-1, 1))
         whole = np.maximum(wanted, latent + usual)
-        found: Distribution = Shaped(SCORES, mean + np.sqrt(whole) * shape, mean, whole)
+        values = mean + np.sqrt(whole) * shape
+        if self.family.transforms.log:
+            # A tail that is harmless in log y can be most of y's mean. Past the data, it goes on
+            # straight in y itself, as the kernels' own warps do.
+            top = np.maximum(self.cells.mean.max(), values[len(SCORES) // 2])
+            values = np.minimum(values, top) + np.log1p((values - top).clip(0))
+        found: Distribution = Shaped(SCORES, values, mean, whole)
         if np.isfinite(self.limits).any():
             found = Limited(found, *self.limits)
         return (
