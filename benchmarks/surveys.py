@@ -24,7 +24,7 @@ _GAP_DAYS = 20
 def _surveyed(model: str, x: Floats, y: Floats, count: int, log: bool) -> list[float]:
     """The first `count` places are surveyed, and the rest are the site."""
     session, site = Session(model, transform="log" if log else None), y[count:].mean()
-    session.observe(x[:count], y[:count].clip(1e-3 * y.mean() if log else None))
+    session.observe(x[:count], y[:count].clip(1e-3 * y.mean() if log else 0))
     found = session.predict(x[count:], aggregate="mean", interval=0.9)
     covered = found.lower[0] <= site <= found.upper[0]
     return [found.mean[0], y[:count].mean(), site, covered, bool(found.warnings)]

@@ -61,7 +61,7 @@ def scores(model: Model, task: Problem, limits: Sequence[float | None] = (None, 
     misses: Floats = task.truth[:, None] - found["quantiles"]
     return Scores(
         2 * np.maximum(_LEVELS * misses, (_LEVELS - 1) * misses).mean(),
-        np.mean((found["lower"] <= task.truth) & (task.truth <= found["upper"])),
+        float(np.mean((found["lower"] <= task.truth) & (task.truth <= found["upper"]))),
         crps(found["mean"], np.sqrt(found["variance"]), task.truth).mean(),
     )
 

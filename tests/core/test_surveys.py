@@ -45,6 +45,15 @@ def test_a_map_of_skewed_amounts_averages_what_they_do(amounts, transform):
     assert ours / sample == pytest.approx(1, abs=0.04)
 
 
+def test_with_the_log_even_a_far_tail_stays_near_the_data():
+    x = (rng := np.random.default_rng(0)).random((60, 2))
+    y = with_traces(rng, x)
+    found = session_with(x, y, transform="log").predict(
+        [[0.5, 0.5], [1.4, 1.4]], quantiles=[0.9999]
+    )
+    assert y.max() < found.quantiles.max() < 30 * y.max()
+
+
 def test_skewed_noise_gets_a_skewed_interval_and_draws_to_match():
     x = (rng := np.random.default_rng(0)).random((2150, 2))
     y = lognormal(rng, x)

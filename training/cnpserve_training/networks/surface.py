@@ -1,6 +1,7 @@
 """The networks of `surface` and `field`. The order of cells and inputs is nothing to them."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -221,7 +222,7 @@ class Decoder(nn.Module):
     """
 
     HEADS = 5
-    output_names = ("shift", "latent_sd", "noise_sd")
+    output_names: tuple[str, ...] = ("shift", "latent_sd", "noise_sd")
 
     def __init__(self, width: int, more_of_cells: int = 0, more_of_targets: int = 0) -> None:
         """A subclass may describe each cell and each target by more numbers."""
@@ -461,7 +462,7 @@ class SurfaceNetwork(Network):
     """That of `surface@1` and `field@2`, whose answers are normal."""
 
     graphs = ("encoder", "proposer", "decoder")
-    decoder_class = Decoder
+    decoder_class: Callable[[int], Decoder] = Decoder
 
     def __init__(self, proposer_width: int, decoder_width: int) -> None:
         super().__init__(

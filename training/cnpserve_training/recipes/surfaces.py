@@ -198,8 +198,8 @@ class Surface(Recipe):
 
     def muon_matrices(self) -> list[nn.Parameter]:
         decoder = cast(ShapingDecoder, self.network.decoder)
-        layers = [*decoder.read[::2], *decoder.compare[::2], decoder.correct[0], decoder.bend[0]]
-        return [cast(nn.Parameter, layer.weight) for layer in layers]
+        layers = [*decoder.read, *decoder.compare, decoder.correct[0], decoder.bend[0]]
+        return [cast(nn.Parameter, each.weight) for each in layers if isinstance(each, nn.Linear)]
 
     def _next_batch(self, rng: np.random.Generator) -> Tasks:
         if not self.network.training:

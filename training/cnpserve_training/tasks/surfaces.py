@@ -131,24 +131,27 @@ def _landform(rng: np.random.Generator, x: Floats) -> Floats:
     """A feature that no stationary field has, so that one part of a map misleads about another."""
     kind, centred = rng.random(), (x - x.mean(0)) / (x.std(0) + 1e-9)
     bent = centred + rng.uniform(0, 0.3) * fields.matern(rng, x, 0.2)[:, None]
+    found: Floats
     if kind < 0.35:
         # A survey often ends where the ground changes: at a coast, a river or a fence.
         along = bent[:, rng.integers(2)] * rng.choice([1, -1])
         start = np.quantile(along, rng.uniform(0.7, 0.97))
-        return np.tanh(np.logaddexp(0, (along - start) * log_uniform(rng, 2, 12)) / 4)
-    if kind < 0.55:
+        found = np.tanh(np.logaddexp(0, (along - start) * log_uniform(rng, 2, 12)) / 4)
+    elif kind < 0.55:
         # And it is often laid around the thing that it is to map, such as a hill or a spill.
         radius = np.linalg.norm(bent - rng.normal(0, 0.4, 2), axis=1) / rng.uniform(0.6, 1.8)
-        return np.exp(-(radius ** rng.uniform(1, 4)))
-    if kind < 0.75:
+        found = np.exp(-(radius ** rng.uniform(1, 4)))
+    elif kind < 0.75:
         # Rocks, soils and land uses have a level each, and sharp borders.
         centres = rng.normal(0, 1.2, (rng.integers(3, 20), 2))
         nearest = ((bent[:, None] - centres) ** 2).sum(2).argmin(1)
-        return rng.standard_normal(len(centres))[nearest]
-    # Ridges and valleys, at several scales.
-    scale, falling = log_uniform(rng, 0.15, 0.8), rng.uniform(0.35, 0.7)
-    ridges = [falling**i * np.abs(fields.matern(rng, x, scale / 2**i)) for i in range(4)]
-    return np.asarray(np.sum(ridges, 0))
+        found = rng.standard_normal(len(centres))[nearest]
+    else:
+        # Ridges and valleys, at several scales.
+        scale, falling = log_uniform(rng, 0.15, 0.8), rng.uniform(0.35, 0.7)
+        ridges = [falling**i * np.abs(fields.matern(rng, x, scale / 2**i)) for i in range(4)]
+        found = np.sum(ridges, 0)
+    return found
 
 
 def _map(rng: np.random.Generator, context: int, drivers: int) -> tuple[Floats, Floats, Floats]:

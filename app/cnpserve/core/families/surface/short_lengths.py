@@ -87,4 +87,4 @@ def clumps(x: Floats, short: Short, count: int) -> Ints:
         centre = scaled[start + int(index * 0.618 % 1 * (end - start))]
         distances = ((scaled - centre) ** 2).sum(1).astype(np.float32)
         rows.append(distances.argsort(kind="stable")[: count // len(starts)])
-    return order[np.unique(rows)]
+    return np.asarray(order[np.unique(rows)])
