@@ -19,7 +19,7 @@ from cnpserve.core.arrays import Floats
 NOISE_DRIVERS = 3
 
 
-def _streamed(model: str, drivers: dict[str, Floats], options: dict[str, Any]) -> Forecaster:
+def streamed(model: str, drivers: dict[str, Floats], options: dict[str, Any]) -> Forecaster:
     session = Session(model, drivers=list(drivers) or None, **options)
 
     def at(rows: slice) -> dict[str, Floats] | None:
@@ -42,10 +42,10 @@ def main(folder: Path, model: str = "curve", controls: bool = True) -> None:
         (x, y), own = read(path), options.get(path.stem, {})
         columns = pandas.read_csv(path).iloc[:, 2:]
         drivers = {name: column.to_numpy(float) for name, column in columns.items()}
-        ours[path.stem] = scores(x, y, _streamed(model, drivers, own))
+        ours[path.stem] = scores(x, y, streamed(model, drivers, own))
         if controls:
             noise = {f"noise {n}": rng.normal(size=len(x)) for n in range(NOISE_DRIVERS)}
-            without, noisy = _streamed(model, {}, {}), _streamed(model, drivers | noise, own)
+            without, noisy = streamed(model, {}, {}), streamed(model, drivers | noise, own)
             peers.setdefault("without", {})[path.stem] = scores(x, y, without)
             peers.setdefault("with noise", {})[path.stem] = scores(x, y, noisy)
     print_ratios(ours, peers)

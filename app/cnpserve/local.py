@@ -264,13 +264,16 @@ class Session:
         return built(SessionInfo, {**self._options.model_dump(), **self._state.description()})
 
     def update(self, **changes: Any) -> SessionInfo:
-        """Change `tags`, `watch`, `timezone`, `periods`, `holidays` or `accepted_until`.
+        """Change `model`, `tags`, `watch`, `timezone`, `periods`, `holidays` or `accepted_until`.
 
         None restores a default.
         """
         asked = validated(OptionChanges, {name: plain(value) for name, value in changes.items()})
         with self._lock:
             state, options = self._state, asked.applied(self._options)
+            if "model" in changes:
+                saved, catalog = Saved.of(self._options, state), _catalog(self._models)
+                state = saved.state(saved.config.changed(asked, catalog).engine(catalog))
             self._state = State(Engine(state.engine.model, options), state.summary, state.revision)
             self._options = options
         return self.info()

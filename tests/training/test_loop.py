@@ -1,11 +1,13 @@
 """The training loop, and every recipe."""
 
+import time
+
 import numpy as np
 import pytest
 import torch
 
 from cnpserve import InvalidError
-from cnpserve_training.loop import Trainer
+from cnpserve_training.loop import Budget, Trainer
 from cnpserve_training.muon import orthogonalised
 from cnpserve_training.recipes import RECIPES
 from cnpserve_training.runs import train_recipe
@@ -35,6 +37,14 @@ def test_training_lowers_the_loss_within_its_time_budget(tmp_path):
     before = recipe.validate()
     assert Trainer(recipe, tmp_path / "a", 0).train(None, 120).validation_loss < before - 0.1
     assert Trainer(recipe, tmp_path / "b", 0).train(1e-9, 10**9).steps == 1
+
+
+def test_a_run_by_the_clock_warns_if_it_got_little_of_the_processor(tmp_path):
+    recipe = small("gp-fixed")
+    loss = recipe.loss
+    recipe.loss = lambda rng: time.sleep(0.3) or loss(rng)
+    with pytest.warns(RuntimeWarning, match="cut short.* of a core"):
+        Trainer(recipe, tmp_path / "run", 0).spend(Budget(minutes=0.001))
 
 
 @pytest.mark.parametrize("name", ["gp-fixed", "faces-paper"])

@@ -8,7 +8,7 @@ import pytest
 import torch
 from scipy.stats import multivariate_t
 
-from benchmarks.processes import Service
+from benchmarks.processes import Service, wait_until
 from cnpserve import Client, InvalidError, Session
 from cnpserve.cli import app
 from cnpserve.core.options import DataOptions
@@ -59,8 +59,7 @@ def test_a_family_is_learned_in_its_own_units_and_retraining_keeps_live_sessions
         live.observe(start[:1], [1e9])
         live.retract(start[:1], [1e9])
         assert train(tmp_path, curves[:20], ["t"], ["v"], seed=1)[0].name == "2"
-        service.kill()
-        service.start()
+        wait_until(lambda: Client(service.url).model("mine").version == "2")
         assert_same_answers(before, after := live.predict(rest))
         assert after.model["version"] == "1"
         assert Client(service.url).session("mine").info().model_version == "2"
@@ -147,11 +146,31 @@ def test_the_command_passes_its_flags_to_a_table_and_refuses_them_for_a_recipe(t
     )
     flags = ["--y-min", "2", "--output", str(tmp_path / "m")]
     for source, words in [
-        (["gp-fixed"], "for tables"),
+        (["gp-fixed"], "is for tables"),
         ([str(table), "--id", "n", "--x", "t", "--y", "v"], "--y-min is 2"),
     ]:
         with pytest.raises(InvalidError, match=words):
             app(["train", *source, *flags], standalone_mode=False)
+
+
+def test_a_stopped_table_resumes_to_the_same_model_and_a_short_run_warns(tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "STEPS", 3)
+    monkeypatch.setattr(fitting, "_STEPS_FOR_THE_START", 1)
+    monkeypatch.setattr(own, "export", lambda *_: None)
+    curves, fit, fits = list(doses(8, np.random.default_rng(0))), fitting.Fit.train, []
+    _, whole = train(tmp_path, curves, ["t"], ["v"])
+
+    def stopping(self, deadline):
+        fits.append(self)
+        if len(fits) == 3:
+            raise KeyboardInterrupt
+        return fit(self, deadline) - 1
+
+    monkeypatch.setattr(fitting.Fit, "train", stopping)
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path, curves, ["t"], ["v"])
+    with pytest.warns(RuntimeWarning, match="cut short.* 2 of 3 steps"):
+        assert train(tmp_path, curves, ["t"], ["v"])[1].startswith(whole) and len(fits) == 4
 
 
 def test_a_moving_peak_is_found_far_better_than_by_a_linear_model():
@@ -187,7 +206,7 @@ def test_calibration_mends_a_spread_that_is_far_too_narrow():
 @pytest.mark.parametrize(("hits", "words"), [(14, "too narrow"), (18, "about right"), (20, "wide")])
 def test_the_verdict_speaks_of_coverage_and_of_losses(hits, words):
     errors = {"mine": np.ones((20, 1)), "mean curve": np.full((20, 1), 0.5)}
-    covered = np.arange(20)[:, None] < hits
+    covered = {"mine": np.arange(20)[:, None] < hits}
     answers = [Answer(task, errors, covered) for task in ("first third", "random third")]
     verdict = report_on(answers, "mine", ["v"]).tables[-1]
     assert words in verdict and "loses to mean curve" in verdict

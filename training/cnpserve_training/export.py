@@ -5,7 +5,8 @@ import inspect
 import shutil
 import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +54,8 @@ def torch_graph(module: Callable[..., Tensor | tuple[Tensor, ...]], dtype: torch
 
 def _served_parts(network: Network, manifest: Manifest) -> dict[str, tuple[nn.Module, torch.dtype]]:
     """Encoders run in float64 where they can, so that a code is the same in any batch."""
+    if network.casts_inputs:
+        return {part: (getattr(network, part).eval(), network.dtype) for part in network.graphs}
     convolutional = manifest.inputs.kind == "drawings"
     types = {"encoder": torch.float32 if convolutional else torch.float64, "decoder": network.dtype}
     types = {
@@ -158,6 +161,34 @@ def require_agreement(graph: Graph, calls: list[Call], name: str) -> None:
             raise ExportError(f"{name} differs from eager torch by {error:.3g}. Nothing was saved.")
 
 
+@contextmanager
+def _exporting(part: str) -> Iterator[None]:
+    """Names the part that fails. Attention's fused kernels have no ONNX form, so they are off."""
+    fused = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    except (ExportError, OSError):
+        raise
+    except Exception as error:
+        # ONNX Runtime's errors have no common class, and torch's may go on to list a whole graph.
+        cause = str(error).strip().partition("\n")[0][:500]
+        raise ExportError(
+            f"The {part} cannot be exported, so nothing was saved: {cause}"
+        ) from error
+    finally:
+        torch.backends.mha.set_fastpath_enabled(fused)
+
+
+def _export_part(module: nn.Module, dtype: torch.dtype, calls: list[Call], stem: Path) -> None:
+    _write_graphs(module, dtype, calls, stem)
+    with warnings.catch_warnings(action="ignore"):
+        script = torch_graph(torch.jit.load(stem.with_suffix(".pt")), dtype)
+    with torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
+        require_agreement(script, calls, f"The TorchScript {stem.name}")
+    require_agreement(OnnxGraph(stem.with_suffix(".onnx")), calls, f"The ONNX {stem.name}")
+
+
 def export(network: Network, manifest: Manifest, folder: Path) -> None:
     """Fill a version's folder. A server never sees it half written.
 
@@ -168,14 +199,10 @@ def export(network: Network, manifest: Manifest, folder: Path) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         staged = Path(temporary)
         for part, (module, dtype) in _served_parts(network, manifest).items():
-            _write_graphs(module, dtype, calls[part], staged / part)
-            with warnings.catch_warnings(action="ignore"):
-                script = torch_graph(torch.jit.load(staged / f"{part}.pt"), dtype)
-            with torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
-                require_agreement(script, calls[part], f"The TorchScript {part}")
-            require_agreement(OnnxGraph(staged / f"{part}.onnx"), calls[part], f"The ONNX {part}")
+            with _exporting(part):
+                _export_part(module, dtype, calls[part], staged / part)
         weights.write(network, manifest, staged)
         folder.mkdir(parents=True, exist_ok=True)
         for file in staged.iterdir():
-            shutil.copyfile(file, folder / file.name)
+            shutil.copyfile(file, folder / "file.partial").replace(folder / file.name)
     manifest.write(folder)

@@ -1,19 +1,24 @@
 """From a recipe, or from saved weights, to a model folder that the service can load."""
 
 import copy
+import hashlib
 import re
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
+from cnpserve.core.arrays import Floats
+from cnpserve.core.catalog import Catalog
 from cnpserve.core.manifest import NAME_PATTERN, Manifest
+from cnpserve.core.model import Model
 from cnpserve.errors import InvalidError
 from cnpserve_training import weights
 from cnpserve_training.export import export
-from cnpserve_training.loop import Run, Trainer
+from cnpserve_training.loop import Budget, Run, Trainer
 from cnpserve_training.networks.base import Network
-from cnpserve_training.recipes import RECIPES
+from cnpserve_training.recipes import RECIPES, WITH_DATA
 from cnpserve_training.recipes.base import Recipe
 
 
@@ -24,6 +29,21 @@ def model_name(output: Path) -> str:
             "letters, digits, dots, dashes and underscores, starting with a letter or digit."
         )
     return name
+
+
+def own_name(output: Path) -> str:
+    """The name of a user's own model, which a service will not take if it is a built-in one's."""
+    if (name := model_name(output)) in {model.manifest.name for model in Catalog().latest()}:
+        raise InvalidError(f"{name} is a built-in model. Give the output another last part.")
+    return name
+
+
+def checkpoint_for(output: Path, data: list[Floats], settings: object) -> Path:
+    """A file that only a run with the same data and settings will take up."""
+    digest = hashlib.sha256(repr(settings).encode())
+    for array in data:
+        digest.update(array.tobytes())
+    return output / f"{digest.hexdigest()[:12]}.checkpoint"
 
 
 def next_manifest(
@@ -49,6 +69,11 @@ def _average_if_better(recipe: Recipe, start: Network, run: Run) -> bool:
     return better
 
 
+def require_recipe(name: str) -> None:
+    if name not in RECIPES:
+        raise InvalidError(f"{name} is neither a file nor a recipe. Recipes: {', '.join(RECIPES)}.")
+
+
 def train_recipe(
     name: str,
     output: Path,
@@ -61,8 +86,12 @@ def train_recipe(
     compiled: bool = False,
 ) -> Path:
     """Train and export, and return the new version's folder. An interrupted run is taken up."""
-    if name not in RECIPES:
-        raise InvalidError(f"{name} is neither a file nor a recipe. Recipes: {', '.join(RECIPES)}.")
+    require_recipe(name)
+    if data and name not in WITH_DATA:
+        raise InvalidError(
+            f"The recipe {name} draws its own data, and cannot use --data. To fine-tune on your "
+            "streams, give their table: cnp train FILE --from curve --id COLUMN."
+        )
     model_name(output)
     torch.manual_seed(seed)
     recipe = RECIPES[name](data)
@@ -77,8 +106,7 @@ def train_recipe(
     if compiled:
         recipe.compile()
     checkpoint = output / f"{name}-{seed}.checkpoint"
-    budget = recipe.minutes if minutes is None and steps is None else minutes
-    run = Trainer(recipe, checkpoint, seed).train(budget, steps)
+    run = Trainer(recipe, checkpoint, seed).spend(Budget(minutes, steps))
     if start:
         history["averaged"] = _average_if_better(recipe, network, run)
     recipe.finish()
@@ -88,13 +116,15 @@ def train_recipe(
     return output / manifest.version
 
 
-def export_weights(source: str, output: Path) -> Path:
-    network, manifest = weights.read(source)
+def export_weights(
+    source: str, output: Path, encoder: nn.Module | None = None, decoder: nn.Module | None = None
+) -> Path:
+    network, manifest = weights.read(source, encoder, decoder)
     manifest.name = model_name(output)
     folder = output / manifest.version
-    if (folder / weights.FILE).exists() and weights.read(str(folder))[
-        1
-    ].encoder != manifest.encoder:
+    if (folder / "manifest.json").exists() and Model.load(
+        folder
+    ).manifest.encoder != manifest.encoder:
         raise InvalidError(f"{folder} holds another model, which sessions may need. Not replaced.")
     export(network, manifest, folder)
     return folder

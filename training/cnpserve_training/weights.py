@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
-from torch import Tensor
+from torch import Tensor, nn
 
 from cnpserve.core.catalog import Catalog
 from cnpserve.core.manifest import Manifest
@@ -20,6 +20,7 @@ from cnpserve_training.networks.frozen.curve import CurveNetwork
 from cnpserve_training.networks.images import CompletionNetwork, LatentNetwork
 from cnpserve_training.networks.kriging import KrigingNetwork
 from cnpserve_training.networks.mixture import MixtureNetwork
+from cnpserve_training.networks.modular import ModularNetwork
 from cnpserve_training.networks.pooled import PooledNetwork
 from cnpserve_training.networks.surface import SurfaceNetwork
 from cnpserve_training.slimming import LEAST_HALVED
@@ -35,6 +36,7 @@ _NETWORKS: dict[str, Any] = {
         KrigingNetwork,
         LatentNetwork,
         MixtureNetwork,
+        ModularNetwork,
         PaperClassifierNetwork,
         PooledNetwork,
         ScreenedCurveNetwork,
@@ -83,14 +85,51 @@ def _located(source: str) -> Path:
     raise InvalidError(f"There is no {FILE} at {source}. Give that file, its folder or a name.")
 
 
-def read(source: str) -> tuple[Network, Manifest]:
+def _with_modules(
+    path: Path, manifest: Manifest, encoder: nn.Module | None, decoder: nn.Module | None
+) -> ModularNetwork:
+    """The file holds weights and no code, so a user's own modules must be given again."""
+    arguments = dict(manifest.network["arguments"])
+    if not (names := " and ".join(arguments.pop("modules", []))):
+        raise InvalidError(f"{path} has our own network. Leave the encoder and decoder out.")
+    if encoder is None or decoder is None:
+        raise InvalidError(
+            f"{path} was trained with your own {names}. Give them as `encoder` and `decoder` to "
+            "cnpserve_training's `export_model` or `train`."
+        )
+    network = ModularNetwork(**arguments, encoder=encoder, decoder=decoder)
+    other = f"These are not the {names} with which {path} was trained"
+    try:
+        network.load_state_dict(load_file(path))
+    except RuntimeError as error:
+        raise InvalidError(f"{other}. {error}") from None
+    if not network.is_as_sealed():
+        raise InvalidError(f"{other}: they take its weights, but compute something else.")
+    return network
+
+
+def _built(
+    path: Path, manifest: Manifest, encoder: nn.Module | None, decoder: nn.Module | None
+) -> Network:
+    arguments = manifest.network["arguments"]
+    if "modules" in arguments or encoder is not None or decoder is not None:
+        return _with_modules(path, manifest, encoder, decoder)
+    network: Network = _NETWORKS[manifest.network["class"]](**arguments)
+    network.load_state_dict(load_file(path))
+    return network
+
+
+def read(
+    source: str, encoder: nn.Module | None = None, decoder: nn.Module | None = None
+) -> tuple[Network, Manifest]:
     """`source` is a weights file, a model's folder, or the name of a built-in model."""
     path = _located(source)
     try:
         with safe_open(path, "pt") as file:
             manifest = Manifest.model_validate_json(file.metadata()["manifest"])
-        network: Network = _NETWORKS[manifest.network["class"]](**manifest.network["arguments"])
-        network.load_state_dict(load_file(path))
+        network = _built(path, manifest, encoder, decoder)
+    except InvalidError:
+        raise
     except (SafetensorError, KeyError, TypeError, ValueError):
         raise InvalidError(f"{path} does not hold weights that `cnp train` wrote.") from None
     if (beside := path.with_name("manifest.json")).exists():

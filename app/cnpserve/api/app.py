@@ -1,7 +1,8 @@
 """Assemble the service."""
 
+import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from importlib import metadata
 from typing import Any
 
@@ -16,7 +17,7 @@ from cnpserve.api.paths import Paths, unrouted
 from cnpserve.api.replies import encoded, json_reply, problem_reply
 from cnpserve.api.schemas import Health
 from cnpserve.api.telemetry import Metrics, Telemetry
-from cnpserve.core.catalog import Catalog
+from cnpserve.core.live_catalog import LiveCatalog
 from cnpserve.errors import CnpError
 from cnpserve.sessions.service import Sessions
 from cnpserve.settings import Settings
@@ -27,6 +28,15 @@ _DESCRIPTION = """Stream (x, y) points into a session, and ask for a distributio
 
 To try the examples, first `PUT /v1/sessions/example`, then add its context."""
 _OK = b'{"status":"ok"}'
+_REFRESH_SECONDS = 1
+
+
+async def _follow(catalog: LiveCatalog) -> None:
+    while True:
+        await asyncio.sleep(_REFRESH_SECONDS)
+        # A folder may vanish while it is listed. The next look sees what is left.
+        with suppress(OSError):
+            await asyncio.to_thread(catalog.refresh)
 
 
 async def _refused(request: Request, error: Exception) -> Response:
@@ -64,13 +74,16 @@ def _operations(metrics: Metrics) -> APIRouter:
 def create_app(settings: Settings | None = None) -> FastAPI:
     """The ASGI application. Without `settings`, they are read from the environment."""
     given = settings or Settings()
-    catalog, metrics = Catalog(given.models), Metrics()
+    catalog, metrics = LiveCatalog(given.models), Metrics()
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
         catalog.find("curve").preload()
         store = open_store(given.store.get_secret_value(), given.wait_replicas)
+        following = asyncio.create_task(_follow(catalog)) if given.models else None
         yield {"service": Service(given, Sessions(catalog, store, given))}
+        if following:
+            following.cancel()
         await store.close()
 
     routers = [routes.router, lines.router, fleet.router, snapshots.router, tables.router]

@@ -20,6 +20,7 @@ _HELP = {
     "cnp_session_last_reading_timestamp_seconds": "The x of the latest reading.",
     "cnp_session_value": "The y of the latest reading.",
     "cnp_session_expected": "What that should have been: the mean, and the ends of a 90% interval.",
+    "cnp_session_model": "1 for the model and the version that answer for a watched session.",
     "cnp_watched_sessions": "How many watched sessions are in each state.",
     "cnp_listing_complete": "0 while sessions are left out because a part of the store is down.",
 }
@@ -64,6 +65,9 @@ class Exposition:
                 found = session.assessment(self._now)
                 state = found.state
                 self._assessed(labels, found)
+                card = session.engine.manifest
+                model = f'model="{card.name}",version="{card.version}"'
+                self._sample("cnp_session_model", f"{labels},{model}", 1)
             self._sample("cnp_session_state", f'{labels},state="{state}"', 1)
             self._sample("cnp_session_alarm", labels, int(state in (*ALARMS, UNREADABLE)))
             self._counts[state] += 1

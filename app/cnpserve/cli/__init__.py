@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from cnpserve.cli import check, copy, models, predict, scan, serve
+from cnpserve.cli import check, copy, models, predict, scan, serve, train
 from cnpserve.cli.lists import WithLists
 from cnpserve.errors import CnpError
 
@@ -23,7 +23,7 @@ for command in (
     predict.predict,
     check.check,
     scan.scan,
-    models.train,
+    train.train,
     models.export,
     models.evaluate,
 ):

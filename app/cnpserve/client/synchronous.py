@@ -284,7 +284,7 @@ class RemoteSession:
         return self._run(self._plans.info())
 
     def update(self, **changes: Any) -> SessionInfo:
-        """Change `tags`, `watch`, `ttl_seconds`, `timezone`, `periods`, `holidays` or
+        """Change `model`, `tags`, `watch`, `ttl_seconds`, `timezone`, `periods`, `holidays` or
         `accepted_until`."""
         return self._run(self._plans.update(changes))
 

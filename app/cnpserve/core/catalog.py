@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from importlib import resources
+from itertools import chain
 from pathlib import Path
 
 from cnpserve.core.families import family_of
@@ -12,13 +13,16 @@ from cnpserve.errors import ConflictError, InvalidError, NotFoundError
 class Catalog:
     """The built-in models and those of one more folder, laid out as NAME/VERSION/."""
 
+    generation = 0
+    """It rises whenever the models change."""
+
     def __init__(self, folder: Path | None = None) -> None:
         built_in = Path(str(resources.files("cnpserve_models")))
-        self._versions = _by_name(built_in.glob("*/*/manifest.json"))
+        self._versions = by_name(_models_in(built_in))
         if folder is not None:
             if not folder.is_dir():
                 raise InvalidError(f"The models folder {folder} does not exist.")
-            own = _by_name(folder.glob("*/*/manifest.json"))
+            own = by_name(_models_in(folder))
             if not own and any(folder.glob("*/manifest.json")):
                 raise InvalidError(f"{folder} is one model. Give the folder above it.")
             if clash := own.keys() & self._versions.keys():
@@ -51,8 +55,12 @@ class Catalog:
         If it has to upgrade them, the model that made them comes second.
         """
         models = self._matching(reference)
-        if makers := [model for model in models if model.manifest.encoder == encoder]:
-            heirs = [model for model in models if encoder in model.manifest.upgrades]
+        makers = [model for model in models if model.manifest.encoder == encoder]
+        if heirs := [model for model in models if encoder in model.manifest.upgrades]:
+            # A fine-tuned model upgrades sessions that were made under another name.
+            every = chain.from_iterable(self._versions.values())
+            makers += [model for model in every if model.manifest.encoder == encoder]
+        if makers:
             return (heirs[0], makers[0]) if heirs else (makers[0], None)
         raise ConflictError(
             f"The session was made with a version of {reference!r} (encoder {encoder}) that is "
@@ -61,10 +69,13 @@ class Catalog:
         )
 
 
-def _by_name(manifests: Iterable[Path]) -> dict[str, list[Model]]:
+def _models_in(folder: Path) -> list[Model]:
+    return [Model.load(path.parent) for path in folder.glob("*/*/manifest.json")]
+
+
+def by_name(models: Iterable[Model]) -> dict[str, list[Model]]:
     """Models by name, newest first. One that needs a newer cnpserve is refused."""
     found: dict[str, list[Model]] = {}
-    models = [Model.load(path.parent) for path in manifests]
     for model in sorted(models, key=lambda model: -int(model.manifest.version)):
         family_of(model.manifest)
         found.setdefault(model.manifest.name, []).append(model)

@@ -165,6 +165,9 @@ class SessionOptions(Options):
 class OptionChanges(Strict):
     """The options that can change without touching the points. Null restores a default."""
 
+    model: str | None = Field(
+        None, max_length=100, description="Any that can read the session's state."
+    )
     tags: Tags | None = Field(None, description="These take the place of all earlier tags.")
     watch: bool | None = None
     ttl_seconds: float | None = Field(None, gt=0, le=1e10)

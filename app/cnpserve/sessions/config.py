@@ -5,8 +5,9 @@ from pydantic import BaseModel, ValidationError
 
 from cnpserve.core.catalog import Catalog
 from cnpserve.core.engine import Engine
-from cnpserve.core.options import SessionOptions
+from cnpserve.core.options import OptionChanges, SessionOptions
 from cnpserve.core.summary import FORMAT, unreadable
+from cnpserve.errors import ConflictError
 
 _FORMAT_OF = {
     **dict.fromkeys(["model", "window", "transform", "coordinates", "ttl_seconds", "source"], 1),
@@ -44,3 +45,27 @@ class Config(BaseModel):
     def engine(self, catalog: Catalog) -> Engine:
         model, earlier = catalog.compatible(self.options.model, self.encoder)
         return Engine(model, self.options, earlier)
+
+    def can_move(self, reference: str, catalog: Catalog) -> bool:
+        """Whether a model reads this session's sums, and takes them to mean what they do."""
+        if reference == self.options.model:
+            return True
+        now = catalog.compatible(self.options.model, self.encoder)[0].manifest
+        try:
+            then = catalog.compatible(reference, self.encoder)[0].manifest
+        except ConflictError:
+            return False
+        # Sums that have been upgraded cannot go back to the version that made them.
+        reads = now.encoder in (then.encoder, *then.upgrades)
+        return reads and (now.options, now.log_offset) == (then.options, then.log_offset)
+
+    def changed(self, changes: OptionChanges, catalog: Catalog) -> "Config":
+        options = changes.applied(self.options)
+        if not self.can_move(options.model, catalog):
+            catalog.find(options.model)  # A model that does not exist is refused as such.
+            raise ConflictError(
+                f"{options.model!r} cannot read the state that {self.options.model!r} has made, "
+                "so nothing was changed. Make a new session, and send the points again.",
+                "model_incompatible",
+            )
+        return self.with_options(options)

@@ -62,16 +62,20 @@ class Loader:
         """Sessions whose last read failed. A write to one reads it first."""
 
         @lru_cache(1024)
-        def engine(stored: bytes) -> Engine:
+        def engine(stored: bytes, generation: int) -> Engine:
             return Config.from_bytes(stored).engine(catalog)
 
         @lru_cache(_REMEMBERED_CONFIGS)
-        def opened(stored: bytes) -> tuple[Config, Engine]:
+        def opened(stored: bytes, generation: int) -> tuple[Config, Engine]:
             config = Config.from_bytes(stored)
             shared = config.with_options(config.options.model_copy(update=_NOT_THE_ENGINES))
-            return config, engine(shared.to_bytes())
+            return config, engine(shared.to_bytes(), generation)
 
-        self.opened = opened
+        self._catalog, self._opened = catalog, opened
+
+    def opened(self, stored: bytes) -> tuple[Config, Engine]:
+        """A stored config and its engine, which is found again once the models have changed."""
+        return self._opened(stored, self._catalog.generation)
 
     def forget(self, at: Address) -> None:
         self.heads.drop(at)

@@ -88,8 +88,11 @@ class Sessions:
         incarnation = os.urandom(NONCE_BYTES)
         head = await self.store.head(at, confirmed=True)
         head = head or await self._make(at, options, incarnation)
-        held = self.loader.remember(at, head).config.options
-        if differing := _differing(options, held, compared):
+        config = self.loader.remember(at, head).config
+        # Only a model that can read the state may have been changed by PATCH.
+        if not options.source and not config.can_move(options.model, self.catalog):
+            compared = compared | {"model"}
+        if differing := _differing(options, config.options, compared):
             raise ConflictError(
                 f"The session exists, and its {differing}. Send those options, or delete it first.",
                 "session_exists",
@@ -157,9 +160,8 @@ class Sessions:
         head, token = await self.store.head(at), os.urandom(NONCE_BYTES)
         # Where another change comes between, this one is made again on top of it.
         while head:
-            config = self.loader.opened(head.config)[0]
-            options = changes.applied(config.options)
-            stored = config.with_options(options).to_bytes()
+            config = self.loader.opened(head.config)[0].changed(changes, self.catalog)
+            options, stored = config.options, config.to_bytes()
             self.loader.opened(stored)  # Refuses options that the model does not support.
             head = await self.store.reconfigure(at, head, stored, options.ttl_seconds, token)
             if head and head.config == stored:

@@ -10,10 +10,8 @@ from cnpserve.analysis import baselines
 from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.catalog import Catalog
 from cnpserve.core.context import Context
-from cnpserve.core.engine import Engine
 from cnpserve.core.model import Model
-from cnpserve.core.options import Options
-from cnpserve.core.state import State
+from cnpserve.core.options import MOST_INPUTS
 from cnpserve.core.values import lattice
 from cnpserve.markdown import table
 from cnpserve_training.evaluation.base import SEED, Report, Served
@@ -21,7 +19,7 @@ from cnpserve_training.evaluation.base import SEED, Report, Served
 if TYPE_CHECKING:
     from cnpserve_training.own.curves import Curve
 
-_TASKS = ("first third", "random third")
+FEW = "3 to 10 points"
 _LOSS = 1.05
 """A model loses to a method if its error is more than this many times that method's."""
 _FAIR_COVERAGE = (0.85, 0.95)
@@ -79,67 +77,111 @@ class LinearGaussian:
 
 
 class Answer(NamedTuple):
-    """How the rest of one curve was predicted from a third of it."""
+    """How the rest of one curve was predicted from some of it. Arrays are [points, outputs]."""
 
     task: str
     errors: Mapping[str, Floats]
-    """By method, [points, outputs]."""
-    covered: Mask
-    """[points, outputs]: which are in the model's 90% intervals."""
+    """By method."""
+    covered: Mapping[str, Mask]
+    """Which points are in the 90% intervals, by each method that has them."""
+
+
+class _Comparison:
+    """A model, the general one for so many inputs, and any plain methods, on the same points."""
+
+    def __init__(self, model: Model, plain: Mapping[str, Method]) -> None:
+        self.plain, self.own, self.general = plain, Served(model), []
+        if (axes := model.manifest.inputs.size) <= MOST_INPUTS:
+            self.general = [Served(Catalog().find({1: "curve", 2: "field"}.get(axes, "surface")))]
+
+    @staticmethod
+    def _predicted(served: Served, x: Floats, y: Floats, targets: Floats) -> Floats:
+        """[(mean, lower, upper), targets, outputs]"""
+        transforms = served.engine.transforms
+        state = served.state(x, transforms.forward(Context(x, y), "y").y)
+        found = transforms.backward(state.posterior.predict(targets).distribution)
+        return np.stack([found.moments()[0], *found.interval(0.9)])
+
+    def answer(self, task: str, curve: "Curve", order: Ints, count: int) -> Answer:
+        """From the first `count` points in this order."""
+        seen, asked = np.split(order, [count])
+        x, y, targets, truth = curve.x[seen], curve.y[seen], curve.x[asked], curve.y[asked]
+        found = {self.own.engine.manifest.name: self._predicted(self.own, x, y, targets)}
+        for served in self.general:
+            each = [self._predicted(served, x, column[:, None], targets) for column in y.T]
+            found[served.engine.manifest.name] = np.concatenate(each, 2)
+        errors = {label: mean - truth for label, (mean, _, _) in found.items()}
+        errors |= {label: method(x, y, targets) - truth for label, method in self.plain.items()}
+        covered = {label: (low <= truth) & (truth <= up) for label, (_, low, up) in found.items()}
+        return Answer(task, errors, covered)
+
+    def from_first_third(self, curve: "Curve") -> Answer:
+        return self.answer("first third", curve, np.arange(len(curve.x)), _third(curve))
+
+
+def _third(curve: "Curve") -> int:
+    return max(1, round(len(curve.x) / 3))
 
 
 def answers_on(model: Model, training: list["Curve"], test: list["Curve"]) -> list[Answer]:
-    """The baselines learn from `training`, as the model did."""
-    engine, linear = Engine(model, Options()), LinearGaussian(training)
-    general = Catalog().find("curve" if model.manifest.inputs.size == 1 else "field")
-    untrained = Served(general)
-    methods: dict[str, Method] = {
-        general.manifest.name: lambda x, y, at: np.stack([untrained(x, c, at)[0] for c in y.T], 1),
-        "mean curve": linear.mean_curve,
-        "linear Gaussian": linear,
-    }
-    rng, answers = np.random.default_rng(SEED), []
-    orders: list[Callable[[int], Ints]] = [np.arange, rng.permutation]
-    for task, arranged in zip(_TASKS, orders, strict=True):
-        for curve in test:
-            seen, asked = np.split(arranged(len(curve.x)), [max(1, round(len(curve.x) / 3))])
-            x, y, targets, truth = curve.x[seen], curve.y[seen], curve.x[asked], curve.y[asked]
-            context = engine.transforms.forward(Context(x, y), "y")
-            posterior = State(engine, engine.family.encode(context)).posterior
-            predicted = engine.transforms.backward(posterior.predict(targets).distribution)
-            means = {model.manifest.name: predicted.moments()[0]}
-            means |= {label: method(x, y, targets) for label, method in methods.items()}
-            lower, upper = predicted.interval(0.9)
-            errors = {label: mean - truth for label, mean in means.items()}
-            answers.append(Answer(task, errors, (lower <= truth) & (truth <= upper)))
+    """For a model of a table. The baselines learn from `training`, as the model did."""
+    linear, rng = LinearGaussian(training), np.random.default_rng(SEED)
+    compared = _Comparison(model, {"mean curve": linear.mean_curve, "linear Gaussian": linear})
+    return [compared.from_first_third(curve) for curve in test] + [
+        compared.answer("random third", curve, rng.permutation(len(curve.x)), _third(curve))
+        for curve in test
+    ]
+
+
+def simulated_answers(model: Model, test: list["Curve"]) -> list[Answer]:
+    """For a model of a simulator: from a few points anywhere and, along one axis, from a start."""
+    compared, rng, answers = _Comparison(model, {}), np.random.default_rng(SEED), []
+    for curve in test:
+        count = min(int(rng.integers(3, 11)), len(curve.x) - 1)
+        answers.append(compared.answer(FEW, curve, rng.permutation(len(curve.x)), count))
+        if model.manifest.inputs.size == 1:
+            answers.append(compared.from_first_third(curve))
     return answers
 
 
-def _coverage(answers: list[Answer], column: int) -> tuple[float, float]:
-    """The share covered, and its 95% margin. A curve's points miss together, so curves count."""
-    hits, counts = np.array([(a.covered[:, column].sum(), len(a.covered)) for a in answers]).T
-    share = hits.sum() / counts.sum()
-    return share, 1.96 * np.linalg.norm(hits - share * counts) / counts.sum()
+class Score(NamedTuple):
+    """Of one method, on one output."""
+
+    rmse: float
+    bias: float
+    coverage: float | None
+    margin: float
+    """Of the coverage, at 95%. A curve's points miss together, so it is curves that count."""
+
+    @classmethod
+    def of(cls, answers: list[Answer], method: str, column: int) -> "Score":
+        errors = np.concatenate([answer.errors[method][:, column] for answer in answers])
+        rmse, bias = float(np.sqrt(np.mean(errors**2))), float(errors.mean())
+        if method not in answers[0].covered:
+            return cls(rmse, bias, None, 0)
+        covered = [answer.covered[method][:, column] for answer in answers]
+        hits, counts = np.array([(each.sum(), len(each)) for each in covered]).T
+        share = float(hits.sum() / counts.sum())
+        return cls(rmse, bias, share, 1.96 * np.linalg.norm(hits - share * counts) / counts.sum())
+
+    def cells(self) -> list[str]:
+        coverage = "" if self.coverage is None else f"{self.coverage:.0%} ± {100 * self.margin:.0f}"
+        return [f"{self.rmse:.4g}", f"{self.bias:+.2g}", coverage]
 
 
 def report_on(answers: list[Answer], name: str, outputs: list[str]) -> Report:
     rows, losses, faults = [], [], []
     quality: dict[str, float] = {}
-    methods, (low, high) = list(answers[0].errors), _FAIR_COVERAGE
-    for task, (column, output) in product(_TASKS, enumerate(outputs)):
+    tasks, (low, high) = dict.fromkeys(answer.task for answer in answers), _FAIR_COVERAGE
+    for task, (column, output) in product(tasks, enumerate(outputs)):
         of_task = [answer for answer in answers if answer.task == task]
-        errors = {
-            label: float(
-                np.sqrt(np.mean(np.concatenate([a.errors[label][:, column] for a in of_task]) ** 2))
-            )
-            for label in methods
-        }
-        share, margin = _coverage(of_task, column)
-        coverage = f"{share:.0%} ± {100 * margin:.0f}"
-        rows.append([task, output, *(f"{error:.4g}" for error in errors.values()), coverage])
+        scores = {method: Score.of(of_task, method, column) for method in answers[0].errors}
+        rows += [[task, output, method, *score.cells()] for method, score in scores.items()]
+        error, bias, share, _ = scores[name]
+        assert share is not None
         key = f"{output}_from_{task.replace(' ', '_')}"
-        quality |= {f"rmse_{key}": errors[name], f"coverage_{key}": float(share)}
-        if better := [label for label, error in errors.items() if errors[name] > _LOSS * error]:
+        quality |= {f"rmse_{key}": error, f"bias_{key}": bias, f"coverage_{key}": share}
+        if better := [method for method, score in scores.items() if error > _LOSS * score.rmse]:
             losses.append(f"From the {task}, {name} loses to {' and '.join(better)} on {output}.")
         if not low <= round(share, 2) <= high:
             fault = "narrow" if share < low else "wide"
@@ -154,6 +196,6 @@ def report_on(answers: list[Answer], name: str, outputs: list[str]) -> Report:
             or [f"Its 90% intervals are about right: no row is outside {low:.0%} to {high:.0%}."]
         ),
     ]
-    title = f"RMSE on each of {len(of_task)} held-out curves, given a third of its points:"
-    heads = ["given", "y", *methods, "90% coverage"]
+    title = f"The rest of each of {len(of_task)} held-out curves, given some of its points:"
+    heads = ["given", "y", "method", "RMSE", "bias", "90% coverage"]
     return Report([title, table(heads, rows), "\n".join(verdict)], quality)

@@ -13,6 +13,8 @@ class Network(nn.Module):
 
     dtype = torch.float32
     """The precision in which the decoder runs."""
+    casts_inputs = False
+    """Whether the graphs take `dtype`, and choose the precision of their own parts."""
     graphs: tuple[str, ...] = ("encoder", "decoder")
     """The modules that are exported. Each may have `output_names`, and a `dtype` of its own."""
 

@@ -1,6 +1,7 @@
 """A user's long table as curves, and those as padded tensors."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,6 +30,22 @@ class Curve:
     def thinned(self, rng: np.random.Generator) -> "Curve":
         kept = np.sort(rng.permutation(len(self.x))[:LONGEST])
         return Curve(self.x[kept], self.y[kept])
+
+
+def spaces_of(
+    curves: list[Curve], x_names: list[str] | None = None, y_names: list[str] | None = None
+) -> dict[str, Any]:
+    """The `inputs` and `outputs` of the card of a model that was trained on these curves."""
+
+    def space(kind: str, names: list[str] | None, parts: list[Floats]) -> dict[str, Any]:
+        values = np.concatenate(parts)
+        extent = np.stack([values.min(0), values.max(0)], 1).tolist()
+        return {"kind": kind, "size": len(extent), "names": names, "range": extent}
+
+    return {
+        "inputs": space("coordinates", x_names, [curve.x for curve in curves]),
+        "outputs": space("values", y_names, [curve.y for curve in curves]),
+    }
 
 
 def curves_of(points: FilePoints) -> list[Curve]:

@@ -41,3 +41,5 @@ RECIPES: dict[str, Callable[[Path | None], Recipe]] = {
     "characters-paper-5": partial(paper_characters.PaperCharacters, ways=5),
     "characters-paper-20": partial(paper_characters.PaperCharacters, ways=20),
 }
+WITH_DATA = {name for name in RECIPES if name.startswith(("digits", "faces", "characters"))}
+"""The others draw their own."""

@@ -1,5 +1,6 @@
 """What the training loop needs to know about a model."""
 
+import warnings
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -34,8 +35,9 @@ class Recipe(ABC):
     def card(self) -> dict[str, Any]:
         """The manifest's fields that describe the model to its users."""
 
-    def compile(self) -> None:  # noqa: B027
+    def compile(self) -> None:
         """Speed training up with `torch.compile`, in the recipes where that pays."""
+        warnings.warn("--compile does nothing for this recipe.", RuntimeWarning, stacklevel=2)
 
     def finish(self) -> None:  # noqa: B027
         """Make the trained network ready for export."""

@@ -23,6 +23,16 @@ FAMILIES: dict[str, type[Family]] = {
     "series-3": AgeingSeries,
     "surface-1": SurfaceFamily,
 }
+_FURTHER_GRAPHS = {
+    "series-2": ["interpolator"],
+    "series-3": ["interpolator", "screen"],
+    "surface-1": ["proposer"],
+}
+
+
+def graphs_of(manifest: Manifest) -> list[str]:
+    """The graphs that a whole folder has."""
+    return ["encoder", "decoder", *_FURTHER_GRAPHS.get(manifest.family, [])]
 
 
 def family_of(manifest: Manifest) -> type[Family]:

@@ -25,6 +25,9 @@ class Pooled(FixedCells):
     def __init__(self, model: Model, options: DataOptions) -> None:
         super().__init__(model, options)
         self.trained = TrainedRange(self.manifest)
+        if self.manifest.training.get("recipe") == "simulator":
+            # Its encoder runs in float32.
+            self.code_tolerance = 1e-4
 
     @classmethod
     def capabilities(cls, manifest: Manifest) -> list[str]:
@@ -74,7 +77,7 @@ class Pooled(FixedCells):
 class PooledPosterior(RangedPosterior):
     def __init__(self, family: Pooled, summary: Summary) -> None:
         super().__init__(family, summary)
-        if summary.count and family.manifest.training.get("recipe") == "family":
+        if summary.count and family.manifest.training.get("recipe") in ("family", "simulator"):
             # A user's own model is trained and calibrated on just a few points of each curve.
             self.warnings = [each for each in self.warnings if each["code"] != "few_points"]
         self.sums = summary.sums
