@@ -100,9 +100,12 @@ def test_a_replica_looks_on_disk_before_it_refuses_a_version(tmp_path):
     assert catalog.compatible("mine", encoder)[0].reference == "mine@2"
 
 
-@pytest.mark.parametrize("file", ["manifest.json", "encoder.onnx", "screen.onnx"])
-def test_a_folder_is_not_served_until_it_is_whole(tmp_path, file):
-    catalog, path = LiveCatalog(tmp_path), install(tmp_path, "curve", "plant") / file
+@pytest.mark.parametrize(
+    ("source", "file"),
+    [("gp-fixed", "manifest.json"), ("gp-fixed", "decoder.onnx"), ("curve", "screen.onnx")],
+)
+def test_a_folder_is_not_served_until_it_is_whole(tmp_path, source, file):
+    catalog, path = LiveCatalog(tmp_path), install(tmp_path, source, "plant") / file
     whole = path.read_bytes()
     for spoil in (path.unlink, lambda: path.write_bytes(whole[: len(whole) // 2])):
         spoil()

@@ -1,7 +1,10 @@
 """`train`, with our network and with a user's own modules."""
 
+import json
 import re
+import subprocess
 import warnings
+from contextlib import chdir
 
 import numpy as np
 import pytest
@@ -9,14 +12,16 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from benchmarks.processes import Service
 from benchmarks.simulators import decay
 from cnpserve import CnpError, InvalidError, Session
 from cnpserve.core.model import Model
 from cnpserve_training import export_model, simulated, train
 from cnpserve_training.simulated import recipe
-from support import ROOT, assert_same_answers, codes
+from support import assert_same_answers, blocks, codes, needs
 
 START = 1.7e9
+README = blocks("README.md", "Train on your simulator")
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -115,7 +120,26 @@ def test_other_modules_than_those_of_training_are_refused(own, tmp_path, encoder
 
 @pytest.fixture(scope="module")
 def ours(tmp_path_factory):
-    return train(decay, tmp_path_factory.mktemp("models") / "decay", steps=120)
+    """The README's model."""
+    with chdir(folder := tmp_path_factory.mktemp("readme")):
+        exec(README[0][1].replace("minutes=2", "steps=120"), {})
+    return folder / "my-models/decay/1"
+
+
+def test_the_readme_asks_a_service_about_its_model(ours, tmp_path):
+    needs("curl")
+    with Service(tmp_path, models=ours.parents[1]) as service:
+        script = README[1][1].replace("http://127.0.0.1:8000", service.url)
+        printed = subprocess.check_output(["bash", "-euc", script], text=True)
+    found = json.loads(printed[printed.rindex('{"count"') :])
+    assert found["mean"] == pytest.approx([2.7, 0.36], abs=0.3) and not found["warnings"]
+
+
+def test_the_guides_own_modules_train_and_export(tmp_path):
+    ((_, code),) = blocks("docs/guides/own-model.md", "From a simulator")
+    with chdir(tmp_path):
+        exec(code.replace("steps=2000", "steps=1"), {})
+    assert Session("mine", models=tmp_path / "other-models").observe([1], [2]).count == 1
 
 
 def test_our_network_beats_curve_and_the_report_shows_both(ours):
@@ -130,13 +154,12 @@ def test_our_network_beats_curve_and_the_report_shows_both(ours):
 
 
 def test_the_graphs_page_keeps_r_by_hand_and_gets_a_sessions_answers(ours):
-    page = (ROOT / "docs/pooled-graphs.md").read_text().replace("my-models/decay/1", str(ours))
     session = Session("decay", models=ours.parents[1])
     session.observe([0.5, 2, 4], [3.3, 1.8, 0.8])
-    wanted, blocks = session.predict([1, 6]), re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert len(blocks) == 2
-    for block in blocks:
-        exec(block, names := {})
+    wanted, examples = session.predict([1, 6]), blocks("docs/pooled-graphs.md")
+    assert len(examples) == 2
+    for _, code in examples:
+        exec(code.replace("my-models/decay/1", str(ours)), names := {})
         np.testing.assert_allclose(names["mean"][:, 0], wanted.mean, atol=1e-4)
         np.testing.assert_allclose(names["sd"][:, 0] ** 2, wanted.variance, rtol=1e-3)
         np.testing.assert_allclose(names["r"][0], session.representation(), atol=1e-4)

@@ -47,9 +47,11 @@ class LiveCatalog(Catalog):
         family_of(model.manifest)
         if model.manifest.name in self._built_in:
             raise InvalidError("It has the name of a built-in model.")
-        for graph in {*graphs_of(model.manifest), *model.others}:
-            # These are dropped again, so that a version that nothing uses takes no memory.
-            OnnxGraph(folder / f"{graph}.onnx").loaded  # noqa: B018
+        files = [folder / f"{graph}.onnx" for graph in {*graphs_of(model.manifest), *model.others}]
+        # The smallest come first, as they fail soonest. None is kept, so that a version that
+        # nothing uses takes no memory.
+        for file in sorted(files, key=lambda file: file.stat().st_size):
+            OnnxGraph(file).loaded  # noqa: B018
         return model
 
     def _looked_at(self, folder: Path) -> _Seen:

@@ -11,6 +11,7 @@ import orjson
 from cnpserve.core.catalog import Catalog
 from cnpserve.core.options import OptionChanges, Options, SessionOptions
 from cnpserve.core.replies import Notice, notice
+from cnpserve.core.status.accepting import require_plausible
 from cnpserve.core.summary import EMPTY
 from cnpserve.errors import CnpError, ConflictError
 from cnpserve.sessions.changes import key_reused
@@ -42,11 +43,14 @@ def _differing(asked: SessionOptions, held: SessionOptions, names: set[str]) -> 
     )
 
 
+def _asked(options: SessionOptions) -> set[str]:
+    """An option that is left out stands for its default, except in a copy."""
+    return options.model_fields_set if options.source else set(SessionOptions.model_fields)
+
+
 def _given(options: SessionOptions) -> set[str]:
     """The options that an existing session must share with these."""
-    if options.source:
-        return options.model_fields_set
-    return options.model_fields_set | (SessionOptions.model_fields.keys() - _KEPT_IF_LEFT_OUT)
+    return options.model_fields_set | (_asked(options) - _KEPT_IF_LEFT_OUT)
 
 
 class Sessions:
@@ -90,7 +94,7 @@ class Sessions:
         head = head or await self._make(at, options, incarnation)
         config = self.loader.remember(at, head).config
         # Only a model that can read the state may have been changed by PATCH.
-        if not options.source and not config.can_move(options.model, self.catalog):
+        if "model" in _asked(options) and not config.can_move(options.model, self.catalog):
             compared = compared | {"model"}
         if differing := _differing(options, config.options, compared):
             raise ConflictError(
@@ -102,6 +106,7 @@ class Sessions:
     async def _make(self, at: Address, options: SessionOptions, incarnation: bytes) -> Head:
         if options.source is None:
             manifest, summary = self.catalog.find(options.model).manifest, EMPTY
+            require_plausible(options.accepted_until, None)
         else:
             _, source, state = await self.loader.snapshot(Address(at.owner, options.source))
             fixed = options.model_fields_set & Options.model_fields.keys()
@@ -110,6 +115,7 @@ class Sessions:
                     f"A copy keeps its source's options, and there {differing}. Leave them out.",
                     "options_conflict",
                 )
+            require_plausible(options.accepted_until, state.description()["extent"])
             options = source.options.model_copy(update=options.model_dump(exclude_unset=True))
             manifest, summary = state.engine.manifest, state.summary
         saved = Saved(Config(encoder=manifest.encoder, options=options), 0, summary)
@@ -160,9 +166,12 @@ class Sessions:
         head, token = await self.store.head(at), os.urandom(NONCE_BYTES)
         # Where another change comes between, this one is made again on top of it.
         while head:
-            config = self.loader.opened(head.config)[0].changed(changes, self.catalog)
-            options, stored = config.options, config.to_bytes()
+            config = self.loader.opened(head.config)[0]
+            changed = config.changed(changes, self.catalog)
+            options, stored = changed.options, changed.to_bytes()
             self.loader.opened(stored)  # Refuses options that the model does not support.
+            if options.accepted_until not in (None, config.options.accepted_until):
+                require_plausible(options.accepted_until, (await self.describe(at))["extent"])
             head = await self.store.reconfigure(at, head, stored, options.ttl_seconds, token)
             if head and head.config == stored:
                 self.loader.remember(at, head)
