@@ -9,9 +9,8 @@ from cnpserve.cli import app
 from cnpserve.core.catalog import Catalog
 from cnpserve.core.context import Context
 from cnpserve.core.options import Options
-from cnpserve_training import tuning
+from cnpserve_training import tuning, weights
 from cnpserve_training.export import eager_model
-from cnpserve_training.tasks.streams.cutting import cut
 from cnpserve_training.tuning import judging, recipe
 from cnpserve_training.tuning.judging import Verdict
 from cnpserve_training.tuning.streams import Stream
@@ -36,7 +35,10 @@ def test_tasks_have_the_drivers_effect_and_nothing_of_the_held_out_end():
     kept = np.arange(500) % 11 > 0
     readings = Context(x[kept, None], y[kept, None], (), {"drivers": price[kept, None]})
     stream, rng = Stream("s", Options(drivers=["price"]), readings), np.random.default_rng(0)
-    tasks = [cut(rng, stream.series(CURVE, origins)) for origins in stream.origins()]
+    series = [stream.series(CURVE, origins) for origins in stream.origins()]
+    batch = recipe.Tuning(weights.read("curve")[0], series)._tasks(rng)
+    tasks = [task for task in batch if abs(task.readings.time - x[200] / 86400) < 10]
+    assert len(tasks) == 0.6 * len(batch)
     for task in tasks:
         hours = (task.readings.time * 86400 - x[0]) / 3600 + task.ahead[task.known]
         assert task.y[task.known] == pytest.approx(y[np.rint(hours).astype(int)])

@@ -110,7 +110,13 @@ def train(
     way = _TUNING if start else _FAMILY
     if source in RECIPES and not (is_file and id):
         way = _RECIPE
-    given = {"id": id, "steps": steps, "data": data, "compile": compiled, "force": force}
+    given: dict[str, Any] = {
+        "id": id,
+        "steps": steps,
+        "data": data,
+        "compile": compiled,
+        "force": force,
+    }
     given |= {"drivers": drivers, "holidays": holidays, "periods": periods}
     _refuse_unused(way, given | terms | asdict(columns))
 

@@ -12,8 +12,8 @@ from cnpserve.core.model import Model, OnnxGraph
 from cnpserve.errors import ConflictError, InvalidError, NotFoundError
 
 Found = TypeVar("Found")
-Stamp = list[tuple[str, int, int]]
-"""The name, size and time of change of each file that serving reads."""
+Stamp = list[tuple[str, int, int, int]]
+"""The name, size and times of change of each file that serving reads."""
 
 _log = logging.getLogger("cnpserve.models")
 
@@ -26,7 +26,9 @@ class _Seen(NamedTuple):
 
 def _stamp(folder: Path) -> Stamp:
     files = {file.name: file.stat() for file in [folder / "manifest.json", *folder.glob("*.onnx")]}
-    return sorted((name, stat.st_size, stat.st_ctime_ns) for name, stat in files.items())
+    return sorted(
+        (name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in files.items()
+    )
 
 
 class LiveCatalog(Catalog):

@@ -31,12 +31,12 @@ def evaluate(model: Model, setup: Setup) -> Report:
     if recipe.startswith("characters"):
         return characters.evaluate(model, setup)
     if report := model.manifest.training.get("report"):
+        tables = [f"As measured in training:\n\n{report}"]
         if setup.data or setup.tasks:
-            raise InvalidError(
-                "A model of your own has only the report of its training, so --data and --tasks "
-                "do not apply. `cnp check FILE --model NAME --models DIR` measures it on a file."
+            tables.append(
+                "--data and --tasks were not used. `cnp check` measures a model on a file."
             )
-        return Report([f"As measured in training:\n\n{report}"], model.manifest.quality)
+        return Report(tables, model.manifest.quality)
     raise InvalidError(f"There is no evaluation for the recipe {recipe!r}.")
 
 

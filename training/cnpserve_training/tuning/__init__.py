@@ -94,8 +94,8 @@ def tune(
     """`table` has each stream's points, and the options that its session will have."""
     name, (stock, earlier) = own_name(output), _stock(start)
     model, reference = eager_model(stock, earlier), f"{earlier.name}@{earlier.version}"
-    every = sorted((Stream.of(*each, model) for each in table), key=lambda stream: stream.name)
-    if not (streams := [s for s in every if len(np.unique(s.readings.x)) >= FEWEST]):
+    long = (Stream.of(*each, model) for each in table if len(np.unique(each[0].x)) >= FEWEST)
+    if not (streams := sorted(long, key=lambda stream: stream.name)):
         raise InvalidError(
             f"No stream has the {FEWEST} readings that fine-tuning needs. Check --x and --id."
         )
@@ -110,7 +110,7 @@ def tune(
         f"Of {len(_SHARES)} blends of the tuned and the stock weights, these ends chose the one "
         f"that is {share:.0%} tuned."
     ]
-    if short := len(every) - len(streams):
+    if short := len(table) - len(streams):
         notes.append(f"Left out {short:,} of the streams, which have under {FEWEST} readings.")
     report = "\n\n".join([verdict.report(name, reference), *notes])
     if not (verdict.wins or force):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -51,11 +52,11 @@ class Stream:
     def __len__(self) -> int:
         return len(self.readings.x)
 
-    @property
+    @cached_property
     def end(self) -> int:
         """The first row that is held out."""
-        x = self.readings.x[:, 0]
-        return int(x.searchsorted(x[int((1 - HELD_OUT) * len(x))]))
+        places = np.unique(x := self.readings.x[:, 0])
+        return int(x.searchsorted(places[int((1 - HELD_OUT) * len(places))]))
 
     def before(self, engine: Engine, rows: slice) -> State:
         """A session with the readings before `rows`, told the drivers at those."""
