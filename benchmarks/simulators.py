@@ -1,13 +1,13 @@
 """Our network on three simulators, beside the general model: the reports that `train` prints."""
 
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import typer
 
 from cnpserve.core.arrays import Floats
+from cnpserve.core.model import Model
 from cnpserve_training import train
 
 POINTS = 60
@@ -38,9 +38,9 @@ def main(steps: int = 4000) -> None:
     """The default is about two minutes of one core."""
     with tempfile.TemporaryDirectory() as models:
         for simulator in (decay, peak, reactor):
-            started = time.process_time()
-            train(simulator, Path(models, simulator.__name__), steps=steps)
-            print(f"With its report, that took {time.process_time() - started:.0f} s of CPU.\n")
+            folder = train(simulator, Path(models, simulator.__name__), steps=steps)
+            minutes = Model.load(folder).manifest.training["cpu_minutes"]
+            print(f"Training took {minutes} minutes of CPU.\n")
 
 
 if __name__ == "__main__":
