@@ -125,6 +125,12 @@ def test_a_bad_folder_harms_no_other_model(tmp_path, caplog):
     assert [record.levelname for record in caplog.records].count("WARNING") == 2
 
 
+def test_the_log_says_that_renaming_a_folder_makes_no_new_version(tmp_path, caplog):
+    install(tmp_path, "gp-fixed", "mine").rename(tmp_path / "mine/2")
+    assert LiveCatalog(tmp_path).find("mine").reference == "mine@1"
+    assert "mine/2 holds mine@1" in caplog.text
+
+
 def test_each_family_knows_all_of_its_graphs():
     for path in BUILT_IN.find("curve@1").folder.parents[1].glob("*/*/manifest.json"):
         fields = json.loads(path.read_text())

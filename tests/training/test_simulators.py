@@ -97,6 +97,24 @@ def test_own_modules_learn_in_the_users_units_and_their_sums_are_exact_enough(ow
     assert "extrapolation" in codes(session.predict([START + 20]))
 
 
+def test_every_answer_warns_while_a_point_in_the_wrong_units_is_held(own):
+    session, wrong = session_of(own), ([START + 1], [1e9 + 3300])
+    before = session.predict([START + 3])
+    session.observe(*wrong)
+    session.observe([START + 5], [1e9 + 0.8])
+    assert "1 of the 5 points" in session.predict([START + 3]).warnings[0].message
+    assert [each.code for each in session.predict([START + 20]).warnings] == ["extrapolation"] * 2
+    session.retract(*wrong)
+    session.retract([START + 5], [1e9 + 0.8])
+    assert_same_answers(before, after := session.predict([START + 3]))
+    assert not after.warnings
+
+
+def test_a_versions_folder_is_refused_as_the_output(own):
+    with pytest.raises(InvalidError, match="a version's folder"):
+        train(offset, own, steps=1)
+
+
 def test_a_model_is_exported_again_and_continued_given_its_modules(own, tmp_path):
     again = export_model(own, tmp_path / "again", encoder=Encoder(), decoder=Decoder())
     assert_same_answers(session_of(own).predict([START]), session_of(again).predict([START]))
@@ -195,7 +213,29 @@ class Changed(nn.Module):
         return self.change(self.module(*given))
 
 
+class Gated(Encoder):
+    """Other points count once a gate has opened."""
+
+    def __init__(self, start):
+        super().__init__()
+        self.gate, self.start = nn.Parameter(torch.tensor(start)), start
+
+    def forward(self, x, y):
+        codes = super().forward(x, y)
+        return codes + 10 * (self.gate - self.start) * codes.mean(1, keepdim=True)
+
+
+class Branching(Decoder):
+    def forward(self, r, count, x):
+        mean, sd = super().forward(r, count, x)
+        return (mean, sd) if count.max() > 0 else (mean + 1, sd)
+
+
 MISTAKES = {
+    "point depends on the other": {"encoder": Gated(0.0)},
+    "decoder differs.*torch.where": {"decoder": Branching(), "simulator": offset},
+    "the same y every time": {"simulator": lambda _: decay(np.random.default_rng(0))},
+    "times in seconds": {"simulator": lambda rng: (np.arange(5).astype("M8[D]"), rng.random(5))},
     r"encoder\(x, y\) failed on .*\[3, 7, 1\]": {"encoder": Encoder(inputs=3)},
     "a code for each point": {"encoder": Changed(Encoder(), lambda codes: codes.mean(1))},
     "on the other points": {"encoder": Changed(Encoder(), lambda codes: codes.softmax(1))},
@@ -218,3 +258,9 @@ def test_a_mistake_is_named_before_any_training(words, tmp_path, monkeypatch):
     with pytest.raises(CnpError, match=words):
         train(output=tmp_path / "mine", **given)
     assert not list(tmp_path.iterdir())
+
+
+def test_modules_that_training_has_put_out_of_form_are_not_saved(tmp_path):
+    with pytest.raises(InvalidError, match="on the other points"):
+        train(decay, tmp_path / "mine", encoder=Gated(1.0), decoder=Decoder(), steps=3)
+    assert not list(tmp_path.rglob("*.onnx"))

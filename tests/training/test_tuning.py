@@ -105,6 +105,8 @@ def test_a_model_that_does_not_win_is_written_only_by_force(tmp_path, monkeypatc
         ("FILE --from curve --data .", "--data is for recipes"),
         ("FILE --from gp-fixed --x t --y v", "cannot be fine-tuned"),
         ("FILE --from curve --x t --y v", "40 readings"),
+        ("FILE --id n t", "takes one --id"),
+        ("FILE --from curve --by n --x t --y v", "40 readings"),
         ("FILE", "Give --id"),
     ],
 )

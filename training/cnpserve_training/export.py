@@ -21,6 +21,7 @@ from cnpserve.core.manifest import Manifest
 from cnpserve.core.model import Graph, Model, OnnxGraph
 from cnpserve.core.options import Options
 from cnpserve.core.state import State
+from cnpserve.core.summary import EMPTY
 from cnpserve.errors import CnpError
 from cnpserve_training import weights
 from cnpserve_training.networks.base import Network
@@ -116,6 +117,9 @@ def exercise_at_random(model: Model) -> None:
         state.prediction(x)
         if model.manifest.family == "latent":
             state.samples(x, points, 0)
+    if model.manifest.family == "pooled":
+        # A trace keeps one side of an `if`, and an empty session is the likeliest other side.
+        State(engine, EMPTY).prediction(x)
 
 
 def _write_graphs(module: nn.Module, dtype: torch.dtype, calls: list[Call], stem: Path) -> None:
@@ -151,14 +155,19 @@ def _write_graphs(module: nn.Module, dtype: torch.dtype, calls: list[Call], stem
     onnx.save(slimmed(onnx.load(path)), path)
 
 
-def require_agreement(graph: Graph, calls: list[Call], name: str) -> None:
+def require_agreement(graph: Graph, calls: list[Call], name: str, span: float = np.inf) -> None:
+    """`span` is that of y, if it is known. The allowance for rounding stays far below it."""
     found = [graph(*given) for given, _ in calls]
     for index in range(len(found[0])):
         expected = np.concatenate([outputs[index].ravel() for _, outputs in calls])
         actual = np.concatenate([outputs[index].ravel() for outputs in found])
         error = np.abs(actual - expected).max() if actual.shape == expected.shape else np.inf
-        if not error <= TOLERANCE * np.ptp(expected) + 1e-6 * np.abs(expected).max():
-            raise ExportError(f"{name} differs from eager torch by {error:.3g}. Nothing was saved.")
+        rounding = min(1e-6 * np.abs(expected).max(), TOLERANCE * span)
+        if not error <= TOLERANCE * np.ptp(expected) + rounding:
+            raise ExportError(
+                f"{name} differs from eager torch by {error:.3g}. Nothing was saved. If it has an "
+                "`if` on a tensor's values or size, use torch.where."
+            )
 
 
 @contextmanager
@@ -180,13 +189,15 @@ def _exporting(part: str) -> Iterator[None]:
         torch.backends.mha.set_fastpath_enabled(fused)
 
 
-def _export_part(module: nn.Module, dtype: torch.dtype, calls: list[Call], stem: Path) -> None:
+def _export_part(
+    module: nn.Module, dtype: torch.dtype, calls: list[Call], stem: Path, span: float
+) -> None:
     _write_graphs(module, dtype, calls, stem)
     with warnings.catch_warnings(action="ignore"):
         script = torch_graph(torch.jit.load(stem.with_suffix(".pt")), dtype)
     with torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
-        require_agreement(script, calls, f"The TorchScript {stem.name}")
-    require_agreement(OnnxGraph(stem.with_suffix(".onnx")), calls, f"The ONNX {stem.name}")
+        require_agreement(script, calls, f"The TorchScript {stem.name}", span)
+    require_agreement(OnnxGraph(stem.with_suffix(".onnx")), calls, f"The ONNX {stem.name}", span)
 
 
 def export(network: Network, manifest: Manifest, folder: Path) -> None:
@@ -196,11 +207,15 @@ def export(network: Network, manifest: Manifest, folder: Path) -> None:
     """
     exercise = getattr(network, "exercise", exercise_at_random)
     calls = _recorded_calls(eager_model(network, manifest), exercise)
+    spans = {}
+    if network.casts_inputs and manifest.outputs.range:
+        # This decoder answers in a user's units, which may have a large offset.
+        spans["decoder"] = np.ptp(manifest.outputs.range, axis=1).max() or np.inf
     with tempfile.TemporaryDirectory() as temporary:
         staged = Path(temporary)
         for part, (module, dtype) in _served_parts(network, manifest).items():
             with _exporting(part):
-                _export_part(module, dtype, calls[part], staged / part)
+                _export_part(module, dtype, calls[part], staged / part, spans.get(part, np.inf))
         weights.write(network, manifest, staged)
         folder.mkdir(parents=True, exist_ok=True)
         for file in staged.iterdir():

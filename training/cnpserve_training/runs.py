@@ -28,6 +28,8 @@ def model_name(output: Path) -> str:
             f"The model takes its name from --output, and {name!r} will not do. Use up to 64 "
             "letters, digits, dots, dashes and underscores, starting with a letter or digit."
         )
+    if name.isdecimal() and any(output.resolve().parent.glob("*/manifest.json")):
+        raise InvalidError(f"{output} is a version's folder. Give the model's: {output.parent}.")
     return name
 
 

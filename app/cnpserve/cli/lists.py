@@ -6,7 +6,7 @@ from typing import Any
 from typer.core import TyperCommand
 
 _OF_VALUES = ("--at", "--quantiles", "--periods", "--bounds", "--holidays")
-_OF_NAMES = ("--x", "--y", "--by", "--where", "--drivers", "--whole", "--log", "--limit")
+_OF_NAMES = ("--x", "--y", "--by", "--id", "--where", "--drivers", "--whole", "--log", "--limit")
 _is_value = re.compile(r"[-+]?\.?\d[-+\d.,:eETZW ]*(?:s|min|h|d|w|mo|y)?").fullmatch
 
 

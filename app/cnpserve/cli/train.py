@@ -35,14 +35,14 @@ def _refuse_unused(way: str, given: dict[str, Any]) -> None:
 def _fine_tuned(
     source: str,
     columns: Columns,
-    id: str | None,
+    id: list[str] | None,
     drivers: list[str] | None,
     modelling: Modelling,
     **training: Any,
 ) -> Path:
     from cnpserve_training.tuning import tune
 
-    reading = columns.reading(source, by=[id] if id else None, drivers=drivers)
+    reading = columns.reading(source, by=id, drivers=drivers)
     if len(reading.x_names) != 1:
         raise InvalidError(f"Fine-tuning takes one --x, and got {len(reading.x_names)}.")
     for doubt in modelling.doubts(reading):
@@ -65,7 +65,12 @@ def train(
     ],
     output: Output,
     columns: Columns,
-    id: Annotated[str | None, Option(help="The column that tells a table's curves apart.")] = None,
+    id: Annotated[
+        list[str] | None,
+        Option(
+            "--id", "--by", help="The column that tells curves apart. Streams may have several."
+        ),
+    ] = None,
     minutes: Annotated[
         float | None,
         Option(min=0.001, help="By the clock. Default: 3 for curves, 4 to tune, or the recipe's."),
@@ -144,8 +149,10 @@ def train(
                 "Give --id, the column that says which curve a row belongs to, or --from curve to "
                 "fine-tune on one stream."
             )
+        elif len(id) > 1:
+            raise InvalidError("A table of curves takes one --id. Join those columns into one.")
         else:
-            points = columns.read(source, id=id)
+            points = columns.read(source, id=id[0])
             folder, report = train_family(points, output, minutes or 3, seed, options)
             print(report)
     say(f"wrote {folder}; serve it with: cnp serve --models {output.parent}")

@@ -66,6 +66,12 @@ class LiveCatalog(Catalog):
             # ONNX Runtime's errors have no common class.
             _log.warning("%s is not whole or not sound, and is passed over: %s", folder, error)
             return _Seen(stamp, known.model)
+        if (folder.parent.name, folder.name) != (model.manifest.name, model.manifest.version):
+            _log.warning(
+                "%s holds %s: the manifest names a model, and its folder does not",
+                folder,
+                model.reference,
+            )
         _log.info("serving %s from %s", model.reference, folder)
         return _Seen(stamp, model)
 

@@ -18,7 +18,7 @@ from cnpserve_training.networks import gated
 from cnpserve_training.networks.modular import ModularNetwork
 from cnpserve_training.own.curves import Curve
 from cnpserve_training.runs import checkpoint_for, next_manifest, own_name
-from cnpserve_training.simulated.checking import checked_width, require_both
+from cnpserve_training.simulated.checking import checked_width, require_both, require_form
 from cnpserve_training.simulated.draws import Draws, Simulator
 from cnpserve_training.simulated.recipe import Simulation
 
@@ -80,6 +80,11 @@ def train_simulated(
         raise InvalidError(f"seed is {seed}, and must be from 0 to {2**31 - 1}.")
     torch.manual_seed(seed)
     first = draws(np.random.default_rng([seed, 1]), _FIRST)
+    if all(np.array_equal(curve.y, first[0].y) for curve in first):
+        raise InvalidError(
+            "The simulator gave the same y every time. Draw from the `rng` that it is given, and "
+            "set no seed inside it."
+        )
     history: dict[str, Any] = {"recipe": "simulator", "seed": seed}
     if start is None:
         network = _new_network(first, encoder, decoder)
@@ -97,6 +102,8 @@ def train_simulated(
         raise InvalidError(
             "Training led to NaN or infinity, so nothing was saved. Check the modules."
         )
+    if encoder is not None and decoder is not None:
+        require_form(encoder, decoder, first[0].x.shape[1], first[0].y.shape[1])
     recipe.finish()
 
     manifest = next_manifest(network, recipe.card(), run, output, history)

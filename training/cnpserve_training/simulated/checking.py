@@ -29,7 +29,8 @@ def _called(module: nn.Module, form: str, *given: Tensor) -> Any:
 def _stands_alone(answer: Callable[[slice, slice], Tensor]) -> bool:
     """Whether the answer for one row of one task is the same without the other rows and tasks."""
     one, every = slice(1, 2), slice(None)
-    return torch.allclose(answer(every, every)[one, one], answer(one, one), 1e-4, 1e-5)
+    together = answer(every, every)[one]
+    return bool((together[:, one] - answer(one, one)).abs().max() <= 1e-4 * together.abs().max())
 
 
 def require_positive(sd: Tensor) -> None:
@@ -95,8 +96,8 @@ def require_both(encoder: object, decoder: object) -> None:
 
 
 @torch.no_grad()
-def checked_width(encoder: nn.Module, decoder: nn.Module, inputs: int, outputs: int) -> int:
-    """The width of the code, if both modules are of the form that a session needs."""
+def require_form(encoder: nn.Module, decoder: nn.Module, inputs: int, outputs: int) -> int:
+    """The width of the code, if both modules are now of the form that a session needs."""
     generator = torch.Generator().manual_seed(0)
     x, y, targets = (
         torch.randn(_BATCH, *shape, generator=generator)
@@ -105,3 +106,19 @@ def checked_width(encoder: nn.Module, decoder: nn.Module, inputs: int, outputs: 
     codes = _checked_codes(encoder.cpu().eval(), x, y)
     _check_decoder(decoder.cpu().eval(), codes.mean(1, keepdim=True), targets, outputs)
     return codes.shape[2]
+
+
+@torch.no_grad()
+def checked_width(encoder: nn.Module, decoder: nn.Module, inputs: int, outputs: int) -> int:
+    """The same for untrained modules, where a gate that starts at zero may hide a fault."""
+    require_form(encoder, decoder, inputs, outputs)
+    shut = [each for each in (*encoder.parameters(), *decoder.parameters()) if not each.any()]
+    shut = [each for each in shut if each.requires_grad]
+    generator = torch.Generator().manual_seed(0)
+    try:
+        for parameter in shut:
+            parameter.uniform_(0.02, 0.1, generator=generator)
+        return require_form(encoder, decoder, inputs, outputs)
+    finally:
+        for parameter in shut:
+            parameter.zero_()

@@ -16,7 +16,10 @@ _LARGEST = 1e15
 
 def _columns(values: Any, name: str) -> Floats:
     try:
-        found = np.array(values, np.float64)
+        given = np.asarray(values)
+        if given.dtype.kind in "Mmc":
+            raise TypeError(f"it holds {given.dtype}. Give real numbers, and times in seconds.")
+        found = given.astype(np.float64)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InvalidError(f"The simulator's {name} is not an array of numbers: {error}") from None
     if found.ndim not in (1, 2) or not found.size:

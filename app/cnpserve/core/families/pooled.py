@@ -25,7 +25,9 @@ class Pooled(FixedCells):
     def __init__(self, model: Model, options: DataOptions) -> None:
         super().__init__(model, options)
         self.trained = TrainedRange(self.manifest)
-        if self.manifest.training.get("recipe") == "simulator":
+        self.counts_outside = self.manifest.training.get("recipe") == "simulator"
+        """Whether a last channel, which the graphs never see, counts the points out of range."""
+        if self.counts_outside:
             # Its encoder runs in float32.
             self.code_tolerance = 1e-4
 
@@ -37,7 +39,8 @@ class Pooled(FixedCells):
         return np.zeros(len(context.x), np.int64)
 
     def _codes(self, context: Context) -> Floats:
-        return self.model.encoder(context.x, context.y)[0]
+        codes = self.model.encoder(context.x, context.y)[0]
+        return np.column_stack([codes, self._outside(context)]) if self.counts_outside else codes
 
     def _outside(self, context: Context) -> Mask:
         outside: Mask = (self.trained.inside(context.x) != context.x).any(1)
@@ -64,14 +67,20 @@ class Pooled(FixedCells):
         return int(self.model.encoder(x, y)[0].shape[1])
 
     def require_sound(self, summary: Summary) -> None:
-        self._require_cells(summary, self.code_width(), most=1)
+        self._require_cells(summary, self.code_width() + self.counts_outside, most=1)
         soundness.require(summary.keys[0, 0] == 0 and summary.frame == {}, "its cell is not pooled")
 
     def condition(self, summary: Summary) -> Posterior:
         return PooledPosterior(self, summary)
 
+    def decoded_sums(self, summary: Summary) -> Floats:
+        """[1, 1 + width]: the count, and the sum of the encoder's codes."""
+        if not summary.count:
+            return np.zeros((1, 1 + self.code_width()))
+        return summary.sums[:, :-1] if self.counts_outside else summary.sums
+
     def representation(self, summary: Summary) -> Floats:
-        return summary.sums[0, 1:] / summary.count
+        return self.decoded_sums(summary)[0, 1:] / summary.count
 
 
 class PooledPosterior(RangedPosterior):
@@ -80,9 +89,13 @@ class PooledPosterior(RangedPosterior):
         if summary.count and family.manifest.training.get("recipe") in ("family", "simulator"):
             # A user's own model is trained and calibrated on just a few points of each curve.
             self.warnings = [each for each in self.warnings if each["code"] != "few_points"]
-        self.sums = summary.sums
-        if not summary.count:
-            self.sums = np.zeros((1, 1 + family.code_width()))
+        if summary.count and family.counts_outside and (outside := int(summary.sums[0, -1])):
+            message = (
+                f"{outside:,} of the {summary.count:,} points lie outside the trained range of x "
+                "or y, so any answer may be wrong. Check their units, or retract them."
+            )
+            self.warnings.append(notice("extrapolation", message))
+        self.sums = family.decoded_sums(summary)
 
     def _decode(self, x: Floats) -> list[Floats]:
         return self.model.decoder(self.sums, x)
