@@ -28,10 +28,10 @@ from cnpserve_training.tuning import tune
 
 def main(
     folder: Path,
-    steps: int = 1500,
+    steps: int = 1000,
     only: Annotated[list[str] | None, typer.Option(help="A file's name, without .csv.")] = None,
 ) -> None:
-    """FOLDER holds the streams. One model is tuned on them all."""
+    """FOLDER holds the streams. One model is tuned on all, for about four minutes of one core."""
     given = folder / "options.json"
     options: dict[str, Any] = json.loads(given.read_text()) if given.exists() else {}
     paths = [path for path in sorted(folder.glob("*.csv")) if not only or path.stem in only]
