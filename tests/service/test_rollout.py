@@ -42,6 +42,7 @@ def test_a_live_session_moves_to_a_new_model_follows_its_versions_and_moves_back
     client, http = Client(service.url), service.http
     live = client.session(id="pump", watch=True)
     live.observe(X, Y)
+    client.session(id="fan")
     before = live.predict(ahead="3h")
     install(models, "curve", "plant")
     assert live.update(model="plant").count == 200
