@@ -105,6 +105,10 @@ def test_every_example_in_the_openapi_document_runs(sqlite_service):
                 sent = {"content": b"x,y\n1,2\n2,3\n3,5\n"}
             if (method, path) == ("put", "/v1/sessions/{id}/snapshot"):
                 sent = {"content": http.get(path.format(**named)).content}
+            if path.endswith("/importance"):  # A curve has none.
+                named["id"] = "surface"
+                http.put("/v1/sessions/surface", json={"model": "surface", "inputs": 1})
+                http.post("/v1/sessions/surface/context", json={"x": [0, 1, 2], "y": [1, 3, 4]})
             reply = http.request(method, path.format(**named), params=query, **sent)
             assert str(reply.status_code) in operation["responses"] and reply.is_success, path
             ran += 1

@@ -16,7 +16,7 @@ def test_models_have_cards(http):
     assert {card["name"] for card in cards} == set(MODELS)
     assert all(card["quality"] and card["licence"] and card["training_data"] for card in cards)
     assert "window" in http.get("/v1/models/curve@1").json()["capabilities"]
-    assert_problem(http.get("/v1/models/curve@99"), 404, "model_not_found", "curve@2")
+    assert_problem(http.get("/v1/models/curve@99"), 404, "model_not_found", "curve@3")
 
 
 @pytest.mark.parametrize("model", MODELS)
