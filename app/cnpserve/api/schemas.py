@@ -139,6 +139,9 @@ class Session(SessionOptions):
         description="For each axis, the least and the greatest x that the session holds."
     )
     status: Status | None = Field(None, description="In a listing, if it is watched.")
+    last_status: Status | None = Field(
+        None, description="In a listing, if it is silent: its status at its last reading."
+    )
     deleted: int | None = Field(None, description="After deleting a stretch: how many points.")
 
 
@@ -169,6 +172,7 @@ class Stretch(BaseModel):
     drivers: dict[str, list[float | None]] | None = Field(
         None, description="The mean of each one's known values. Null in merged cells."
     )
+    strays: list[int] = Field([], description="Indices of cells far from the rest, and not used.")
 
 
 class ModelVersion(BaseModel):

@@ -39,6 +39,10 @@ class TableQuery(Query):
     x: list[str] = _names("A column's name or number, once for each input.")
     y: list[str] = _names("The column to predict, or several.")
     axes: int = Field(1, ge=1, le=MOST_INPUTS, description="Columns of x, if none is named.")
+    north_up: bool = Field(
+        False, description="Take columns named as east and north for x, in that order."
+    )
+    drivers: list[str] = _names("A column that bears on y, and is known at the targets too.")
     by: list[str] = _names("A column that tells series apart.")
     where: list[str] = _names("Take only rows with COLUMN=VALUE.")
     pool: bool = Field(
@@ -68,6 +72,11 @@ class TableWarning(BaseModel):
     choices: list[dict[str, str]] = Field(description="Each is parameters that would settle it.")
 
 
+class PlannedRows(BaseModel):
+    x: list[float] | list[list[float]]
+    drivers: dict[str, list[float | None]]
+
+
 class TablePoints(BaseModel):
     columns: list[TableColumn]
     x_names: list[str]
@@ -84,6 +93,17 @@ class TablePoints(BaseModel):
     x: list[float] | list[list[float]]
     y: list[float] | list[list[float]]
     noise: list[float] | None
+    drivers: dict[str, list[float | None]] | None = None
+    planned: PlannedRows | None = Field(None, description="The rows with drivers and no y.")
+    unix_times: bool = Field(False, description="x may be Unix times. `timezone` reads it so.")
+    coordinates: Literal["lonlat", "plane"] | None = Field(
+        None, description="By their names, two x are degrees, or lengths east and north."
+    )
+    strays: list[int] = Field([], description="Indices of points that lie far from the rest.")
+    step: float | None = Field(None, description="A series' usual step, at its end.")
+    gaps: list[float] | None = Field(
+        None, description="If a series has closed hours or days: the open x without a point."
+    )
     lines: list[int] = Field(description="Each point's line in the file.")
     groups: list[list[str]] | None = Field(description="With `by`, each point's values there.")
     notes: list[str] = Field(description="What was skipped, and what was taken for granted.")
@@ -104,6 +124,7 @@ class _WithColumnsError(InvalidError):
 def _columns(table: "Table") -> list[dict[str, Any]]:
     from cnpserve.parsing.choosing import kind_of
 
+    table = table.unstacked or table
     return [
         {"number": column + 1, "name": name, "kind": kind_of(table, column)}
         for column, name in enumerate(table.names)
@@ -137,8 +158,36 @@ def _points(reading: "Reading") -> dict[str, Any]:
     }
 
 
+def _drivers(reading: "Reading") -> dict[str, Any]:
+    from cnpserve.analysis.answering import session_names
+
+    if (drivers := reading.drivers) is None:
+        return {}
+    names, complete = session_names(reading.driver_names), ~np.isnan(reading.y).any(1)
+    planned = ~complete & ~np.isnan(drivers).all(1)
+    measured, ahead = (
+        dict(zip(names, drivers[rows].T.copy(), strict=True)) for rows in (complete, planned)
+    )
+    return {"drivers": measured, "planned": {"x": as_sent(reading.x[planned]), "drivers": ahead}}
+
+
+def _outline(reading: "Reading") -> dict[str, Any]:
+    from cnpserve.analysis import outline
+    from cnpserve.parsing.compass import coordinates_of
+
+    x, clock = reading.complete().x, reading.clocks[0]
+    if x.shape[1] == 1:
+        unix_times = clock.has_calendar and not clock.timed
+        return {"unix_times": unix_times, **outline.of_series(x[:, 0], clock)}
+    if x.shape[1] == 2:
+        coordinates = coordinates_of(reading.x_names, x)
+        return {"coordinates": coordinates, **outline.of_map(x, coordinates == "lonlat")}
+    return {}
+
+
 def _read(data: bytes, query: TableQuery) -> dict[str, Any]:
     # pandas takes 40 MB, which a service that is sent no tables need not hold.
+    from cnpserve.parsing import compass
     from cnpserve.parsing.layout import table_of
     from cnpserve.parsing.points import reading_of
     from cnpserve.parsing.sheets import Source
@@ -146,12 +195,19 @@ def _read(data: bytes, query: TableQuery) -> dict[str, Any]:
     given: dict[str, Any] = {
         k: tuple(v) if isinstance(v, list) else v for k, v in vars(query).items()
     }
+    del given["north_up"]
     selecting = given.keys() & Selection.__dataclass_fields__.keys()
     selection = Selection(**{name: given.pop(name) for name in selecting})
     dialect = Dialect(**given)
     table = table_of(Source("The file", data, MOST_BYTES, MOST_LINES), dialect, selection)
     try:
-        return {"columns": _columns(table), **_points(reading_of(table, selection, dialect))}
+        if query.north_up:
+            selection = compass.north_up(table, selection)
+        reading = reading_of(table, selection, dialect)
+        if query.north_up:
+            reading.warnings.extend(compass.about_sides(reading.x_names))
+        found = {"columns": _columns(table), **_points(reading)}
+        return found | _drivers(reading) | _outline(reading)
     except InvalidError as error:
         raise _WithColumnsError(error, _columns(table)) from None
 

@@ -85,6 +85,7 @@ class StretchReply(TypedDict):
     y: Floats
     count: list[int]
     drivers: NotRequired[dict[str, Floats]]
+    strays: NotRequired[list[int]]
 
 
 class StateReply(TypedDict):

@@ -19,6 +19,7 @@ from cnpserve.core.replies import (
     StretchReply,
 )
 from cnpserve.core.state import State
+from cnpserve.core.timeline.strays import without_strays
 from cnpserve.errors import InvalidError
 
 MOST_QUANTILES = 100
@@ -183,6 +184,11 @@ class Stretch(NamedTuple):
             "y": engine.transforms.backward_values(cells.y[touched]),
             "count": cells.counts[touched].astype(int).tolist(),
         }
+        if touched.any():
+            stray = np.ones(len(cells.x), bool)
+            stray[without_strays(cells.x, engine.family.whole_from(state.summary))] = False
+            if stray[touched].any():
+                reply["strays"] = np.flatnonzero(stray[touched]).tolist()
         if names := engine.family.drivers:
             means: Floats = np.zeros((0, len(names)))
             if touched.any():

@@ -167,6 +167,8 @@ class SuggestionsRequest(Strict):
             return {"x": [values.listed(self.candidates)[i] for i in chosen], "warnings": warnings}
         if self.bounds is not None and self.bounds[0] and values.is_time(self.bounds[0][0]):
             return {"x": engine.as_asked(x[chosen, 0], timed=True), "warnings": warnings}
+        if self.bounds is not None and engine.transforms.lonlat:
+            x[:, 0] = _like_the_bounds(x[:, 0], *map(float, self.bounds[0]))
         return {"x": as_sent(x[chosen]), "warnings": warnings}
 
     def _too_few(self, usable: int, possible: int, named: bool) -> InvalidError:
@@ -178,6 +180,14 @@ class SuggestionsRequest(Strict):
         return InvalidError(
             f"count is {self.count}, but there are only {usable} distinct candidates{within}."
         )
+
+
+def _like_the_bounds(longitude: Floats, west: float, east: float) -> Floats:
+    """A state holds longitudes from -180 to 180, so only the bounds show how the user counts."""
+    if west > east:
+        return longitude % 360 if west > 180 else longitude
+    found: Floats = longitude + 360 * np.round(((west + east) / 2 - longitude) / 360)
+    return found
 
 
 def _about_limits(search: Search, chosen: Floats) -> list[Notice]:

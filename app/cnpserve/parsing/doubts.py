@@ -6,6 +6,7 @@ import numpy as np
 
 from cnpserve.core.arrays import Floats, Ints
 from cnpserve.core.timeline.codes import LOGGER_CODES
+from cnpserve.parsing.compass import is_on_its_side
 from cnpserve.parsing.questions import Doubt, counted, lines_named
 
 WILD_VALUES = "wild_values"
@@ -17,8 +18,6 @@ _WILD = 3
 _NAMES_AN_ANGLE = re.compile(
     r"dir(?:$|[^a-z]|ection)|heading|bearing|azimuth|aspect|richtung|^wd(?:$|[^a-z])", re.IGNORECASE
 )
-_LATITUDE = re.compile(r"(?:^|[^a-z])lat(?:itude)?(?:$|[^a-z])|latitude|breite", re.IGNORECASE)
-_LONGITUDE = re.compile(r"(?:^|[^a-z])(?:lon|long|lng)(?:$|[^a-z])|longitude", re.IGNORECASE)
 _NAMES_A_DATE = re.compile(r"dat[eua]|time$|stamp|^day$|week|month|period|fecha", re.IGNORECASE)
 _SPREADSHEET_DAYS = (20_000, 80_000)
 _LONG_DATES = (1e5, 1e8)
@@ -166,7 +165,7 @@ def _is_clock(x: Floats) -> bool:
 
 def about_coordinates(names: list[str]) -> list[Doubt]:
     """`names` are of the columns that were given as longitude and latitude."""
-    if len(names) != 2 or not (_LATITUDE.search(names[0]) or _LONGITUDE.search(names[1])):
+    if not is_on_its_side(names):
         return []
     message = (
         f"The first --x is named {names[0]!r} and the second {names[1]!r}, but --coordinates "

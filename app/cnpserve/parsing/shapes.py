@@ -135,4 +135,5 @@ def stacked(table: Table, selection: Selection) -> Table | None:
         "the months run across, and were read as one series; --x and --y take two columns instead"
     )
     sheet = sheet_in_memory(whole, table.sheet.separator, [*table.sheet.notes, note])
-    return Table(sheet, table.start, ["month", "value"], sheet.head + sheet.spread, [0, 1])
+    rows = sheet.head + sheet.spread
+    return Table(sheet, table.start, ["month", "value"], rows, [0, 1], unstacked=table)

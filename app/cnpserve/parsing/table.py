@@ -45,6 +45,8 @@ class Table:
     """Whether a value beyond the last name shows that its row was split wrongly."""
     stop: float = math.inf
     """The line at which totals begin, below the data."""
+    unstacked: "Table | None" = None
+    """The table as it was written, if this one is its months in one column."""
 
     def sample(self, column: int) -> list[str]:
         return [row.cells[column] if column < len(row.cells) else "" for row in self.rows]
@@ -62,6 +64,11 @@ class Table:
         if not found and wanted.isdecimal() and 0 < float(wanted) <= len(self.names):
             return int(float(wanted)) - 1
         return found[0] if found else None
+
+    def key(self, column: int) -> str:
+        """What `find` takes for a column: its name, unless another has the same."""
+        name = self.names[column]
+        return name if self.names.count(name) == 1 else str(column + 1)
 
     def column(self, wanted: str, flag: str) -> int:
         if (found := self.find(wanted)) is not None:

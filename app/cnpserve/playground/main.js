@@ -31,6 +31,11 @@ function showTab() {
 
 const refreshTab = () => act(TABS[openTab()].refresh);
 
+function switchTab() {
+  showTab();
+  refreshTab();
+}
+
 // No form leaves the page, and nor does a file that is dropped beside its target.
 for (const type of ["submit", "dragover", "drop"]) {
   addEventListener(type, (event) => event.preventDefault());
@@ -40,9 +45,9 @@ await Promise.all(Object.values(TABS).map((tab) => tab.restore?.()));
 for (const link of document.querySelectorAll("[data-tab]")) {
   link.onclick = () => {
     history.replaceState(null, "", `#tab-${link.dataset.tab}`);
-    showTab();
-    refreshTab();
+    switchTab();
   };
 }
+addEventListener("hashchange", switchTab);
 showTab();
-watchKey(refreshTab);
+watchKey(refreshTab, watched.forget);

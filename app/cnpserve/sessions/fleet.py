@@ -78,6 +78,9 @@ class Member(NamedTuple):
         found["extent"] = self.record.extent
         if self.options.watch:
             found["status"] = status_reply(self.engine, self.record.assessment, now)
+            if (status := self.assessment(now)).state == "silent" and status.last:
+                then = status.last[0]
+                found["last_status"] = status_reply(self.engine, self.record.assessment, then)
         return found
 
 

@@ -2,69 +2,65 @@
 
 import { $, element, fill, onFile, option, valuesOf } from "../page/dom.js";
 import { act } from "../page/jobs.js";
-import { keep, recall } from "../page/storage.js";
-import { keyOf, readTable } from "./table.js";
+import { MOST_BYTES, keyOf, readTable } from "./table.js";
 import { choiceWords, messageWords } from "./wording.js";
 
-const MOST_MEGABYTES = 20;
-
 export class Reader {
-  // { request, columns, messages, names }, or null without a file. A refused file has no `names`.
-  #state = null;
+  // { request, columns, messages, names, unread }, or null without a file.
+  // A refused file has no `names`. A request is `unread` until the service has answered it.
+  state = null;
 
-  // `titles` label the pickers of x and, last, of y. `onRead(points, source)` follows each reading.
-  constructor(section, input, titles, onRead) {
+  // `titles` label the pickers of x and, last, of y. `onOpen()` comes before each new file, and
+  // `onChange()` whenever there is something to `read`.
+  constructor(section, input, titles, { onOpen, onChange }) {
     this.panel = section.querySelector(".reader");
     this.panel.append($("reader-template").content.cloneNode(true));
     this.part = (name) => this.panel.querySelector(`.${name}`);
-    Object.assign(this, { titles, onRead, axes: titles.length - 1, keptAs: `${section.id}-file` });
+    Object.assign(this, { titles, onOpen, onChange, axes: titles.length - 1 });
     onFile(input, section, (file) => this.open(file));
     this.form = this.part("settings");
     this.form.elements.joined.parentElement.hidden = this.axes > 1;
     this.form.onchange = () => this.#readAgain({ settings: valuesOf(this.form) });
   }
 
-  async restore() {
-    this.#state = (await recall(this.keptAs)) ?? null;
-    this.#show();
-  }
-
   open(file) {
     act(async () => {
-      if (file.size > MOST_MEGABYTES * 2 ** 20) {
-        throw new Error(`That file is over ${MOST_MEGABYTES} MB. Use “cnp predict” for it.`);
-      }
       // A copy, since the browser refuses to read a file again once it has changed on disk.
-      const copy = new File([await file.arrayBuffer()], file.name);
-      await this.#read({ file: copy, x: [], y: "", settings: {}, choices: [] });
+      const copy = new File([await file.slice(0, MOST_BYTES + 1).arrayBuffer()], file.name);
+      const request = { file: copy, x: [], y: "", settings: {}, choices: [] };
+      this.onOpen();
+      this.show({ request, columns: [], messages: [], unread: true });
+      this.onChange();
     });
   }
 
-  close() {
-    this.#settle(null);
+  // What `readTable` gives for the latest request, or null if that has been given already.
+  async read() {
+    const asked = this.state;
+    if (!asked?.unread) return null;
+    const table = await readTable(asked.request, this.axes);
+    if (asked !== this.state) return this.read();
+    const { columns, messages, source } = table;
+    this.show({ request: asked.request, columns, messages, names: source?.names });
+    if (!source) this.part("messages").scrollIntoView({ block: "nearest" });
+    return table;
   }
 
   #readAgain(change) {
-    act(() => this.#state && this.#read({ ...this.#state.request, ...change }));
+    this.state = { ...this.state, request: { ...this.state.request, ...change }, unread: true };
+    this.onChange();
   }
 
-  async #read(request) {
-    const { columns, messages, points, source } = await readTable(request, this.axes);
-    this.#settle({ request, columns, messages, names: source?.names });
-    if (source) this.onRead(points, source);
-    else this.part("messages").scrollIntoView({ block: "nearest" });
+  #choose(choice) {
+    const choices = [...this.state.request.choices, choice];
+    this.#readAgain(choice.y ? { choices, y: "" } : { choices });
   }
 
-  #settle(state) {
-    this.#state = state;
-    keep(this.keptAs, state);
-    this.#show();
-  }
-
-  #show() {
-    this.panel.hidden = !this.#state;
-    if (!this.#state) return;
-    const { request, messages, names } = this.#state;
+  show(state) {
+    this.state = state;
+    this.panel.hidden = !state;
+    if (!state) return;
+    const { request, messages, names } = state;
     this.part("name").textContent = request.file.name + (names ? "" : " is not loaded yet");
     this.form.reset();
     fill(this.form, request.settings);
@@ -77,38 +73,46 @@ export class Reader {
     });
     this.part("choices").replaceChildren(...made);
     // A refusal that neither a button nor a picker can settle needs the fields.
-    const [{ code, choices } = {}] = messages;
-    if (!names && code !== "choose_columns" && !choices?.length)
+    const [{ kind, code, choices } = {}] = messages;
+    if (kind === "refusal" && code !== "choose_columns" && !choices?.length)
       this.form.parentElement.open = true;
   }
 
   #pickers() {
-    const { request, columns, names = [] } = this.#state;
+    const { request, columns, names = [] } = this.state;
     if (!columns.length) return [];
     const keys = columns.map((column) => keyOf(column, columns));
-    const picked = (index) => (index < this.axes ? request.x[index] : request.y);
-    const shown = this.titles.map((_, index) => picked(index) || names[index] || "");
-    return this.titles.map((title, index) => {
-      const options = columns.map(({ name }, column) => option(keys[column], name));
-      // An x that was joined from several columns is none of them.
-      if (!keys.includes(shown[index]))
-        options.unshift(option(shown[index], shown[index] || "choose…"));
-      const select = element("select", { ariaLabel: title }, ...options);
-      select.value = shown[index];
-      select.onchange = () => this.#pick(shown, index, select.value);
-      return element(
-        "label",
-        { hidden: index === 0 && Boolean(request.settings.joined) },
-        title,
-        select,
-      );
+    const options = () => columns.map(({ name }, column) => option(keys[column], name));
+    // The service may have exchanged a map's x, so that north is up.
+    const shown = this.titles.map((_, index) => {
+      const picked = index < this.axes ? request.x[index] : request.y;
+      return [names[index], picked].find((key) => keys.includes(key)) ?? "";
     });
+    const picker = (title, first, others, value, take) => {
+      const select = element("select", { ariaLabel: title }, option("", first), ...others);
+      Object.assign(select, { value, onchange: () => take(select.value) });
+      return element("label", {}, title, select);
+    };
+    const pickers = this.titles.map((title, index) => {
+      // An x that was joined from several columns is none of them, and nor are months run together.
+      const first = shown[index] ? "automatic" : (names[index] ?? "choose…");
+      return picker(title, first, options(), shown[index], (key) => this.#pick(shown, index, key));
+    });
+    pickers[0].hidden = Boolean(request.settings.joined);
+    const taken = [...shown, ...request.choices.map(({ drivers }) => drivers)];
+    const free = options().filter(({ value }) => !taken.includes(value));
+    if (this.axes === 1 && shown[1] && free.length) {
+      pickers.push(picker("Drivers", "add…", free, "", (drivers) => this.#choose({ drivers })));
+    }
+    return pickers;
   }
 
   // Picking the column that another picker has makes the two change places.
   #pick(shown, index, key) {
+    const choices = this.state.request.choices.filter(({ y, drivers }) => !y && drivers !== key);
+    if (!key) return this.#readAgain({ x: [], y: "", choices });
     const picks = shown.map((other) => (other === key ? shown[index] : other)).with(index, key);
-    const change = { y: picks.at(-1), choices: this.#state.request.choices.filter(({ y }) => !y) };
+    const change = { y: picks.at(-1), choices };
     // An x that the service found by itself is left for it to find again.
     if (picks.slice(0, -1).some((pick, axis) => pick !== shown[axis]))
       change.x = picks.slice(0, -1);
@@ -119,11 +123,9 @@ export class Reader {
     const labels = { x: this.titles[0], y: this.titles.at(-1) };
     for (const field of this.form.elements)
       labels[field.name] = field.parentElement.textContent.trim();
-    const buttons = (said.choices ?? []).map((choice) => {
-      const change = { choices: [...this.#state.request.choices, choice] };
-      if (choice.y) change.y = "";
-      return element("button", { onclick: () => this.#readAgain(change) }, choiceWords(choice));
-    });
+    const buttons = (said.choices ?? []).map((choice) =>
+      element("button", { onclick: () => this.#choose(choice) }, choiceWords(choice)),
+    );
     const row = element("div", { className: "row" }, ...buttons);
     return element("li", { className: said.kind }, messageWords(said, labels), row);
   }

@@ -2,10 +2,13 @@
 
 import { call } from "../service/api.js";
 
+export const MOST_BYTES = 20 * 2 ** 20;
 const REFUSALS = [413, 422];
-
-export const areLongitudeAndLatitude = ([first, second]) =>
-  /^(lon|lng)/i.test(first) && /^lat/i.test(second);
+const UNIX_TIMES = {
+  kind: "note",
+  message: "x looks like Unix times, and was read as times in UTC.",
+  choices: [{ plain: true }],
+};
 
 // How a query names a column: by its name, unless another has the same.
 export function keyOf({ name, number }, columns) {
@@ -15,10 +18,11 @@ export function keyOf({ name, number }, columns) {
 function query({ x, y, settings: { joined, ...settings }, choices }, axes) {
   const pairs = [
     ["axes", axes],
+    ["north_up", axes === 2],
     ...(joined ? [joined] : x).map((column) => ["x", column]),
     ["y", y],
     ...Object.entries(settings),
-    ...choices.flatMap(Object.entries),
+    ...choices.filter(({ plain }) => !plain).flatMap(Object.entries),
   ];
   const given = pairs.filter(([, value]) => value);
   return given.map(([name, value]) => `${name}=${encodeURIComponent(value)}`).join("&");
@@ -30,10 +34,38 @@ function zoneOf({ timezone, utc_offset: offset }) {
   return (offset < 0 ? "-" : "+") + new Date(1000 * Math.abs(offset)).toISOString().slice(11, 16);
 }
 
+// The { x, y, line, stray, drivers } of a reply's rows, as far as it has those.
+export function pointsOf({ x, y, lines, strays = [], drivers }) {
+  const columns = drivers && Object.values(drivers);
+  return x.map((place, row) => ({
+    x: place,
+    y: y?.[row],
+    line: lines?.[row],
+    stray: strays.includes(row),
+    drivers: columns?.map((values) => values[row]),
+  }));
+}
+
+function sourceOf(table, request) {
+  const { x_names: xNames, y_names: yNames, timed, timezone, step, gaps, coordinates } = table;
+  // A zone that the user did not name is merely one that fits the file's offsets.
+  const zoneName = timezone && !request.settings.timezone ? "the file's own clock" : undefined;
+  return {
+    file: request.file.name,
+    names: [...xNames, ...yNames],
+    ...{ timed, timezone, zone: zoneOf(table), zoneName, step, gaps, coordinates },
+    drivers: table.drivers && Object.keys(table.drivers),
+    planned: table.planned && pointsOf(table.planned),
+  };
+}
+
 // `request` has the `file`, and what the user said of it: `x`, `y`, `settings` and `choices`.
 // Gives `columns` and `messages`, and unless the file is refused, its `points` and their `source`.
 export async function readTable(request, axes) {
   const refusal = (columns, said) => ({ columns, messages: [{ ...said, kind: "refusal" }] });
+  if (request.file.size > MOST_BYTES) {
+    return refusal([], { message: "That file is over 20 MB. Use “cnp predict” for it." });
+  }
   let table;
   try {
     const path = `tables?${query(request, axes)}`;
@@ -43,21 +75,18 @@ export async function readTable(request, axes) {
     const { columns = [], code, detail, choices } = error.problem;
     return refusal(columns, { code, choices, message: detail });
   }
-  const { columns, x_names: xNames, y_names: yNames, timed, timezone } = table;
-  if (xNames.length !== axes) {
+  const { columns } = table;
+  if (table.x_names.length !== axes) {
     return refusal(columns, { code: "choose_columns", message: "Choose both coordinates." });
   }
-  if (!request.x.length && axes === 2 && areLongitudeAndLatitude(xNames.toReversed())) {
-    return readTable({ ...request, x: xNames.toReversed() }, axes); // North is up.
+  if (table.unix_times && !request.choices.some(({ plain }) => plain)) {
+    const settings = { ...request.settings, timezone: "UTC" };
+    const timed = await readTable({ ...request, settings }, axes);
+    return { ...timed, messages: [...timed.messages, UNIX_TIMES] };
   }
   const messages = [
     ...table.warnings.map((warning) => ({ ...warning, kind: "warning" })),
     ...table.notes.map((message) => ({ message, kind: "note" })),
   ];
-  const points = table.x.map((x, index) => ({ x, y: table.y[index] }));
-  // A zone that the user did not name is merely one that fits the file's offsets.
-  const zoneName = timezone && !request.settings.timezone ? "the file's own clock" : undefined;
-  const clock = { timed, timezone, zone: zoneOf(table), zoneName };
-  const source = { file: request.file.name, names: [...xNames, ...yNames], ...clock };
-  return { columns, messages, points, source };
+  return { columns, messages, points: pointsOf(table), source: sourceOf(table, request) };
 }

@@ -10,6 +10,8 @@ const CHOICES = {
   where: (condition) => `Only ${condition}`,
   pool: () => "Take all rows as one",
   encoding: (name) => `Read it as ${name}`,
+  drivers: (name) => `Driver: ${name}`,
+  plain: () => "They are plain numbers",
   sheet: (name) => `Sheet ${name}`,
 };
 const FLAG = /--([a-z][a-z-]*)=?/g;

@@ -55,6 +55,8 @@ export function onStroke(canvas, move, end) {
     move(last ?? place, place);
     last = place;
   };
+  // Otherwise a quick stroke counts as a fling, and the browser takes the next tap as stopping it.
+  canvas.addEventListener("touchstart", (event) => event.preventDefault(), { passive: false });
   canvas.onpointerdown = (event) => {
     if (event.button !== 0 || !event.isPrimary) return;
     canvas.setPointerCapture(event.pointerId);

@@ -8,7 +8,7 @@ let running = false;
 let failed = null;
 
 function showError(error, job) {
-  failed = error?.passing ? job : null;
+  failed = error?.passing || error?.problem?.status >= 500 ? job : null;
   $("error-text").textContent = error?.message ?? "";
   $("retry").hidden = !failed;
   $("error").hidden = !error;

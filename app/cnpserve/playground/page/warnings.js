@@ -8,6 +8,10 @@ const WORDS = {
     "Part of this lies far from any measurement. There it is little more than a guess.",
   coarse_resolution:
     "There are so many points that close ones were pooled. Finer detail counts as noise.",
+  drivers_unknown:
+    "Where the file has no value for a driver, the band is wider. For a forecast, add rows that have the drivers and no y.",
+  negative: "The data is never negative, but the band is. If y cannot be, tick “Never below zero”.",
+  zoom_in: "This is too long to draw in detail, so old values are smoothed. Zoom in to read them.",
   context_beyond_training: "This is more than the model was ever shown in training.",
   stray_points: "A few points lie far away from all the others, and were left out.",
   outliers: "A few values are far from the rest, and were given little weight.",

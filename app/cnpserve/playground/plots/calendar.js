@@ -4,12 +4,21 @@
 
 import { multiplesIn, numbers, roundStep, spanOf, within } from "./numbers.js";
 
-export const MINUTE = 60;
+const MINUTE = 60;
 export const HOUR = 3600;
-export const DAY = 86_400;
-export const WEEK = 7 * DAY;
-export const YEAR = 365.25 * DAY;
-export const MONTH = YEAR / 12;
+const DAY = 86_400;
+const WEEK = 7 * DAY;
+const YEAR = 365.25 * DAY;
+const MONTH = YEAR / 12;
+export const UNITS = {
+  seconds: 1,
+  minutes: MINUTE,
+  hours: HOUR,
+  days: DAY,
+  weeks: WEEK,
+  months: MONTH,
+  years: YEAR,
+};
 
 const FIRST_MONDAY = 4 * DAY;
 const YEARS_1_TO_9999 = [-62_135_596_800, 253_402_300_799];
@@ -104,11 +113,6 @@ export class Calendar {
 
   forFile(seconds) {
     return isoOf(this.#wall(seconds)) + (this.zone ? this.#offsetAt(seconds) : "");
-  }
-
-  // The time that a datetime-local field means.
-  parse(text) {
-    return this.#instant(Date.parse(`${text}Z`) / 1000);
   }
 
   // Ticks of days and hours leave out the year, so the axis's title has it.

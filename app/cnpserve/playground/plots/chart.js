@@ -2,13 +2,13 @@
 
 import { $, svgElement } from "../page/dom.js";
 import { Frame } from "./frame.js";
-import { curveLayers, cursor, dots, shade, stretch } from "./marks.js";
+import { curveLayers, cursor, dots, errorBar, shade, stretch } from "./marks.js";
 import { clamp, estimateText, numbers, padded, rangeOf, spanOf, within } from "./numbers.js";
 
 const DRAG_PIXELS = 12;
 const ZOOM_FACTOR = 3;
 const DEEPEST_ZOOM = 1e-6;
-const NO_CURVE = { x: [], mean: [], lower: [], upper: [], samples: [] };
+const NO_CURVE = { x: [], mean: [], lower: [], upper: [], lines: [] };
 
 function nearestIndex(values, wanted) {
   const distance = (index) => Math.abs(values[index] - wanted);
@@ -19,8 +19,10 @@ export class Chart {
   #content = null;
   #zoomed = null;
   #frame = null;
+  #steady = false;
   #cursor = null;
   #pressed = null;
+  #tapped = null;
   #overlay = svgElement("g", { class: "overlay" });
 
   // `onZoom()` follows a change of `view`. `onClick(frame, place)` is for clicks inside the axes.
@@ -39,6 +41,10 @@ export class Chart {
     return this.#zoomed ?? this.#content.whole;
   }
 
+  get isZoomed() {
+    return Boolean(this.#zoomed);
+  }
+
   // What `view` will be once `content` is shown.
   viewFor(content) {
     return this.#zoomFor(content) ?? content.whole;
@@ -51,22 +57,25 @@ export class Chart {
     return atEnd ? [whole[1] - spanOf(this.#zoomed), whole[1]] : this.#zoomed;
   }
 
-  // `content` has these, of which the last three lines are optional:
+  // `content` has these, of which the last five lines are optional:
   //   points, scale, names   what was measured, x's scale, and the axes' titles
   //   whole                  the range of x that can be seen
   //   subject                the zoom is kept for as long as this stays the same
-  //   curve                  x, mean, lower, upper, samples, and the `share` that the band holds
+  //   curve                  x, mean, lower, upper, other `lines`, and the `share` that the band holds
   //   firstView, inView      a range of x to start with; a range of y never to leave out
   //   shaded                 stretches of x to mark, each as { from, to, label, alarm }
+  //   bar                    an interval to mark, as { x, lower, upper }
+  //   steady                 whether to keep the range of y for as long as the view stays
   show(content) {
     this.#zoomed = this.#zoomFor(content);
+    this.#steady = content.steady && content.subject === this.#content?.subject;
     this.#content = { inView: [], shaded: [], ...content, curve: content.curve ?? NO_CURVE };
     this.#draw();
   }
 
   #draw() {
     if (!this.#content || !this.svg.clientWidth) return;
-    const { curve, scale, names, inView, shaded } = this.#content;
+    const { curve, scale, names, inView, shaded, bar } = this.#content;
     const { view } = this;
     const points = this.#content.points.filter(({ x }) => within(x, view));
     const visible = (xs, ys) => ys.filter((_, index) => within(xs[index], view));
@@ -74,12 +83,21 @@ export class Chart {
       inView,
       points.map(({ y }) => y),
       ...[curve.lower, curve.mean, curve.upper].map((ys) => visible(curve.x, ys)),
-      ...curve.samples.map(({ x, y }) => visible(x, y)),
+      ...curve.lines.map(({ x, y }) => visible(x, y)),
+      bar && within(bar.x, view) ? [bar.lower, bar.upper] : [],
     );
-    const y = padded(heights.every(Number.isFinite) ? heights : (this.#frame?.y ?? [0, 1]), 0.04);
+    const keepY =
+      (this.#steady && String(this.#frame?.x) === String(view)) || !heights.every(Number.isFinite);
+    const y = keepY ? (this.#frame?.y ?? [0, 1]) : padded(heights, 0.04);
     const frame = (this.#frame = new Frame(this.svg, { x: view, y, names, scale }));
     const [band, ...lines] = curveLayers(frame, curve);
-    const layers = [band, dots(frame, points), ...lines, this.#overlay];
+    const layers = [
+      band,
+      dots(frame, points),
+      ...lines,
+      ...(bar ? [errorBar(frame, bar)] : []),
+      this.#overlay,
+    ];
     frame.draw([...shaded.flatMap((part) => shade(frame, part)), ...layers]);
     this.part("zoom-out").disabled = this.part("zoom-whole").disabled = !this.#zoomed;
     this.part("earlier").disabled = view[0] <= this.#content.whole[0];
@@ -135,16 +153,22 @@ export class Chart {
       this.#pressed = null;
       this.#read(null);
     };
-    svg.onclick = (event) => {
+    // A finger's drag ends in no click. Nor may it count as a fling, which would eat the next tap.
+    const holdStill = (event) => {
+      const across = dragged(this.#frame.pointer(event.touches[0]));
+      if (event.cancelable && across > DRAG_PIXELS) event.preventDefault();
+    };
+    svg.addEventListener("touchmove", holdStill, { passive: false });
+    svg.onpointerup = (event) => {
       const [start, end] = [this.#pressed, this.#frame.pointer(event)];
-      const distance = dragged(end);
+      this.#tapped = dragged(end) > DRAG_PIXELS ? null : start;
       this.#pressed = null;
-      if (distance > DRAG_PIXELS) {
-        const ends = rangeOf(
-          [start, end].map((at) => clamp(this.#frame.xAt(at.across), this.view)),
-        );
-        this.#zoom((ends[0] + ends[1]) / 2, spanOf(ends));
-      } else if (start && event.detail < 2) this.onClick(this.#frame, start);
+      if (!start || this.#tapped) return;
+      const ends = rangeOf([start, end].map((at) => clamp(this.#frame.xAt(at.across), this.view)));
+      this.#zoom((ends[0] + ends[1]) / 2, spanOf(ends));
+    };
+    svg.onclick = ({ detail }) => {
+      if (this.#tapped && detail < 2) this.onClick(this.#frame, this.#tapped);
     };
     svg.onkeydown = (event) => {
       const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];

@@ -5,6 +5,7 @@ import { clamp } from "./numbers.js";
 
 const MOST_LARGE_DOTS = 150;
 const MOST_FINE_DOTS = 10_000;
+const NARROWEST_BREAK = 4;
 
 // One path of dots. Dots that would overlap are drawn once, which keeps a long series quick.
 export function dots(frame, points) {
@@ -17,15 +18,37 @@ export function dots(frame, points) {
   return svgElement("path", { class: `dots ${size}`, d: [...pixels].join("") });
 }
 
-export function curveLayers(frame, { x, mean, lower, upper, samples }) {
-  const places = (xs, ys) => xs.map((each, index) => frame.place(each, ys[index]));
-  const shape = (tag, kind, points) =>
-    svgElement(tag, { class: `${kind} answer`, points: points.join(" ") });
+// The band, and then the lines. All break off at a gap in x of over `longestJoin`, if it would show.
+export function curveLayers(frame, { x, mean, lower, upper, lines, longestJoin = Infinity }) {
+  const longest = Math.max(longestJoin, frame.xAt(NARROWEST_BREAK) - frame.xAt(0));
+  const runs = (xs, ys) => {
+    const found = [];
+    xs.forEach((each, index) => {
+      if (!index || each - xs[index - 1] > longest) found.push([]);
+      found.at(-1).push(frame.place(each, ys[index]));
+    });
+    return found;
+  };
+  const shape = (kind, parts) =>
+    svgElement("path", {
+      class: `${kind} answer`,
+      d: parts.map((run) => `M${run.join(" ")}`).join(""),
+    });
+  const lows = runs(x, lower);
   return [
-    shape("polygon", "band", [...places(x, upper), ...places(x, lower).reverse()]),
-    ...samples.map((sample) => shape("polyline", "sample", places(sample.x, sample.y))),
-    shape("polyline", "mean", places(x, mean)),
+    shape(
+      "band",
+      runs(x, upper).map((run, index) => [...run, ...lows[index].reverse()]),
+    ),
+    ...lines.map((line) => shape(line.kind, runs(line.x, line.y))),
+    shape("mean", runs(x, mean)),
   ];
+}
+
+// An interval at one x.
+export function errorBar(frame, { x, lower, upper }) {
+  const [low, high] = [lower, upper].map((y) => frame.place(x, y));
+  return svgElement("path", { class: "error-bar", d: `M${low}h-5h10h-5L${high}h-5h10` });
 }
 
 // A strip of the frame's whole height, between two pixels.

@@ -20,18 +20,21 @@ function thinned(xs) {
 }
 
 export class Series {
-  constructor(points, timed) {
-    this.timed = timed;
-    this.xs = [...Float64Array.from(new Set(points.map(({ x }) => x))).sort()];
+  // With closed hours or days, `gaps` are the only other x to predict at. Strays are left out.
+  constructor(points, { timed, gaps }) {
+    Object.assign(this, { timed, gaps });
+    const used = points.filter(({ stray }) => !stray);
+    this.xs = [...Float64Array.from(new Set(used.map(({ x }) => x))).sort()];
     [this.first, this.last] = [this.xs[0], this.xs.at(-1)];
-    const gaps = Float64Array.from(this.xs.slice(1), (x, index) => x - this.xs[index]).sort();
-    this.step = gaps[(gaps.length - 1) >> 1] ?? 0; // The usual gap; 0 with a single x.
+    const steps = Float64Array.from(this.xs.slice(1), (x, index) => x - this.xs[index]).sort();
+    this.step = steps[(steps.length - 1) >> 1] ?? 0; // The usual gap; 0 with a single x.
   }
 
   // The series' own x in `view`, and more in its gaps. Times keep to the series' step: daily
   // readings say nothing of the hours between them.
   targets(view) {
-    const { xs, step } = this;
+    const { step, gaps } = this;
+    const xs = gaps ? [...Float64Array.from([...this.xs, ...gaps]).sort()] : this.xs;
     const smooth = roundStep(spanOf(view) / TARGETS_FOR_A_SMOOTH_LINE);
     const spacing = this.timed ? step * Math.ceil(spanOf(view) / MOST_TARGETS / step) : smooth;
     const targets = [];
@@ -39,7 +42,7 @@ export class Series {
       const [before, after] = [xs[index - 1] ?? x, xs[index + 1] ?? x];
       if (after < view[0] || before > view[1]) return;
       targets.push(x);
-      if (!(after - x > 1.5 * spacing)) return;
+      if (gaps || !(after - x > 1.5 * spacing)) return;
       const low = Math.max(x + spacing / 2, view[0] - spacing);
       const high = Math.min(after - spacing / 2, view[1] + spacing);
       const origin = this.timed ? x : 0;
@@ -58,5 +61,5 @@ export function curveOf(predictions, share) {
   const order = [...xs.keys()].sort((a, b) => xs[a] - xs[b]);
   const inOrder = (values) => order.map((index) => values[index]);
   const [mean, lower, upper] = ["mean", "lower", "upper"].map(all).map(inOrder);
-  return { x: inOrder(xs), mean, lower, upper, share, samples: [], warnings: all("warnings") };
+  return { x: inOrder(xs), mean, lower, upper, share, lines: [], warnings: all("warnings") };
 }

@@ -56,7 +56,11 @@ async function attempt({ method, path, body, key }) {
   if (reply.ok) return content;
   if (reply.status === 401) throw keyError();
   const message = content.detail ?? `The service failed, with HTTP status ${reply.status}.`;
-  throw new ServiceError(message, content, PASSING_STATUSES.includes(reply.status));
+  throw new ServiceError(
+    message,
+    { ...content, status: reply.status },
+    PASSING_STATUSES.includes(reply.status),
+  );
 }
 
 // Tries again after a passing fault. That is safe, since a write repeats its idempotency key.

@@ -31,7 +31,10 @@ const requests = () => requestsByTab.get(openTab) ?? [];
 const script = () => `${requests().map(command).join("\n")}\n`;
 
 function show() {
-  const values = requests().reduce((sum, { body }) => sum + (body?.x?.length ?? 0), 0);
+  const values = requests().reduce(
+    (sum, { body }) => sum + ((body?.context ?? body)?.x?.length ?? 0),
+    0,
+  );
   const long = values > MOST_VALUES_SHOWN;
   $("commands").hidden = !requests().length;
   $("curl").textContent = long ? `sh ${SCRIPT}\n` : script();

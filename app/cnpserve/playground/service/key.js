@@ -8,7 +8,8 @@ const KEPT_AS = "cnpserve-key";
 const TYPING_PAUSE_MS = 500;
 
 // Calls `proceed` once the service lets us in: at the start, and after each change of key.
-export function watchKey(proceed) {
+// `leave` is called as soon as the key changes.
+export function watchKey(proceed, leave) {
   async function check() {
     $("key-state").textContent = "";
     try {
@@ -28,6 +29,8 @@ export function watchKey(proceed) {
   $("key").oninput = () => {
     clearTimeout(timer);
     timer = setTimeout(() => act(check), TYPING_PAUSE_MS);
+    leave();
+    sessionStorage.removeItem(KEPT_AS);
   };
   $("key-form").onsubmit = () => {
     clearTimeout(timer);

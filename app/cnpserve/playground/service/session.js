@@ -11,9 +11,19 @@ const CURED_BY_A_NEW_SESSION = ["session_not_found", "invalid_retraction", "leap
 
 const newPath = () => `sessions/playground-${randomId()}`;
 
-function write(path, points) {
-  const body = { x: points.map((point) => point.x), y: points.map((point) => point.y) };
-  return { method: "POST", path, body, key: randomId() };
+// The rows' values for each of the drivers `names`, with null for what a row lacks.
+export function driversOf(names, rows) {
+  const column = (index) => rows.map((row) => row?.drivers?.[index] ?? null);
+  return names && Object.fromEntries(names.map((name, index) => [name, column(index)]));
+}
+
+function contextOf(points, { drivers }) {
+  const [x, y] = [points.map((point) => point.x), points.map((point) => point.y)];
+  return { x, y, drivers: driversOf(drivers, points) };
+}
+
+function write(path, points, options) {
+  return { method: "POST", path, body: contextOf(points, options), key: randomId() };
 }
 
 // The requests that make a session at `path` and fill it.
@@ -22,7 +32,9 @@ function building(path, options, points) {
   for (let start = 0; start < points.length; start += POINTS_PER_WRITE) {
     // Where a long file happens to be cut must not decide whether it is accepted.
     const route = start ? "context?allow_leap=true" : "context";
-    requests.push(write(`${path}/${route}`, points.slice(start, start + POINTS_PER_WRITE)));
+    requests.push(
+      write(`${path}/${route}`, points.slice(start, start + POINTS_PER_WRITE), options),
+    );
   }
   return requests;
 }
@@ -52,8 +64,8 @@ export class Session {
     const [gone, added] = [without(held, points), without(points, held)];
     if (gone.length > held.length / 2 || added.length > POINTS_PER_WRITE) return this.#giveUp();
     try {
-      if (gone.length) await call(write(`${this.#path}/retractions`, gone));
-      if (added.length) await call(write(`${this.#path}/context`, added));
+      if (gone.length) await call(write(`${this.#path}/retractions`, gone, options));
+      if (added.length) await call(write(`${this.#path}/context`, added, options));
     } catch (error) {
       this.#giveUp();
       if (!CURED_BY_A_NEW_SESSION.includes(error.problem?.code)) throw error;
@@ -71,6 +83,15 @@ export class Session {
     }
     await this.#build();
     return call(question(this.#path));
+  }
+
+  // A prediction from these points alone, with the session's options.
+  askOf(points, question) {
+    const { model, drivers, ...options } = this.#options;
+    const body = { ...options, context: contextOf(points, { drivers }), ...question };
+    const request = { method: "POST", path: `models/${model}/predictions`, body };
+    this.#questions.push(() => request);
+    return call(request);
   }
 
   // The requests that would repeat everything since `hold`, in a session of their own.

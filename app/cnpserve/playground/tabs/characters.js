@@ -2,9 +2,9 @@
 
 import { $, drawLine, element, onStroke } from "../page/dom.js";
 import { act, refresher } from "../page/jobs.js";
-import { keep, recall } from "../page/storage.js";
+import { Shelf } from "../page/storage.js";
 import { showWarnings } from "../page/warnings.js";
-import { percent } from "../plots/numbers.js";
+import { counted, percent } from "../plots/numbers.js";
 import { setCommands } from "../service/commands.js";
 import { Session } from "../service/session.js";
 
@@ -12,36 +12,21 @@ const PEN_WIDTH = 8;
 const GUESSES_SHOWN = 4;
 const DOUBLE_TAP_MS = 400;
 const ONE_LABEL = { few_points: "It knows one name only, so it gives that to any drawing." };
-// Each is a list of corners in 0..1, joined by lines.
+// Each is corners that are joined by lines, in hundredths across and down.
 const EXAMPLES = {
-  triangle: [
-    [0.5, 0.15],
-    [0.85, 0.8],
-    [0.15, 0.8],
-    [0.5, 0.15],
-  ],
-  zigzag: [
-    [0.12, 0.25],
-    [0.3, 0.75],
-    [0.5, 0.3],
-    [0.7, 0.75],
-    [0.88, 0.25],
-  ],
-  flag: [
-    [0.3, 0.88],
-    [0.3, 0.12],
-    [0.8, 0.32],
-    [0.3, 0.52],
-  ],
-  tick: [
-    [0.15, 0.55],
-    [0.38, 0.8],
-    [0.85, 0.18],
-  ],
+  triangle: "50,15 85,80 15,80 50,15",
+  zigzag: "12,25 30,75 50,30 70,75 88,25",
+  flag: "30,88 30,12 80,32 30,52",
+  tick: "15,55 38,80 85,18",
 };
 
 const session = new Session();
 const pen = $("pad").getContext("2d");
+const titleOf = (work) => (work.taught.length ? counted(work.taught.length, "drawing") : "");
+const shelf = new Shelf("characters", $("characters-earlier"), titleOf, (kept) => {
+  takeUp(kept);
+  changed();
+});
 let taught = []; // Points: a PNG in base64, and its label.
 let lines = []; // What is on the pad, as [from, to].
 let tested = null; // The drawing to answer for. Any change to the pad withdraws it.
@@ -93,7 +78,7 @@ export const refresh = refresher($("characters"), async () => {
 });
 
 function changed() {
-  keep("characters", { taught, lines, tested });
+  shelf.keep({ taught, lines, tested });
   showGuesses(null);
   showTaught();
   act(refresh);
@@ -117,10 +102,14 @@ function refuse(message) {
   act(() => Promise.reject(new Error(message)));
 }
 
-export async function restore() {
-  ({ taught, lines, tested } = (await recall("characters")) ?? { taught, lines, tested });
+function takeUp(kept) {
+  ({ taught, lines, tested } = kept);
   render(pen, lines);
   showTaught();
+}
+
+export async function restore() {
+  takeUp((await shelf.recall()) ?? { taught, lines, tested });
 }
 
 onStroke(
@@ -139,7 +128,7 @@ $("characters-form").onsubmit = () => {
   if (!lines.length) return refuse("Draw something first.");
   if (!label) return refuse("Give the drawing a name.");
   taught = [...taught, { x: pngOf(lines), y: label }];
-  $("label").select();
+  $("label").value = "";
   wipe();
 };
 
@@ -153,7 +142,10 @@ $("test").onclick = () => {
 $("wipe").onclick = wipe;
 
 $("characters-example").onclick = () => {
-  const segments = (corners) => corners.slice(1).map((corner, index) => [corners[index], corner]);
+  const segments = (text) => {
+    const corners = text.split(" ").map((pair) => pair.split(",").map((share) => share / 100));
+    return corners.slice(1).map((corner, index) => [corners[index], corner]);
+  };
   const missing = Object.keys(EXAMPLES).filter((name) => !taught.some(({ y }) => y === name));
   taught = [...taught, ...missing.map((name) => ({ x: pngOf(segments(EXAMPLES[name])), y: name }))];
   changed();

@@ -2,7 +2,7 @@
 
 import { $, fill, onFile, onStroke, option, valuesOf } from "../page/dom.js";
 import { act, isWaiting, refresher } from "../page/jobs.js";
-import { keep, recall } from "../page/storage.js";
+import { Shelf, keep, recall } from "../page/storage.js";
 import { showWarnings } from "../page/warnings.js";
 import { showAnswer, showContext, showSamples } from "../pictures/panels.js";
 import { Picture, readPhoto } from "../pictures/picture.js";
@@ -22,13 +22,14 @@ const HINTS = {
   photo:
     "Drag and zoom your picture to fit the yellow guide. The model guesses what is under the blue.",
 };
+const TITLES = { example: "", drawing: "A drawing", photo: "Your picture" };
 const PIXELS_PER_ROUND = 5;
 
 const form = $("image-settings");
 const session = new Session();
 let cards = [];
-// Models for pictures of the same shape share one picture, which is kept under `shape`.
-let card, shape, picture;
+// Models for pictures of the same shape share one picture, which is kept on one shelf.
+let card, shelf, picture;
 let suggested = null;
 
 async function chooseModel() {
@@ -41,11 +42,23 @@ async function chooseModel() {
   }
   card = cards.find(({ name }) => name === $("image-model").value);
   const [side, channels] = [card.inputs.range[0][1] + 1, card.outputs.size];
-  if (shape === `image-${side}-${channels}`) return;
-  shape = `image-${side}-${channels}`;
-  picture = new Picture(side, channels > 1, await recall(shape));
-  suggested = null;
-  showTools();
+  const shape = `image-${side}-${channels}`;
+  if (shelf?.name === shape) return;
+  const takeUp = (kept) => {
+    [picture, suggested] = [new Picture(side, channels > 1, kept), null];
+    showTools();
+  };
+  const ofShape = new Shelf(
+    shape,
+    $("image-earlier"),
+    ({ kind }) => TITLES[kind],
+    (kept) => {
+      takeUp(kept);
+      changed();
+    },
+  );
+  takeUp(await ofShape.recall());
+  shelf = ofShape;
 }
 
 // Offers the tools that suit the picture.
@@ -56,6 +69,7 @@ function showTools() {
   fill(form, { tool: TOOLS[kind][0], peek: kind !== "example", zoom: crop?.zoom ?? 1 });
   $("image-zoom").hidden = kind !== "photo";
   $("image-draw").hidden = colourful;
+  $("image-wipe").hidden = kind !== "drawing";
   $("image-hint").textContent = HINTS[kind];
   $("image-work").hidden = false;
 }
@@ -96,7 +110,7 @@ export const refresh = refresher($("image"), async () => {
 });
 
 function changed() {
-  keep(shape, picture.state);
+  shelf.keep(picture.state);
   draw();
   act(refresh);
 }
@@ -106,6 +120,7 @@ function starting(begin) {
   return async () => {
     await chooseModel();
     await begin();
+    shelf.setAside();
     showTools();
     changed();
   };
@@ -135,7 +150,9 @@ onFile($("image-file"), $("image"), (file) =>
   act(starting(async () => picture.usePhoto(await readPhoto(file)))),
 );
 $("image-example").onclick = () => act(starting(() => picture.nextExample()));
-$("image-draw").onclick = () => act(starting(() => picture.startDrawing()));
+const startDrawing = starting(() => picture.startDrawing());
+$("image-draw").onclick = () => (picture?.kind === "drawing" ? showTools() : act(startDrawing));
+$("image-wipe").onclick = () => act(startDrawing);
 $("image-suggested").onclick = () => act(() => uncoverSuggested(1));
 $("image-suggested-many").onclick = () => act(() => uncoverSuggested(20));
 $("image-model").onchange = () => {

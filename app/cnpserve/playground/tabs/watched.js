@@ -10,12 +10,13 @@ import { counted } from "../plots/numbers.js";
 import { call, randomId } from "../service/api.js";
 import { setCommands } from "../service/commands.js";
 import { showHistory } from "../watching/history.js";
-import { findSessions, isAlarm, rowOf } from "../watching/list.js";
+import { faultOf, findSessions, isAlarm, rowOf } from "../watching/list.js";
 import { sensors } from "./examples.js";
 
 const REFRESH_MS = 30_000;
 const ROWS_AT_FIRST = 50;
 const EXAMPLE_PREFIX = "playground-example-";
+const WITHOUT_DRIVERS = { drivers_unknown: "Where the drivers are not known, the band is wider." };
 
 const form = $("watched-settings");
 const chart = new Chart($("watched-chart"), "watched-plot", { onZoom: () => act(refresh) });
@@ -34,31 +35,57 @@ function showList(more) {
   const list = $("watched-list");
   const hadFocus = list.contains(document.activeElement);
   const row = (session) => rowOf(session, session.id === chosen, () => choose(session.id));
-  list.replaceChildren(...sessions.map(row));
+  list.replaceChildren(...sessions.slice(0, rowsWanted).map(row));
   if (hadFocus) list.querySelector("[aria-current=true]")?.focus({ preventScroll: true });
-  const shown = (more ? "The first " : "") + counted(sessions.length, "session");
+  const found = (more ? "The first " : "") + counted(sessions.length, "session");
   const alarms = sessions.filter(isAlarm).length;
-  const time = new Date().toLocaleTimeString("en-GB");
-  $("watched-status").textContent = `${shown}, ${alarms} in alarm, at ${time}`;
-  $("watched-more").hidden = !more;
+  const time = new Date().toISOString().slice(11, 19);
+  $("watched-status").textContent = `${found}, ${alarms} in alarm, at ${time} (UTC)`;
+  $("watched-more").hidden = !more && sessions.length <= rowsWanted;
   $("watched-work").hidden = !sessions.length;
-  $("watched-empty").hidden = Boolean(sessions.length || valuesOf(form).tag);
+  $("watched-empty").hidden = Boolean(sessions.length || Object.values(valuesOf(form)).join(""));
   $("watched-remove").hidden = !sessions.some(({ id }) => id.startsWith(EXAMPLE_PREFIX));
+}
+
+// Offers to accept a shift as the new normal, or to take that back.
+function showAccepting(session) {
+  const shift = faultOf(session)?.state === "shift";
+  const body = { accepted_until: shift ? session.status.last.x : null };
+  const accept = async () => {
+    await call({ method: "PATCH", path: `sessions/${session.id}`, body });
+    act(refresh);
+  };
+  Object.assign($("watched-accept"), {
+    hidden: !shift && (session.accepted_until ?? null) === null,
+    textContent: shift ? "Accept the new level" : "Take back the accepted level",
+    onclick: ({ detail }) => detail < 2 && act(accept),
+  });
 }
 
 export const refresh = refresher($("watched"), async () => {
   requests = [];
-  const found = await findSessions(ask, valuesOf(form).tag.trim(), rowsWanted);
+  const found = await findSessions(ask, valuesOf(form), rowsWanted);
   sessions = found.sessions;
-  const session = sessions.find(({ id }) => id === chosen) ?? sessions[0];
-  chosen = session?.id;
+  const session = sessions.find(({ id }) => id === chosen) ?? sessions[0] ?? {};
+  chosen = session.id;
   showList(found.more);
-  const warnings = session?.count ? await showHistory(ask, chart, session) : [];
-  $("watched-title").textContent = session?.id ?? "";
-  $("watched-chart").hidden = !session?.count;
-  showWarnings($("watched-warnings"), warnings);
+  const warnings = session.count ? await showHistory(ask, chart, session) : [];
+  $("watched-title").textContent = session.id ?? "";
+  $("watched-chart").hidden = !session.count;
+  $("watched-course").hidden = !faultOf(session);
+  showAccepting(session);
+  // The usual course is meant to go on far past its readings.
+  const said = warnings.filter(({ code }) => !["extrapolation", "history_reduced"].includes(code));
+  showWarnings($("watched-warnings"), said, WITHOUT_DRIVERS);
   setCommands("watched", requests);
 });
+
+// Takes an owner's sessions off the page.
+export function forget() {
+  $("watched-work").hidden = true;
+  $("watched-status").textContent = "";
+  setCommands("watched", []);
+}
 
 function choose(id) {
   chosen = id;

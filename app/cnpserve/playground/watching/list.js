@@ -14,43 +14,59 @@ const STATES = { ...ALARMS, learning: "Still learning", ok: "OK" };
 const LONGEST_PAGE = 1000;
 const MOST_PAGES = 10;
 
-export const isAlarm = ({ status }) => Object.hasOwn(ALARMS, status?.state);
+export const isAlarm = ({ status }) => !status || Object.hasOwn(ALARMS, status.state);
 export const calendarOf = ({ timezone }) => new Calendar(timezone ?? "UTC");
 
-// When a session's alarm began, in Unix seconds; null if it has none.
-export const alarmStart = (session) => (isAlarm(session) ? secondsOf(session.status.since) : null);
+// The status of what is wrong with the readings themselves, which a silence does not hide; or null.
+export function faultOf({ status, last_status: atLastReading = status }) {
+  return Object.hasOwn(ALARMS, atLastReading?.state) ? atLastReading : null;
+}
 
-async function listed(ask, filters, count) {
+// The sessions that are `wanted`, until there are over `count`, and whether the list goes on.
+async function listed(ask, filters, wanted, count) {
   const found = [];
   let cursor = "";
-  for (let page = 0; page < MOST_PAGES && cursor !== null && found.length < count; page += 1) {
-    const limit = Math.min(count - found.length, LONGEST_PAGE);
-    const query = Object.entries({ watch: true, ...filters, limit, cursor })
+  for (let page = 0; page < MOST_PAGES && cursor !== null && found.length <= count; page += 1) {
+    const query = Object.entries({ watch: true, ...filters, limit: LONGEST_PAGE, cursor })
       .filter(([, value]) => value)
       .map(([name, value]) => `${name}=${encodeURIComponent(value)}`);
     const reply = await ask(`sessions?${query.join("&")}`);
-    found.push(...reply.sessions);
+    found.push(...reply.sessions.filter(wanted));
     cursor = reply.next_cursor;
   }
   return { found, more: cursor !== null };
 }
 
-// About `count` sessions. Alarms come first, even those that a long list would not reach.
-export async function findSessions(ask, tag, count) {
-  const { found, more } = await listed(ask, { tag }, count);
+// Faults come first, then other alarms, even those that a long list would not reach.
+export async function findSessions(ask, filters, count) {
+  const { name, state } = filters;
+  const tag = filters.tag.trim().replace(/\s*[:=]\s*/, ":");
+  const wanted = (session) =>
+    session.id.toLowerCase().includes(name.trim().toLowerCase()) &&
+    ["", session.status?.state, faultOf(session)?.state].includes(state);
+  const { found, more } = await listed(ask, { tag }, wanted, count);
   const alarms = more
-    ? (await listed(ask, { tag, state: "alarm" }, count)).found
+    ? (await listed(ask, { tag, state: "alarm" }, wanted, Infinity)).found
     : found.filter(isAlarm);
-  const byId = new Map([...alarms, ...found].map((session) => [session.id, session]));
-  return { sessions: [...byId.values()], more };
+  const inOrder = [...alarms.filter(faultOf), ...alarms, ...found];
+  return { sessions: [...new Map(inOrder.map((each) => [each.id, each])).values()], more };
 }
 
-function stateText(session) {
-  const { status, problem } = session;
-  if (!status) return problem?.detail ?? "No status";
-  const since = alarmStart(session);
-  const words = STATES[status.state] ?? status.state;
-  return since === null ? words : `${words}, since ${calendarOf(session).text(since)}`;
+function stateText(session, { state, since }) {
+  const calendar = calendarOf(session);
+  const words = STATES[state] ?? state;
+  if (!Object.hasOwn(ALARMS, state)) return words;
+  return `${words}, since ${calendar.text(secondsOf(since))} (${calendar.zoneName})`;
+}
+
+function stateLines(session) {
+  const { status, last_status: atLastReading, problem } = session;
+  const line = (look, text) => element("span", { className: `state ${look}` }, text);
+  if (!status) return [line("alarm", problem?.detail ?? "No status")];
+  const lineOf = (each, lead) =>
+    line(Object.hasOwn(ALARMS, each.state) ? "alarm" : each.state, lead + stateText(session, each));
+  const earlier = atLastReading ? [lineOf(atLastReading, "At its last reading: ")] : [];
+  return [lineOf(status, ""), ...earlier];
 }
 
 function readingText({ last, expected }) {
@@ -65,14 +81,13 @@ function readingText({ last, expected }) {
 
 export function rowOf(session, isChosen, onclick) {
   const { id, status, tags } = session;
-  const look = isAlarm(session) || !status ? "alarm" : status.state;
   const details = Object.entries(tags ?? {}).map((pair) => pair.join(":"));
   if (status) details.unshift(readingText(status));
   const button = element(
     "button",
     { ariaCurrent: String(isChosen), onclick },
     element("strong", {}, id),
-    element("span", { className: `state ${look}` }, stateText(session)),
+    ...stateLines(session),
     element("span", { className: "status" }, details.join(" · ")),
   );
   return element("li", {}, button);
