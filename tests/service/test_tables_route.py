@@ -39,6 +39,37 @@ def test_a_map_comes_in_the_form_of_a_context(post):
 
 
 @pytest.mark.parametrize(
+    ("header", "query", "x_names", "coordinates"),
+    [
+        ("GPS Lat,GPS Lon,t", {}, ["GPS Lon", "GPS Lat"], "lonlat"),
+        ("t,LAT_DD,LONG_DD", {}, ["LONG_DD", "LAT_DD"], "lonlat"),
+        ("Breite,Länge,t", {"x": ["Breite", "Länge"]}, ["Länge", "Breite"], "lonlat"),
+        ("N,Northing (m),Easting (m)", {}, ["Easting (m)", "Northing (m)"], "plane"),
+        ("Y,X,z", {}, ["X", "Y"], None),
+        ("x1,x2,y", {}, ["x1", "x2"], None),
+        ("plate,along,y", {}, ["plate", "along"], None),
+        ("lat,lon,t", {"north_up": False}, ["lat", "lon"], None),
+    ],
+)
+def test_north_is_up_whatever_the_order_of_the_columns(post, header, query, x_names, coordinates):
+    table = post(f"{header}\n1,2,3\n4,5,7", **{"axes": 2, "north_up": True} | query).json()
+    assert (table["x_names"], table["coordinates"], table["warnings"]) == (x_names, coordinates, [])
+
+
+def test_a_map_that_may_be_on_its_side_draws_a_warning_and_its_strays_are_named(post):
+    rows = "".join(f"{50 + n % 7 / 100},{6 + n % 5 / 100},{n % 3}\n" for n in range(35))
+    table = post(f"Latitude,Lg,t\n0,0,1\n{rows}", axes=2, north_up=True).json()
+    assert [each["code"] for each in table["warnings"]] == ["swapped_axes"]
+    assert table["strays"] == [0]
+
+
+def test_rows_with_drivers_and_no_y_are_planned(post):
+    table = post("x,y,price\n1,5,2\n2,6,\n3,7,3\n4,,4\n5,,", x="x", y="y", drivers="price").json()
+    assert table["drivers"] == {"price": [2, None, 3]}
+    assert table["planned"] == {"x": [4], "drivers": {"price": [4]}}
+
+
+@pytest.mark.parametrize(
     ("content", "query", "status", "words"),
     [
         (b"1,2\n" * (5 * 2**20 + 1), {}, 413, "20,971,520"),

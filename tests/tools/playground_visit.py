@@ -6,6 +6,7 @@ import json
 import os
 import re
 import subprocess
+import time
 
 import numpy as np
 import pandas
@@ -23,9 +24,9 @@ PATIENCE_MS = 60_000
 class Visit:
     """Each action waits until the page is at rest."""
 
-    def __init__(self, browser, service, tab, screen):
+    def __init__(self, context, service, tab):
         self.service, self.faults, self.replies = service, [], []
-        self.page = browser.new_page(**screen)
+        self.page = context.new_page()
         self.page.on("pageerror", lambda error: self.faults.append(error))
         self.page.on("request", self._require_local)
         self.page.on("response", lambda reply: self.replies.append(reply))
@@ -86,6 +87,26 @@ class Visit:
             self.page.mouse.up()
         self.settle()
 
+    def swipe(self, selector, places):
+        """One quick stroke of a finger. It does not wait, so that a tap can follow at once."""
+        screen, start = self.page.context.new_cdp_session(self.page), time.time()
+        touches = [[dict(zip("xy", self.at(selector, *place), strict=True))] for place in places]
+        kinds = ["touchStart", *["touchMove"] * (len(places) - 1), "touchEnd"]
+        for index, (kind, points) in enumerate(zip(kinds, [*touches, []], strict=True)):
+            event = {"type": kind, "touchPoints": points, "timestamp": start + index / 100}
+            screen.send("Input.dispatchTouchEvent", event)
+
+    def boxes(self, selector):
+        """Where each of these elements is on the screen."""
+        script = "all => all.map(each => each.getBoundingClientRect().toJSON())"
+        return pandas.DataFrame(self.page.locator(selector).evaluate_all(script))
+
+    def go_back_to(self, menu, title):
+        found = self.page.locator(f"{menu} option", has_text=title).first
+        self.page.select_option(menu, found.get_attribute("value"))
+        expect(self.page.locator(menu)).to_have_value("")
+        self.settle()
+
     def text(self, selector):
         return self.page.inner_text(selector)
 
@@ -112,7 +133,7 @@ class Visit:
 
     def held(self):
         """How many points the service holds in the session that the page last asked."""
-        path = re.search(r"/v1/sessions/[^/]+", self.last_reply("/predictions").url)[0]
+        path = re.search(r"/v1/sessions/[^/]+", self.last_reply("/sessions/.*/predictions").url)[0]
         return self.service.http.get(path).json()["count"]
 
     def paste(self, script=None, **variables):

@@ -32,13 +32,16 @@ def browser():
 def visit(browser, sqlite_service, tmp_path):
     visits = []
 
-    def begin(tab, screen=DESKTOP, service=sqlite_service):
-        visits.append(Visit(browser, service, tab, screen))
+    def begin(tab, screen=DESKTOP, service=sqlite_service, beside=None):
+        """With `beside`, in another tab of that visitor's browser."""
+        context = beside.page.context if beside else browser.new_context(**screen)
+        visits.append(Visit(context, service, tab))
         return visits[-1]
 
     yield begin
     for each in visits:
-        each.page.screenshot(path=tmp_path / "page.png")
+        each.page.screenshot(path=tmp_path / "page.png", full_page=True)
+    for each in visits:
         each.page.context.close()
         assert not each.faults
 
@@ -47,10 +50,16 @@ def numbers_in(text):
     return [float(each.replace(",", "")) for each in re.findall(r"-?\d[\d,]*\.?\d*", text)]
 
 
+def csv(**columns):
+    return pandas.DataFrame(columns).to_csv(index=False)
+
+
+def picked(user, tab):
+    return user.texts(f"#{tab} .columns option:checked")
+
+
 def lies_inside(user, inner, outer):
-    script = "all => all.map(each => each.getBoundingClientRect().toJSON())"
-    [box] = user.page.locator(outer).evaluate_all(script)
-    parts = user.page.locator(inner).evaluate_all(script)
+    [box], parts = (user.boxes(each).to_dict("records") for each in (outer, inner))
     return bool(parts) and all(
         part[low] >= box[low] - 1 and part[high] <= box[high] + 1
         for part in parts
@@ -61,10 +70,11 @@ def lies_inside(user, inner, outer):
 def test_clicks_edit_a_sketch_which_curl_repeats_and_a_reload_keeps(visit):
     user = visit("curve")
     user.click("#curve-clear")
-    lines = []
-    for place in [(0.2, 0.45), (0.5, 0.55), (0.7, 0.5)]:
+    lines, axis = [], user.boxes("#plot .y-tick")
+    for place in [(0.2, 0.05), (0.5, 0.95), (0.7, 0.5)]:
         user.draw(PLOT, [[place]])
-        lines.append(user.page.get_attribute("#plot .mean", "points"))
+        lines.append(user.page.get_attribute("#plot .mean", "d"))
+        assert user.boxes("#plot .y-tick").equals(axis)
     assert len(set(lines)) == user.held() == 3
     assert "rough guess" in user.text("#curve-warnings")
     assert "_" not in user.text("#curve-warnings")
@@ -79,7 +89,7 @@ def test_clicks_edit_a_sketch_which_curl_repeats_and_a_reload_keeps(visit):
     user.assert_pasting_repeats("mean")
     assert user.held() == 2
     user.reload()
-    assert user.page.get_attribute("#plot .mean", "points") == lines[1]
+    assert user.page.get_attribute("#plot .mean", "d") == lines[1]
     user.click("#curve-samples")
     assert user.page.locator("#plot .sample").count() == 3
 
@@ -189,10 +199,13 @@ def test_files_are_read_as_the_command_line_reads_them(visit, tmp_path):
 
 def test_a_doubtful_file_asks_its_question_in_view_and_costs_no_work(visit):
     user = visit("curve", PHONE)
+    user.page.touchscreen.tap(*user.at(PLOT, 0.5, 0.1))
+    user.settle()
     before = user.text("#curve-status")
     user.open("#file", "a.csv", "d,y\n" + "".join(f"0{n}/02/2024,{n % 3}\n" for n in range(1, 9)))
     user.assert_in_view("#curve .refusal")
-    assert user.text("#curve-status") == before
+    for gone in ("#plot", "#curve-download", "#curl"):
+        expect(user.page.locator(gone)).to_be_hidden()
     user.click("text=The day comes first")
     user.page.touchscreen.tap(*user.at(PLOT, 0.01, 0.5))
     assert user.text("#curve .readout").startswith("At 1 Feb 2024: ")
@@ -203,12 +216,16 @@ def test_a_doubtful_file_asks_its_question_in_view_and_costs_no_work(visit):
     assert user.texts("#plot .x-tick")[:2] == ["1 Jan", "06:00"]
     assert user.texts("#plot .y-title") == [MARKUP]
     assert user.table("#curve-download")["time"][0] == "2025-01-02T00:00:00+05:30"
+    user.reload()
+    user.go_back_to("#curve-earlier", before)
+    assert (user.text("#curve-status"), user.held()) == (before, numbers_in(before)[0])
 
 
 def test_a_long_file_is_sent_whole_and_its_commands_come_as_a_script(visit):
     user = visit("curve")
     user.open("#file", "long.csv", "x,y\n" + "".join(f"{x},{x // 999}\n" for x in range(50_001)))
     assert user.text("#curl").strip() == "sh cnpserve-playground.sh"
+    assert "Zoom in" in user.text("#curve-warnings")
     *_, pasted = user.paste(user.download("#curl-download").read_text())
     assert pasted["count"] == user.held() == 50_001
 
@@ -275,7 +292,8 @@ def test_a_key_is_checked_at_once_and_shows_its_owners_watched_sessions(visit, t
         user.reload()
 
         assert user.texts("#watched-list strong") == ["z-quiet", "a-well"]
-        assert [state[:6] for state in user.texts("#watched-list .state")] == ["Silent", "OK"]
+        states = [state.partition(": a reading")[0] for state in user.texts("#watched-list .state")]
+        assert states == ["Silent", "At its last reading: OK", "OK"]
         assert f"at:{MARKUP}" in user.text("#watched-list")
         user.click("#watched-list >> text=a-well")
         user.assert_in_view("#watched-plot")
@@ -298,6 +316,11 @@ def test_a_key_is_checked_at_once_and_shows_its_owners_watched_sessions(visit, t
         ]
         user.click("#watched-remove")
         assert [each["id"] for each in service.http.get("/v1/sessions").json()["sessions"]] == ["b"]
+        user.page.fill("#key", "")
+        expect(user.page.locator("#watched-status")).to_be_empty()
+        user.reload()
+        assert user.page.input_value("#key") == ""
+        assert "needs an API key" in user.text("#error")
 
 
 def test_suggested_pixels_bring_a_hidden_digit_into_focus(visit):
@@ -328,6 +351,9 @@ def test_a_drawn_seven_stays_a_seven_and_half_a_picture_is_completed(visit):
     user.click("#image-draw")
     user.draw("#context", [*SEVEN, [(0.2, 0.7)]])
     assert user.pixels("#mean")[19, 5, 0] > 0.5
+    user.click("[value=cover]")
+    user.click("#image-draw")
+    assert user.page.is_checked("[value=pen]") and user.pixels("#mean")[19, 5, 0] > 0.5
     user.click("text=Eraser")
     user.draw("#context", [[(0.2, 0.7)]])
     seven = Image.new("L", (280, 280))
@@ -348,6 +374,10 @@ def test_a_drawn_seven_stays_a_seven_and_half_a_picture_is_completed(visit):
     np.testing.assert_allclose(255 * top, (200, 150, 120), atol=10)
     assert bottom[0] > bottom[1] > 0.2  # Skin, and so not the green that was hidden.
     user.choose("#image-model", "digits")
+    assert user.pixels("#mean")[6, 14, 0] > 0.5
+    user.click("#image-wipe")
+    assert user.pixels("#mean")[6, 14, 0] < 0.2
+    user.go_back_to("#image-earlier", "A drawing")
     assert user.pixels("#mean")[6, 14, 0] > 0.5
 
 
@@ -377,6 +407,247 @@ def test_characters_are_recognised_and_no_answer_outlives_its_drawing(visit):
     assert user.texts("#taught button") == [MARKUP, "box"]
     user.click("#test")
     assert user.held() == 2
+
+
+def test_a_second_browser_tab_has_its_own_work_and_a_quick_tap_teaches(visit):
+    def teach(user, name):
+        user.page.locator("#label").press_sequentially(name)
+        button = user.at("#teach", 0.5, 0.5)
+        user.swipe("#pad", [(0.1 * step, 0.1 * step) for step in range(1, 10)])
+        user.page.touchscreen.tap(*button)
+        expect(user.page.locator("#taught button").last).to_have_text(name)
+        user.settle()
+
+    first = visit("characters", PHONE)
+    teach(first, "a")
+    second = visit("characters", beside=first)
+    teach(second, "b")
+    teach(second, "c")
+    first.page.bring_to_front()
+    teach(first, "d")
+    for user, names in ((first, "ad"), (second, "abc")):
+        user.reload()
+        assert user.texts("#taught button") == list(names)
+    second.go_back_to("#characters-earlier", "2 drawings")
+    assert second.texts("#taught button") == list("ad")
+    second.choose("#characters-earlier", "Forget all of these")
+    expect(second.page.locator("#characters-earlier")).to_be_disabled()
+
+
+def test_work_that_an_earlier_release_kept_is_taken_up(visit):
+    user = visit("characters")
+    user.page.evaluate("""async () => {
+        const { keep, recall } = await import("./playground/page/storage.js");
+        const points = [1, 2, 3].map((x) => ({ x, y: x }));
+        keep("curve", { points, source: { file: "old.csv", names: ["a", "b"], timed: false } });
+        keep("curve-settings", { ahead: "2", share: "0.5" });
+        await recall("curve");
+    }""")
+    user.reload()
+    user.page.goto(f"{user.service.url}/#tab-curve")
+    expect(user.page.locator("#plot .band")).to_be_visible(timeout=60_000)
+    assert user.text("#curve-status") == "3 points from old.csv"
+    assert list(user.table("#curve-download")) == ["a", "b mean", "b lower 50%", "b upper 50%"]
+
+
+def test_an_old_stretch_is_zoomed_by_finger_and_answered_from_its_own_points(visit):
+    hours, rng = pandas.date_range("2024-01-01", periods=6000, freq="h"), np.random.default_rng(0)
+    clear = np.maximum(0, 800 * np.sin((hours.hour - 6) * np.pi / 12))
+    sun = pandas.Series((clear * rng.uniform(0.3, 1, 250).repeat(24)).round(), hours)
+    user = visit("curve", PHONE)
+    user.open("#file", "sun.csv", csv(time=hours, sun=sun))
+    user.swipe(PLOT, [(0.05 + 0.04 * step, 0.5) for step in range(4)])
+    expect(user.page.locator("#curve-download")).to_have_text("Download this stretch")
+    shown = user.table("#curve-download")
+    times = pandas.to_datetime(shown["time"])
+    assert hours[200] < times.min() < times.max() < hours[1200]
+    assert (times.diff()[1:] == pandas.Timedelta("1h")).all()
+    assert np.abs(shown["sun mean"] - sun[times].to_numpy()).mean() < 15
+    assert user.paste()[-2]["mean"] == user.last_reply("models/curve/predictions").json()["mean"]
+
+
+def test_a_forecast_keeps_to_a_files_own_times_whatever_form_they_have(visit):
+    user = visit("curve")
+    hours = pandas.date_range("2025-03-03", periods=24 * 21, freq="h")
+    hours = hours[(hours.hour >= 9) & (hours.hour < 18)].insert(0, pandas.Timestamp(0))
+    user.open("#file", "shop.csv", csv(time=hours, sold=20 + hours.hour + hours.day % 3))
+    assert user.texts("#plot .x-title") == ["time (2025)"]
+    assert set(pandas.to_datetime(user.table("#curve-download")["time"]).dt.hour) == {*range(9, 18)}
+    assert user.page.get_attribute("#plot .mean", "d").count("M") == 21 + 2
+    assert "never measured" not in user.text("#curve-warnings")
+
+    seconds = 1_746_057_600 + np.r_[0:300, 600 : 600 * 100 : 600]
+    user.open("#file", "slower.csv", csv(ts=1000 * seconds, v=np.sin(seconds / 9000).round(3)))
+    assert user.texts("#plot .x-title") == ["ts (2025, UTC)"]
+    assert user.table("#curve-download")["ts"][0] == "2025-05-01T16:40:00+00:00"
+    user.click("text=They are plain numbers")
+    assert user.table("#curve-download")["ts"][0] == 1000 * (seconds[-1] + 600)
+    user.click("#curve summary")
+    user.type("#curve [name=timezone]", "Europe/Paris")
+    assert user.table("#curve-download")["ts"][0] == "2025-05-01T18:40:00+02:00"
+
+    months = pandas.date_range("2000", periods=12, freq="MS").strftime("%b")
+    table = {"Year": range(2000, 2012)} | dict.fromkeys([*months, "Annual"], np.arange(12) % 5)
+    user.open("#file", "years.csv", csv(**table))
+    assert (picked(user, "curve"), user.held()) == (["month", "value"], 144)
+    user.choose("#curve select[aria-label=y]", "Annual")
+    user.choose("#curve select[aria-label=x]", "Year")
+    assert user.held() == 12
+    user.choose("#curve select[aria-label=y]", "automatic")
+    assert user.held() == 144
+
+
+def test_edits_outlast_another_reading_of_the_file(visit):
+    user = visit("curve")
+    hours = pandas.date_range("2025-03-03", periods=20, freq="h")
+    user.open("#file", "a.csv", csv(time=hours, y=np.r_[9, np.arange(19) % 2]))
+    user.click("[name=editing]")
+    axis = user.texts("#plot text")
+    user.draw(PLOT, [[(0.4, 0.3)]])
+    across, down = numbers_in(user.page.get_attribute("#plot .dots", "d").replace(",", " "))[:2]
+    user.click(PLOT, position={"x": across, "y": down})
+    assert user.texts("#plot text") == axis
+
+    def held():
+        path = re.search(r"/v1/sessions/[^/]+", user.last_reply("/predictions").url)[0]
+        return pandas.DataFrame(user.service.http.get(f"{path}/context").json())
+
+    edited = held()
+    assert len(edited) == 20 and 2 < edited["y"].max() < 9
+    user.click("#curve summary")
+    user.type("#curve [name=timezone]", "Asia/Toky")
+    user.reload()
+    user.type("#curve [name=timezone]", "Asia/Tokyo")
+    np.testing.assert_allclose(held(), edited - [9 * 3600, 0, 0], rtol=0, atol=1e-3)
+
+
+def test_drivers_and_holidays_give_the_command_lines_forecast_and_a_track_record(visit, tmp_path):
+    days, rng = pandas.date_range("2024-03-01", periods=305), np.random.default_rng(0)
+    price = rng.uniform(1, 3, len(days)).round(2)
+    sold = np.where(days < "2024-12-22", 90 - 20 * price + rng.normal(size=len(days)), np.nan)
+    (file := tmp_path / "shop.csv").write_text(csv(day=days, sold=sold, __proto__=price))
+    user = visit("curve", PHONE)
+    user.open("#file", file.name, file.read_text())
+    user.choose("#curve select[aria-label=y]", "sold")
+    user.choose("#curve select[aria-label=Drivers]", "__proto__")
+    user.type("[name=holidays]", "Narnia")
+    assert "Narnia" in user.text("#error")
+    user.type("[name=holidays]", "US")
+    flags = "--y=sold", "--drivers=__proto__", "--holidays=US", "--ahead=9d"
+    expected = pandas.read_csv(io.StringIO(cnp("predict", file, *flags).stdout))
+    shown = user.table("#curve-download")
+    np.testing.assert_allclose(shown.iloc[:, 1:], expected[["mean", "lower", "upper"]], atol=0.01)
+    assert '"holidays":"US"' in user.text("#curl")
+    assert not user.texts("#curve-warnings li")
+
+    user.click("[name=record]")
+    record = user.last_reply("/backtests").json()
+    np.testing.assert_allclose(
+        numbers_in(user.text("#curve-record")),
+        [12, record["mae"], record["baseline_mae"], 90, 100 * record["coverage"]],
+        rtol=0.01,
+    )
+    assert user.page.locator("#plot .past-forecast").count() == 12
+    user.assert_in_view("#curve-record")
+    user.type("[name=ahead]", "400")
+    assert "too short" in user.text("#curve-record")
+
+
+def test_a_map_has_north_up_its_true_shape_and_the_files_longitudes(visit):
+    user, rng = visit("map"), np.random.default_rng(0)
+    lon, lat = rng.uniform(172, 188, 30).round(2), rng.uniform(-20.5, -19.5, 30).round(2)
+    user.open("#map-file", "a.csv", csv(t=lon - 170, decimalLatitude=lat, GPSLon=lon, u=lat))
+    user.choose("[aria-label=Value]", "t")
+    assert picked(user, "map") == ["GPSLon", "decimalLatitude", "t"]
+    sites = user.boxes(".site")
+    assert np.corrcoef(sites["top"], lat)[0, 1] < -0.99
+    shape = np.cos(np.radians(20)) * np.ptp(lon) / np.ptp(lat)
+    assert np.ptp(sites["left"]) / np.ptp(sites["top"]) == pytest.approx(shape, rel=0.02)
+    assert lies_inside(user, ".next text", "#map-plot .border")
+    for east in (user.table("#map-save-sites"), user.table("#map-save")):
+        assert 171 < east["GPSLon"].min() < 180 < east["GPSLon"].max() < 189
+    assert min(east for east, _ in user.last_reply("/suggestions").json()["x"]) > 171
+
+    user.choose("[aria-label=Across]", "decimalLatitude")
+    assert picked(user, "map") == ["GPSLon", "decimalLatitude", "t"]
+    user.choose("[aria-label=Value]", "u")
+    assert user.page.is_checked("[name=lonlat]")
+
+    lon, lat = np.linspace(-179, 179, 30), rng.uniform(-60, 60, 30)
+    user.open("#map-file", "world.csv", csv(lat=lat, lon=lon, v=5 + np.sin(lat / 30)))
+    assert user.table("#map-save")["lon"].between(-180, 180).all()
+    user.click("[name=total]")
+    area, *_ = numbers_in(user.text("#map-total").partition("area of")[2])
+    heights = np.sin(np.radians([lat.min(), lat.max()]))
+    assert area == pytest.approx(6371**2 * np.radians(358) * np.ptp(heights), rel=1e-3)
+
+
+def test_a_map_keeps_above_zero_gives_a_total_and_does_not_outlive_its_file(visit):
+    user, (east, north) = visit("map", PHONE), np.mgrid[0:101:20, 0:51:10].reshape(2, -1)
+    user.page.route("**/suggestions", lambda route: route.fulfill(status=500), times=1)
+    user.open("#map-file", "a.csv", csv(e=east, n=north, rain=np.maximum(0, east - 40) + 0.0))
+    user.click("#retry")
+    assert user.table("#map-save")["rain lower 90%"].min() == 0
+    user.click("#map [name=positive]")
+    assert user.table("#map-save")["rain lower 90%"].min() < 0
+    user.click("[name=total]")
+    average, *_, area, total, _, low, high = numbers_in(user.text("#map-total"))
+    assert (average, area) == (pytest.approx(18, rel=0.1), 5000)
+    assert low < total < high and total == pytest.approx(average * area, rel=0.01)
+
+    places = []
+    for key in ("ArrowUp", "Shift+ArrowRight", "Shift+ArrowUp"):
+        user.page.press("#map-plot", key)
+        places.append(numbers_in(user.text("#map-readout"))[:3])
+    assert np.sign(np.diff(places, axis=0))[:, :2].tolist() == [[1, 0], [0, 1]]
+    assert places[1][2] == pytest.approx(places[1][0] - 40, abs=3)
+
+    user.page.route("**/tables?*", lambda route: route.fulfill(status=500), times=1)
+    user.open("#map-file", "b.csv", "a,b,c,d\n1,2,3,4\n5,6,7,8\n")
+    for gone in ("#map-plot", "#map-save", "#curl"):
+        expect(user.page.locator(gone)).to_be_hidden()
+    user.click("#retry")
+    user.assert_in_view("#map .refusal")
+    user.go_back_to("#map-earlier", "a.csv")
+    assert user.held() == 36 and not user.page.is_checked("#map [name=positive]")
+
+
+def test_a_back_filled_fleet_shows_each_fault_beside_its_usual_course(visit, sqlite_service):
+    http, rng = sqlite_service.http, np.random.default_rng(0)
+    x = time.time() // 3600 * 3600 + 3600 * np.arange(-724, -24)
+    usual = 20 + 2 * np.sin(x * np.pi / 43200)
+    y = {name: usual + rng.normal(0, 0.1, 700) for name in ("fine", "frozen", "warm")}
+    y["frozen"][400:] = y["frozen"][400]
+    y["warm"][-60:] += 6
+    for name, values in y.items():
+        http.put(f"/v1/sessions/fleet-{name}", json={"watch": True, "tags": {"site": "fleet"}})
+        add(http, f"/v1/sessions/fleet-{name}", [0, *x], [20, *values])
+
+    user = visit("watched")
+    user.type("[name=tag]", "site=fleet")
+    assert user.texts("#watched-list strong") == ["fleet-frozen", "fleet-warm", "fleet-fine"]
+    states = user.texts("#watched-list .state")
+    assert [state.split(": ")[1][:5] for state in states[1::2]] == ["Stuck", "Shift", "OK"]
+    assert states[0].endswith("(UTC)") and user.text("#watched-status").endswith("(UTC)")
+    user.click("#watched-list >> text=fleet-frozen")
+    frame, alarm = (user.boxes(f"#watched-plot {s}").iloc[0] for s in (".border", ".alarm"))
+    assert alarm["left"] - frame["left"] > frame["width"] / 5
+    user.click("#watched-chart .zoom-whole")
+    assert user.boxes("#watched-plot .alarm")["width"][0] > frame["width"] / 3
+
+    user.choose("[name=state]", "shift")
+    assert user.texts("#watched-list strong") == ["fleet-warm"]
+    course = user.last_reply("/predictions").json()["mean"]
+    assert np.abs(course[-60:] - usual[-60:]).max() < 1
+    assert lies_inside(user, ".error-bar", "#watched-plot .border")
+    user.choose("[name=state]", "any")
+    user.type("[name=name]", "WARM")
+    user.click("text=Accept the new level")
+    assert user.texts("#watched-list .state")[1:] == ["At its last reading: OK"]
+    user.click("text=Take back")
+    assert "Shift" in user.text("#watched-list")
+    for name in y:
+        http.delete(f"/v1/sessions/fleet-{name}")
 
 
 def test_scales_keep_to_the_calendar_and_to_round_numbers(visit):
