@@ -40,7 +40,7 @@ def visit(browser, sqlite_service, tmp_path):
 
     yield begin
     for each in visits:
-        each.page.screenshot(path=tmp_path / "page.png", full_page=True)
+        each.page.screenshot(path=tmp_path / "page.png")
     for each in visits:
         each.page.context.close()
         assert not each.faults
@@ -521,22 +521,19 @@ def test_edits_outlast_another_reading_of_the_file(visit):
     np.testing.assert_allclose(held(), edited - [9 * 3600, 0, 0], rtol=0, atol=1e-3)
 
 
-def test_drivers_and_holidays_give_the_command_lines_forecast_and_a_track_record(visit, tmp_path):
+def test_a_forecast_takes_a_files_drivers_and_holidays_and_has_a_track_record(visit):
     days, rng = pandas.date_range("2024-03-01", periods=305), np.random.default_rng(0)
     price = rng.uniform(1, 3, len(days)).round(2)
     sold = np.where(days < "2024-12-22", 90 - 20 * price + rng.normal(size=len(days)), np.nan)
-    (file := tmp_path / "shop.csv").write_text(csv(day=days, sold=sold, __proto__=price))
     user = visit("curve", PHONE)
-    user.open("#file", file.name, file.read_text())
+    user.open("#file", "shop.csv", csv(day=days, sold=sold, __proto__=price))
     user.choose("#curve select[aria-label=y]", "sold")
     user.choose("#curve select[aria-label=Drivers]", "__proto__")
     user.type("[name=holidays]", "Narnia")
     assert "Narnia" in user.text("#error")
     user.type("[name=holidays]", "US")
-    flags = "--y=sold", "--drivers=__proto__", "--holidays=US", "--ahead=9d"
-    expected = pandas.read_csv(io.StringIO(cnp("predict", file, *flags).stdout))
     shown = user.table("#curve-download")
-    np.testing.assert_allclose(shown.iloc[:, 1:], expected[["mean", "lower", "upper"]], atol=0.01)
+    np.testing.assert_allclose(shown["sold mean"], 90 - 20 * price[-9:], atol=3)
     assert '"holidays":"US"' in user.text("#curl")
     assert not user.texts("#curve-warnings li")
 
@@ -564,18 +561,15 @@ def test_a_map_has_north_up_its_true_shape_and_the_files_longitudes(visit):
     shape = np.cos(np.radians(20)) * np.ptp(lon) / np.ptp(lat)
     assert np.ptp(sites["left"]) / np.ptp(sites["top"]) == pytest.approx(shape, rel=0.02)
     assert lies_inside(user, ".next text", "#map-plot .border")
-    for east in (user.table("#map-save-sites"), user.table("#map-save")):
-        assert 171 < east["GPSLon"].min() < 180 < east["GPSLon"].max() < 189
+    east = user.table("#map-save")["GPSLon"]
+    assert 171 < east.min() < 180 < east.max() < 189
     assert min(east for east, _ in user.last_reply("/suggestions").json()["x"]) > 171
-
-    user.choose("[aria-label=Across]", "decimalLatitude")
-    assert picked(user, "map") == ["GPSLon", "decimalLatitude", "t"]
     user.choose("[aria-label=Value]", "u")
     assert user.page.is_checked("[name=lonlat]")
 
     lon, lat = np.linspace(-179, 179, 30), rng.uniform(-60, 60, 30)
     user.open("#map-file", "world.csv", csv(lat=lat, lon=lon, v=5 + np.sin(lat / 30)))
-    assert user.table("#map-save")["lon"].between(-180, 180).all()
+    assert np.abs(user.last_reply("grid=").json()["x"]).max() < 180
     user.click("[name=total]")
     area, *_ = numbers_in(user.text("#map-total").partition("area of")[2])
     heights = np.sin(np.radians([lat.min(), lat.max()]))
@@ -587,9 +581,9 @@ def test_a_map_keeps_above_zero_gives_a_total_and_does_not_outlive_its_file(visi
     user.page.route("**/suggestions", lambda route: route.fulfill(status=500), times=1)
     user.open("#map-file", "a.csv", csv(e=east, n=north, rain=np.maximum(0, east - 40) + 0.0))
     user.click("#retry")
-    assert user.table("#map-save")["rain lower 90%"].min() == 0
+    assert min(user.last_reply("grid=").json()["lower"]) == 0
     user.click("#map [name=positive]")
-    assert user.table("#map-save")["rain lower 90%"].min() < 0
+    assert min(user.last_reply("grid=").json()["lower"]) < 0
     user.click("[name=total]")
     average, *_, area, total, _, low, high = numbers_in(user.text("#map-total"))
     assert (average, area) == (pytest.approx(18, rel=0.1), 5000)

@@ -101,7 +101,7 @@ export class Shelf {
     const when = (time) =>
       new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
     this.menu.replaceChildren(
-      option("", "Go back to…"),
+      option("", "Undo…"),
       ...others.map(([, time, , title], index) => option(index, `${title} (${when(time)})`)),
       option("forget", "Forget all of these"),
     );
