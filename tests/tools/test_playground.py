@@ -570,10 +570,12 @@ def test_a_map_has_north_up_its_true_shape_and_the_files_longitudes(visit):
     lon, lat = np.linspace(-179, 179, 30), rng.uniform(-60, 60, 30)
     user.open("#map-file", "world.csv", csv(lat=lat, lon=lon, v=5 + np.sin(lat / 30)))
     assert np.abs(user.last_reply("grid=").json()["x"]).max() < 180
-    user.click("[name=total]")
-    area, *_ = numbers_in(user.text("#map-total").partition("area of")[2])
-    heights = np.sin(np.radians([lat.min(), lat.max()]))
-    assert area == pytest.approx(6371**2 * np.radians(358) * np.ptp(heights), rel=1e-3)
+    octant = user.page.evaluate("""async () => {
+        const { Grid } = await import("./playground/plots/grid.js");
+        return new Grid([{ x: [0, 0] }, { x: [90, 90] }], true).evenly();
+    }""")
+    assert octant["area"] == pytest.approx(510.1e6 / 8, rel=1e-3)
+    assert np.median(octant["x"], axis=0) == pytest.approx([45, 30], abs=0.1)
 
 
 def test_a_map_keeps_above_zero_gives_a_total_and_does_not_outlive_its_file(visit):
@@ -584,10 +586,6 @@ def test_a_map_keeps_above_zero_gives_a_total_and_does_not_outlive_its_file(visi
     assert min(user.last_reply("grid=").json()["lower"]) == 0
     user.click("#map [name=positive]")
     assert min(user.last_reply("grid=").json()["lower"]) < 0
-    user.click("[name=total]")
-    average, *_, area, total, _, low, high = numbers_in(user.text("#map-total"))
-    assert (average, area) == (pytest.approx(18, rel=0.1), 5000)
-    assert low < total < high and total == pytest.approx(average * area, rel=0.01)
 
     places = []
     for key in ("ArrowUp", "Shift+ArrowRight", "Shift+ArrowUp"):
@@ -604,6 +602,10 @@ def test_a_map_keeps_above_zero_gives_a_total_and_does_not_outlive_its_file(visi
     user.assert_in_view("#map .refusal")
     user.go_back_to("#map-earlier", "a.csv")
     assert user.held() == 36 and not user.page.is_checked("#map [name=positive]")
+    user.click("[name=total]")
+    average, *_, area, total, _, low, high = numbers_in(user.text("#map-total"))
+    assert (average, area) == (pytest.approx(18, rel=0.1), 5000)
+    assert low < total < high and total == pytest.approx(average * area, rel=0.01)
 
 
 def test_a_back_filled_fleet_shows_each_fault_beside_its_usual_course(visit, sqlite_service):

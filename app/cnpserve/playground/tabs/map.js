@@ -213,7 +213,7 @@ function takeUp({ points, source, settings, reading = null, ...rest } = {}) {
 
 function clear() {
   shelf.setAside();
-  takeUp();
+  takeUp({ settings: { total: false } });
 }
 
 // `columnsOf()` gives the places, and the further columns.
