@@ -428,7 +428,7 @@ def test_a_second_browser_tab_has_its_own_work_and_a_quick_tap_teaches(visit):
     for user, names in ((first, "ad"), (second, "abc")):
         user.reload()
         assert user.texts("#taught button") == list(names)
-    second.go_back_to("#characters-earlier", "2 drawings")
+    second.go_back_to("#characters-earlier", "a, d")
     assert second.texts("#taught button") == list("ad")
     second.choose("#characters-earlier", "Forget all of these")
     expect(second.page.locator("#characters-earlier")).to_be_disabled()
@@ -525,17 +525,28 @@ def test_a_forecast_takes_a_files_drivers_and_holidays_and_has_a_track_record(vi
     days, rng = pandas.date_range("2024-03-01", periods=305), np.random.default_rng(0)
     price = rng.uniform(1, 3, len(days)).round(2)
     sold = np.where(days < "2024-12-22", 90 - 20 * price + rng.normal(size=len(days)), np.nan)
+    price[100] = np.nan
     user = visit("curve", PHONE)
     user.open("#file", "shop.csv", csv(day=days, sold=sold, __proto__=price))
     user.choose("#curve select[aria-label=y]", "sold")
+    assert user.boxes("#curve .columns select")["width"].min() > 100
     user.choose("#curve select[aria-label=Drivers]", "__proto__")
-    user.type("[name=holidays]", "Narnia")
+    user.page.fill("[name=holidays]", "Narnia")
+    user.page.evaluate("scrollBy(0, document.activeElement.getBoundingClientRect().y - 670)")
+    user.page.keyboard.press("Enter")
+    user.settle()
     assert "Narnia" in user.text("#error")
+    assert user.boxes("[name=holidays]")["bottom"][0] < user.boxes("#error")["top"][0]
+    user.type("[name=holidays]", "2024-07-04, 2024-12-25")
+    assert '"holidays":["2024-07-04","2024-12-25"]' in user.text("#curl")
+    assert not user.text("#error-text")
     user.type("[name=holidays]", "US")
     shown = user.table("#curve-download")
     np.testing.assert_allclose(shown["sold mean"], 90 - 20 * price[-9:], atol=3)
     assert '"holidays":"US"' in user.text("#curl")
-    assert not user.texts("#curve-warnings li")
+    assert shown["day"][0] == "2024-12-22"
+    [warning] = user.texts("#curve-warnings li")
+    assert "past rows" in warning
 
     user.click("[name=record]")
     record = user.last_reply("/backtests").json()
@@ -544,10 +555,12 @@ def test_a_forecast_takes_a_files_drivers_and_holidays_and_has_a_track_record(vi
         [12, record["mae"], record["baseline_mae"], 90, 100 * record["coverage"]],
         rtol=0.01,
     )
-    assert user.page.locator("#plot .past-forecast").count() == 12
+    assert user.page.locator("#plot .mean ~ .past-forecast").count() == 12
+    assert "as they turned out" in user.text("#curve-record")
     user.assert_in_view("#curve-record")
     user.type("[name=ahead]", "400")
     assert "too short" in user.text("#curve-record")
+    assert "forecast lacks some drivers" in user.text("#curve-warnings")
 
 
 def test_a_map_has_north_up_its_true_shape_and_the_files_longitudes(visit):
@@ -568,7 +581,10 @@ def test_a_map_has_north_up_its_true_shape_and_the_files_longitudes(visit):
     assert user.page.is_checked("[name=lonlat]")
 
     lon, lat = np.linspace(-179, 179, 30), rng.uniform(-60, 60, 30)
-    user.open("#map-file", "world.csv", csv(lat=lat, lon=lon, v=5 + np.sin(lat / 30)))
+    user.open("#map-file", "world.csv", csv(POINT_Y=lat, POINT_X=lon, v=5 + np.sin(lat / 30)))
+    assert "If these are degrees" in user.text("#map-warnings")
+    user.click("[name=lonlat]")
+    assert "If these are degrees" not in user.text("#map-warnings")
     assert np.abs(user.last_reply("grid=").json()["x"]).max() < 180
     octant = user.page.evaluate("""async () => {
         const { Grid } = await import("./playground/plots/grid.js");
@@ -604,6 +620,7 @@ def test_a_map_keeps_above_zero_gives_a_total_and_does_not_outlive_its_file(visi
     assert user.held() == 36 and not user.page.is_checked("#map [name=positive]")
     user.click("[name=total]")
     average, *_, area, total, _, low, high = numbers_in(user.text("#map-total"))
+    assert "an amount per e" in user.text("#map-total")
     assert (average, area) == (pytest.approx(18, rel=0.1), 5000)
     assert low < total < high and total == pytest.approx(average * area, rel=0.01)
 

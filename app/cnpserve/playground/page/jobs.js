@@ -12,6 +12,8 @@ function showError(error, job) {
   $("error-text").textContent = error?.message ?? "";
   $("retry").hidden = !failed;
   $("error").hidden = !error;
+  // The message must not cover the box in which the mistake was made.
+  if (error && !failed) document.querySelector("input:focus")?.scrollIntoView({ block: "nearest" });
 }
 
 // A job that is already waiting is not added again, so a burst of clicks costs one refresh.

@@ -9,7 +9,9 @@ const WORDS = {
   coarse_resolution:
     "There are so many points that close ones were pooled. Finer detail counts as noise.",
   drivers_unknown:
-    "Where the file has no value for a driver, the band is wider. For a forecast, add rows that have the drivers and no y.",
+    "The forecast lacks some drivers, so its band is wider. Add rows that have them and no y.",
+  degrees: "If these are degrees, put the longitude across, and tick the box that says so.",
+  past_drivers_unknown: "Some past rows have no value for a driver, so the band is wider there.",
   negative: "The data is never negative, but the band is. If y cannot be, tick “Never below zero”.",
   zoom_in: "This is too long to draw in detail, so old values are smoothed. Zoom in to read them.",
   context_beyond_training: "This is more than the model was ever shown in training.",

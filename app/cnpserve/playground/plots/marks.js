@@ -40,8 +40,8 @@ export function curveLayers(frame, { x, mean, lower, upper, lines, longestJoin =
       "band",
       runs(x, upper).map((run, index) => [...run, ...lows[index].reverse()]),
     ),
-    ...lines.map((line) => shape(line.kind, runs(line.x, line.y))),
     shape("mean", runs(x, mean)),
+    ...lines.map((line) => shape(line.kind, runs(line.x, line.y))),
   ];
 }
 

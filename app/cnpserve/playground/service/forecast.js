@@ -45,6 +45,8 @@ export async function askPast(session, work, series, view, interval) {
     const reply = await (alone
       ? session.askOf(near, question)
       : session.ask("predictions", question));
+    for (const warning of reply.warnings)
+      if (warning.code === "drivers_unknown") warning.code = "past_drivers_unknown";
     replies.push({ ...reply, x });
   }
   if (tooWide) replies[0].warnings.push({ code: "zoom_in" });

@@ -4,7 +4,7 @@ import { $, drawLine, element, onStroke } from "../page/dom.js";
 import { act, refresher } from "../page/jobs.js";
 import { Shelf } from "../page/storage.js";
 import { showWarnings } from "../page/warnings.js";
-import { counted, percent } from "../plots/numbers.js";
+import { percent } from "../plots/numbers.js";
 import { setCommands } from "../service/commands.js";
 import { Session } from "../service/session.js";
 
@@ -22,7 +22,7 @@ const EXAMPLES = {
 
 const session = new Session();
 const pen = $("pad").getContext("2d");
-const titleOf = (work) => (work.taught.length ? counted(work.taught.length, "drawing") : "");
+const titleOf = (work) => [...new Set(work.taught.map(({ y }) => y))].join(", ").slice(0, 60);
 const shelf = new Shelf("characters", $("characters-earlier"), titleOf, (kept) => {
   takeUp(kept);
   changed();

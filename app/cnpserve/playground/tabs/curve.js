@@ -75,8 +75,9 @@ function recordText(record, share) {
   if (record === null) return "The file is too short to test a forecast that looks this far ahead.";
   if (!record) return "";
   const text = (error) => numbers.text(Number(error.toPrecision(3)));
+  const told = work.source.drivers ? ", each told the drivers as they turned out" : "";
   return (
-    `In green are ${counted(record.lines.length, "forecast")} from past moments. They were off by ` +
+    `In green are ${counted(record.lines.length, "forecast")} from past moments${told}. They were off by ` +
     `${text(record.mae)} on average, and repeating the past by ${text(record.baseline_mae)}. ` +
     `Their ${Math.round(100 * share)}% band held ${Math.round(100 * record.coverage)}% of the readings.`
   );
@@ -112,7 +113,8 @@ function optionsFor({ points, source }, { positive, holidays }) {
   }
   const options = { model: "curve", timezone: source?.timezone || undefined };
   if (positive) options.y_min = 0;
-  if (source?.timed && holidays.trim()) options.holidays = holidays.trim();
+  const days = holidays.match(/[^\s,;]+/g);
+  if (source?.timed && days) options.holidays = /^\d/.test(days[0]) ? days : holidays.trim();
   return { ...options, drivers: source?.drivers };
 }
 
@@ -232,8 +234,10 @@ const saveTable = afterRefresh(refresh, () => {
     values.filter((_, row) => !chart.isZoomed || within(saved.x[row], chart.view));
   const [xName, yName] = work.source?.names ?? ["x", "y"];
   const band = `${Math.round(100 * saved.share)}%`;
+  const xs = shown(saved.x).map((value) => scale.forFile(value));
+  const areDates = xs.every((x) => /T00:00:00$/.test(x));
   downloadTable(saved === answer.forecast ? "forecast.csv" : "curve.csv", [
-    [xName, shown(saved.x).map((value) => scale.forFile(value))],
+    [xName, areDates ? xs.map((x) => x.split("T")[0]) : xs],
     [`${yName} mean`, shown(saved.mean)],
     [`${yName} lower ${band}`, shown(saved.lower)],
     [`${yName} upper ${band}`, shown(saved.upper)],

@@ -77,8 +77,8 @@ function totalText({ mean: [mean], lower: [lower], upper: [upper], area }) {
   const text = (factor) => estimateText(factor * mean, factor * lower, factor * upper, SHARE);
   const unit = answer.grid.lonlat ? "km²" : `${across} × ${up}`;
   const size = numbers.text(Number(area.toPrecision(4)));
-  const total = area ? ` Total over its area of ${size} (${unit}): ${text(area)}.` : "";
-  return `Average ${name} in the box around the sites: ${text(1)}.${total}`;
+  const total = ` If that is an amount per ${unit}, the total over ${size} of those: ${text(area)}.`;
+  return `Average ${name} in the box around the sites: ${text(1)}.${area ? total : ""}`;
 }
 
 function draw() {
@@ -137,6 +137,12 @@ function press(event) {
 const gridOf = ({ points, source }) =>
   new Grid(points, valuesOf(form).lonlat, source.coordinates === "plane");
 
+function mayBeDegrees(points) {
+  const most = (axis) => rangeOf(points.map(({ x }) => Math.abs(x[axis])))[1];
+  const [less, more] = rangeOf([most(0), most(1)]);
+  return less <= 90 && more <= 360 && !points.every(({ x }) => x.every(Number.isInteger));
+}
+
 async function predict(
   asked,
   { lonlat, skewed, positive, layer: shown, limit, total, count, goal },
@@ -163,6 +169,9 @@ async function predict(
   }
   const above = shown === "chance" && limit ? `&above=${encodeURIComponent(Number(limit))}` : "";
   found.prediction = await session.ask(`predictions?${grid.query}&interval=${SHARE}${above}`);
+  if (!lonlat && !asked.source.coordinates && mayBeDegrees(asked.points)) {
+    found.prediction.warnings.push({ code: "degrees" });
+  }
   // Bounds tell the service how the file counts its longitudes.
   const bounds =
     lonlat && grid.box.every(spanOf) ? [grid.box[0].map(grid.written), grid.box[1]] : undefined;
