@@ -424,6 +424,8 @@ def test_a_second_browser_tab_has_its_own_work_and_a_quick_tap_teaches(visit):
     teach(second, "b")
     teach(second, "c")
     first.page.bring_to_front()
+    first.reload()
+    assert first.texts("#taught button") == ["a"]
     teach(first, "d")
     for user, names in ((first, "ad"), (second, "abc")):
         user.reload()
