@@ -8,10 +8,12 @@ let running = false;
 let failed = null;
 
 function showError(error, job) {
-  failed = error?.passing ? job : null;
+  failed = error?.passing || error?.problem?.status >= 500 ? job : null;
   $("error-text").textContent = error?.message ?? "";
   $("retry").hidden = !failed;
   $("error").hidden = !error;
+  // The message must not cover the box in which the mistake was made.
+  if (error && !failed) document.querySelector("input:focus")?.scrollIntoView({ block: "nearest" });
 }
 
 // A job that is already waiting is not added again, so a burst of clicks costs one refresh.

@@ -8,6 +8,12 @@ const WORDS = {
     "Part of this lies far from any measurement. There it is little more than a guess.",
   coarse_resolution:
     "There are so many points that close ones were pooled. Finer detail counts as noise.",
+  drivers_unknown:
+    "The forecast lacks some drivers, so its band is wider. Add rows that have them and no y.",
+  degrees: "If these are degrees, put the longitude across, and tick the box that says so.",
+  past_drivers_unknown: "Some past rows have no value for a driver, so the band is wider there.",
+  negative: "The data is never negative, but the band is. If y cannot be, tick “Never below zero”.",
+  zoom_in: "This is too long to draw in detail, so old values are smoothed. Zoom in to read them.",
   context_beyond_training: "This is more than the model was ever shown in training.",
   stray_points: "A few points lie far away from all the others, and were left out.",
   outliers: "A few values are far from the rest, and were given little weight.",
