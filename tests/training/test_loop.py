@@ -21,7 +21,9 @@ def small(name, data=None):
 
 
 @pytest.mark.parametrize("name", RECIPES)
-def test_every_recipe_takes_steps_that_reach_its_weights(name, data, tmp_path):
+def test_every_recipe_takes_steps_that_reach_its_weights(name, data, tmp_path, monkeypatch):
+    # Two steps may otherwise both be among those that skip the linear forecast.
+    monkeypatch.setattr("cnpserve_training.recipes.forecaster.LINEAR_SHARE", 1)
     recipe = small(name, data)
     trained = [parameter for parameter in recipe.network.parameters() if parameter.requires_grad]
     before = [parameter.clone() for parameter in trained]
