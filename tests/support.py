@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 import shutil
 import subprocess
 import sys
@@ -34,6 +35,14 @@ def missed(*values, reason):
     """A case whose bound is right, and which the product misses. `reason` gives the figure."""
     mark = pytest.mark.xfail(strict=True, raises=AssertionError, reason=reason)
     return pytest.param(*values, marks=mark)
+
+
+def blocks(page, section=None):
+    """The language and the code of each example on a page, or under one of its headings."""
+    text = (ROOT / page).read_text("utf-8")
+    if section:
+        text = text.split(f"\n## {section}\n")[1].split("\n## ")[0]
+    return re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL)
 
 
 def cnp(*arguments, stdin=None, cwd=None):

@@ -12,11 +12,7 @@ import pandas
 import pytest
 
 from benchmarks.processes import Service, Web, free_port
-from support import ROOT, needs
-
-
-def blocks(page):
-    return re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+from support import ROOT, blocks, needs
 
 
 @pytest.fixture
@@ -48,7 +44,7 @@ def follow(tmp_path):
 def test_the_readme_forecasts_co2(follow, tmp_path):
     steps = [
         block
-        for block in blocks("README.md")
+        for block in blocks("README.md", "Forecast CO2")
         if "scripts/" not in block[1] and "pip " not in block[1]
     ]
     with Service(tmp_path) as service:
@@ -101,7 +97,7 @@ def test_the_survey_guide(follow, tmp_path):
 
 
 def test_the_own_model_guide(follow, tmp_path):
-    train, serve, *use = blocks("docs/guides/own-model.md")
+    train, serve, *use = blocks("docs/guides/own-model.md", "From a table")
     assert "linear Gaussian" in follow(
         [(train[0], train[1].replace("--minutes 3", "--minutes 0.2"))]
     )

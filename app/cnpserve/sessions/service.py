@@ -43,11 +43,14 @@ def _differing(asked: SessionOptions, held: SessionOptions, names: set[str]) -> 
     )
 
 
+def _asked(options: SessionOptions) -> set[str]:
+    """An option that is left out stands for its default, except in a copy."""
+    return options.model_fields_set if options.source else set(SessionOptions.model_fields)
+
+
 def _given(options: SessionOptions) -> set[str]:
     """The options that an existing session must share with these."""
-    if options.source:
-        return options.model_fields_set
-    return options.model_fields_set | (SessionOptions.model_fields.keys() - _KEPT_IF_LEFT_OUT)
+    return options.model_fields_set | (_asked(options) - _KEPT_IF_LEFT_OUT)
 
 
 class Sessions:
@@ -89,8 +92,11 @@ class Sessions:
         incarnation = os.urandom(NONCE_BYTES)
         head = await self.store.head(at, confirmed=True)
         head = head or await self._make(at, options, incarnation)
-        held = self.loader.remember(at, head).config.options
-        if differing := _differing(options, held, compared):
+        config = self.loader.remember(at, head).config
+        # Only a model that can read the state may have been changed by PATCH.
+        if "model" in _asked(options) and not config.can_move(options.model, self.catalog):
+            compared = compared | {"model"}
+        if differing := _differing(options, config.options, compared):
             raise ConflictError(
                 f"The session exists, and its {differing}. Send those options, or delete it first.",
                 "session_exists",
@@ -161,8 +167,8 @@ class Sessions:
         # Where another change comes between, this one is made again on top of it.
         while head:
             config = self.loader.opened(head.config)[0]
-            options = changes.applied(config.options)
-            stored = config.with_options(options).to_bytes()
+            changed = config.changed(changes, self.catalog)
+            options, stored = changed.options, changed.to_bytes()
             self.loader.opened(stored)  # Refuses options that the model does not support.
             if options.accepted_until not in (None, config.options.accepted_until):
                 require_plausible(options.accepted_until, (await self.describe(at))["extent"])

@@ -31,7 +31,12 @@ def evaluate(model: Model, setup: Setup) -> Report:
     if recipe.startswith("characters"):
         return characters.evaluate(model, setup)
     if report := model.manifest.training.get("report"):
-        return Report([f"As measured in training:\n\n{report}"], model.manifest.quality)
+        tables = [f"As measured in training:\n\n{report}"]
+        if setup.data or setup.tasks:
+            tables.append(
+                "--data and --tasks were not used. `cnp check` measures a model on a file."
+            )
+        return Report(tables, model.manifest.quality)
     raise InvalidError(f"There is no evaluation for the recipe {recipe!r}.")
 
 
