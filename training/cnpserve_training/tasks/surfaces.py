@@ -131,7 +131,6 @@ def _landform(rng: np.random.Generator, x: Floats) -> Floats:
     """A feature that no stationary field has, so that one part of a map misleads about another."""
     kind, centred = rng.random(), (x - x.mean(0)) / (x.std(0) + 1e-9)
     bent = centred + rng.uniform(0, 0.3) * fields.matern(rng, x, 0.2)[:, None]
-    found: Floats
     if kind < 0.35:
         # A survey often ends where the ground changes: at a coast, a river or a fence.
         along = bent[:, rng.integers(2)] * rng.choice([1, -1])
@@ -151,7 +150,7 @@ def _landform(rng: np.random.Generator, x: Floats) -> Floats:
         scale, falling = log_uniform(rng, 0.15, 0.8), rng.uniform(0.35, 0.7)
         ridges = [falling**i * np.abs(fields.matern(rng, x, scale / 2**i)) for i in range(4)]
         found = np.sum(ridges, 0)
-    return found
+    return np.asarray(found)
 
 
 def _map(rng: np.random.Generator, context: int, drivers: int) -> tuple[Floats, Floats, Floats]:
