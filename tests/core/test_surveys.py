@@ -47,7 +47,7 @@ def test_a_map_of_skewed_amounts_averages_what_they_do(amounts, transform):
 
 def test_with_the_log_even_a_far_tail_stays_near_the_data():
     x = (rng := np.random.default_rng(0)).random((60, 2))
-    y = with_traces(rng, x)
+    y = lognormal(rng, x) ** 3
     found = session_with(x, y, transform="log").predict(
         [[0.5, 0.5], [1.4, 1.4]], quantiles=[0.9999]
     )
@@ -106,13 +106,15 @@ def test_a_driver_sharpens_a_map_and_an_unknown_one_widens_it(coordinates):
     assert found.inputs == ["x0", "x1", "h"] and found.shares[2] > 0.8
 
 
-@pytest.mark.parametrize(("lost", "warnings"), [(np.nan, set()), (-9999, {"driver_outliers"})])
-def test_points_without_their_driver_do_not_spoil_its_effect(lost, warnings):
+def test_points_without_their_driver_or_with_a_code_do_not_spoil_its_effect():
     x, height, y = terrain(200)
-    height[:12] = lost
-    session = session_with(x[:90], y[:90], drivers={"h": height[:90]})
-    found = session.predict(x[90:], drivers={"h": height[90:]})
-    assert rmse(found, y[90:]) < 0.2 and codes(found) == warnings
+    answers = []
+    for lost, warnings in [(np.nan, set()), (-9999, {"driver_outliers"})]:
+        height[:12] = lost
+        session = session_with(x[:90], y[:90], drivers={"h": height[:90]})
+        answers.append(found := session.predict(x[90:], drivers={"h": height[90:]}))
+        assert rmse(found, y[90:]) < 0.2 and codes(found) == warnings
+    assert rmse(answers[0], answers[1].mean) < 1e-3
 
 
 def test_a_driver_that_no_point_has_is_not_used_and_says_so():
