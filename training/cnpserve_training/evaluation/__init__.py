@@ -23,7 +23,8 @@ def evaluate(model: Model, setup: Setup) -> Report:
     if recipe in ("curve", "curve-forecaster", "field", "field-1"):
         return general.evaluate(model, setup)
     if recipe == "surface":
-        return surfaces.evaluate(model, setup)
+        is_map = model.manifest.inputs.size == 2
+        return general.evaluate(model, setup) if is_map else surfaces.evaluate(model, setup)
     if recipe.startswith("gp-"):
         return processes.evaluate(model, setup, recipe)
     if recipe.startswith(("digits", "faces")):

@@ -29,6 +29,7 @@ _FURTHER_GRAPHS = {
     "series-2": ["interpolator"],
     "series-3": ["interpolator", "screen"],
     "surface-1": ["proposer"],
+    "surface-2": ["proposer"],
 }
 
 
