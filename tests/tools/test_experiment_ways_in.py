@@ -167,3 +167,22 @@ def test_an_exact_run_is_not_suggested_again(run):
     rows = run("predict", table, f"{flags} --suggest 6").rows
     tried = set(zip(table["a"], table["b"], strict=True))
     assert tried.isdisjoint((int(row["a"]), int(row["b"])) for row in rows)
+
+
+@pytest.mark.parametrize("flags", ["--suggest 1 --goal maximize", "--at none,0.5,3"])
+def test_a_wild_run_is_named_by_its_line(run, flags):
+    table = RUNS.assign(gain=RUNS["gain"].mask(RUNS.index == 5, 45))
+    assert "'gain' has 45 on line 7" in run("predict", table, f"{FLAGS} {flags}").stderr
+
+
+def test_a_search_of_two_inputs_names_a_wild_run_and_a_map_does_not(run):
+    table, flags = RUNS.assign(gain=RUNS["gain"].mask(RUNS.index == 5, 45)), "--x a b --y gain"
+    assert "on line 7" in run("predict", table, f"{flags} --suggest 1 --goal maximize").stderr
+    assert "on line 7" not in run("predict", table, f"{flags} --grid 2").stderr
+
+
+@pytest.mark.parametrize(("cost", "said"), [(-999, "--missing=-999"), (45, "45 on line 7")])
+def test_a_limits_column_is_doubted_as_y_is(run, cost, said):
+    table = RUNS.assign(cost=RUNS["cost"].mask(RUNS.index == 5, cost).mask(RUNS.index == 2))
+    flags = f"{FLAGS} --suggest 1 --goal maximize --limit cost<=0.5"
+    assert said in run("predict", table, flags).stderr

@@ -215,6 +215,9 @@ class Modelling:
             raise InvalidError(f"There are {axes} --x, and no model takes over {MOST_INPUTS}.")
         return self.model or {1: "curve", 2: "field"}.get(axes, "surface")
 
+    def is_surface(self, axes: int) -> bool:
+        return self.model_for(axes).partition("@")[0] == "surface"
+
     def require_possible(self, points: "FilePoints") -> None:
         """Refuse, by its line, a point that the options rule out."""
         y, x = points.y, points.x

@@ -69,7 +69,7 @@ class Planner:
         limited = places.inside or places.targets or places.bounds
         if (
             places.suggest
-            and modelling.model_for(len(reading.x_names)) != "surface"
+            and not modelling.is_surface(len(reading.x_names))
             and len(reading.x_names) == 2
             and not limited
         ):

@@ -16,7 +16,7 @@ from cnpserve.cli.options import (
     split,
     with_flag_groups,
 )
-from cnpserve.cli.output import GEOJSON, GEOTIFF, PICTURES, TABLES, require_writable
+from cnpserve.cli.output import GEOJSON, GEOTIFF, PICTURES, TABLES, require_writable, say
 from cnpserve.cli.places import Places
 from cnpserve.core.aggregating import Aggregate
 from cnpserve.core.requests import MOST_QUANTILES
@@ -87,6 +87,11 @@ def predict(
     reading = columns.reading(file, axes, by, noise, drivers, (WILD_VALUES,), axes == 1, limited)
     reading = with_untried_choices(reading, places, columns.dialect())
     modelling = modelling.settled(reading, bool(limited))
+    if places.goal != "explore" or modelling.is_surface(len(reading.x_names)):
+        # Among a few runs a model may take a slip of the pen for the peak, and send all there.
+        for doubt in reading.warnings:
+            if doubt.code == WILD_VALUES:
+                say(f"warning: {doubt.message}")
     saver = Saver(output, reading, places, modelling)
     job = Job(reading, columns.dialect(), modelling, places, question)
     saver.require_room_for(job.targets)

@@ -10,7 +10,7 @@ from cnpserve.parsing.compass import is_on_its_side
 from cnpserve.parsing.questions import Doubt, counted, lines_named
 
 WILD_VALUES = "wild_values"
-"""Predictions leave this warning unsaid: a model judges such values itself, and says `outliers`."""
+"""Only experiments say this. Other predictions leave it to the model, which says `outliers`."""
 
 _FEWEST_POINTS = 12
 _WILD = 3

@@ -270,6 +270,9 @@ def _value_doubts(reading: Reading) -> list[Doubt]:
     if reading.drivers is not None:
         for name, values in zip(reading.driver_names, reading.drivers.T, strict=True):
             found += doubts.about_driver(name, values)
+    for name, values in reading.outcomes.items():
+        known = ~np.isnan(values)
+        found += doubts.about_y(name, reading.x[known], values[known], reading.lines[known])
     many = _group_codes(reading.by, len(reading.x)).max() >= _MOST_DOUBTED_SERIES
     for points in (replace(reading, by={}) if many else reading).series():
         group = ", ".join(f"{name}={points.labels[name]}" for name in ({} if many else reading.by))
