@@ -186,3 +186,9 @@ def test_a_limits_column_is_doubted_as_y_is(run, cost, said):
     table = RUNS.assign(cost=RUNS["cost"].mask(RUNS.index == 5, cost).mask(RUNS.index == 2))
     flags = f"{FLAGS} --suggest 1 --goal maximize --limit cost<=0.5"
     assert said in run("predict", table, flags).stderr
+
+
+@pytest.mark.parametrize("once", [{"solvent": "acetone"}, {"b": 2}])
+def test_a_check_takes_a_setting_that_only_one_run_has(run, once):
+    table = pandas.concat([RUNS.assign(b=1), RUNS[:1].assign(**{"b": 1} | once)])
+    assert "Verdict" in run("check", table, FLAGS).stdout

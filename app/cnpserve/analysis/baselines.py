@@ -22,8 +22,10 @@ def overall_median(x: Floats, y: Floats, targets: Floats) -> Floats:
 
 
 def _weighted(x: Floats, y: Floats, targets: Floats, neighbours: int) -> Floats:
-    extent = np.ptp(x, axis=0) + 1e-300
+    extent = np.ptp(x, axis=0)
     unit = extent if extent.max() > 5 * extent.min() else extent.max()
+    # Along an axis that never varied, all points are equally far from any target.
+    unit = np.where(extent > 0, unit, np.inf)
     found = np.zeros(len(targets))
     for index, target in enumerate(targets):
         square = (((x - target) / unit) ** 2).sum(1) + 1e-18
