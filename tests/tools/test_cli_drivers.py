@@ -169,3 +169,16 @@ def test_missing_applies_to_drivers_as_its_help_says(run):
     flags = f"{DRIVEN} --ahead 3d --missing=-999"
     assert run("predict", coded, flags).rows == run("predict", empty, flags).rows
     assert "of a driver" in Columns.__annotations__["missing"].__metadata__[0].help
+
+
+def test_a_code_for_missing_among_the_drivers_of_targets_draws_a_warning(run):
+    east, north, river = np.random.default_rng(0).random((3, 30))
+    table = pandas.DataFrame({"east": east, "north": north, "river": river, "lead": 2 - river})
+    table[["east", "north"]].assign(river=np.where(east < 0.2, -9999, river)).to_csv(
+        "grid.csv", index=False
+    )
+    flags = "--x east north --y lead --drivers river --targets grid.csv --aggregate mean"
+    assert "in grid.csv: -9999 stands" in run("predict", table, flags).stderr
+    cured = run("predict", table, f"{flags} --missing=-9999")
+    assert "-9999" not in cured.stderr
+    assert float(cured.rows[0]["mean"]) == pytest.approx(table["lead"].mean(), abs=0.2)

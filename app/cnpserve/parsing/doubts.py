@@ -106,7 +106,12 @@ def about_driver(name: str, values: Floats) -> list[Doubt]:
                 "value, so this driver tells nothing. If it means no, write 0."
             )
         return [Doubt("constant_driver", message)]
-    marker = _marker(name, known)
+    return about_codes(name, values)
+
+
+def about_codes(name: str, values: Floats) -> list[Doubt]:
+    """Whether one of a driver's `values` [rows] is likely to be a code for missing."""
+    marker = _marker(name, values[~np.isnan(values)])
     return [marker] if marker and marker.code != WILD_VALUES else []
 
 

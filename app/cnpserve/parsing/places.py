@@ -14,6 +14,7 @@ from cnpserve.parsing.choosing import named_axes
 from cnpserve.parsing.clock import Clock
 from cnpserve.parsing.columns import Labels
 from cnpserve.parsing.dialect import Dialect, Selection
+from cnpserve.parsing.doubts import about_codes
 from cnpserve.parsing.layout import table_of
 from cnpserve.parsing.outputs import driver_of
 from cnpserve.parsing.points import Reading
@@ -97,6 +98,7 @@ def read_places(source: Source, like: Reading, dialect: Dialect) -> tuple[Listed
         except InvalidError as error:
             raise InvalidError(f"In {source.name}: {error.detail}") from None
         drivers[:, like.driver_names.index(name)] = values[placed]
+        doubts = [*doubts, *about_codes(name, values[placed])]
         notes += [f"warning: in {source.name}: {doubt.message}" for doubt in doubts]
     labels = {name: columns[column].labels() for name, column in by_columns.items()}
     by = tuple((name, each._replace(codes=each.codes[placed])) for name, each in labels.items())
