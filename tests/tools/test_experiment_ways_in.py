@@ -192,3 +192,9 @@ def test_a_limits_column_is_doubted_as_y_is(run, cost, said):
 def test_a_check_takes_a_setting_that_only_one_run_has(run, once):
     table = pandas.concat([RUNS.assign(b=1), RUNS[:1].assign(**{"b": 1} | once)])
     assert "Verdict" in run("check", table, FLAGS).stdout
+
+
+def test_each_set_of_spellings_of_a_choice_is_named(run):
+    table = pandas.concat([RUNS, RUNS[1:3].assign(solvent=["None", "WATER"])])
+    said = run("predict", table, f"{FLAGS} --at none,0.5,3").stderr
+    assert "has 'None', 'none' as different" in said and "has 'WATER', 'water' as different" in said

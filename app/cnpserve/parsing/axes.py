@@ -23,6 +23,7 @@ from cnpserve.parsing.clock import Clock
 from cnpserve.parsing.columns import Column, as_texts, mapped
 from cnpserve.parsing.dialect import Dialect
 from cnpserve.parsing.numbers import numbers_of
+from cnpserve.parsing.questions import listing
 from cnpserve.parsing.sheets import Sheet
 from cnpserve.parsing.table import Table
 
@@ -281,9 +282,15 @@ def _among_choices(axis: Axis, placed: Mask, name: str) -> Axis:
         )
     positions = np.array([used.index(label) if label in used else np.nan for label in labels])
     values = np.where(placed, positions[np.where(placed, axis.values, 0).astype(int)], np.nan)
-    notes = []
-    if len(alike := [a for a in used if sum(folded(a) == folded(b) for b in used) > 1]) > 1:
-        notes.append(f"warning: {name!r} has {alike[0]!r} and {alike[1]!r}, as two choices")
+    spellings: dict[str, list[str]] = {}
+    for label in used:
+        spellings.setdefault(folded(label), []).append(label)
+    notes = [
+        f"warning: {name!r} has {listing(alike)} as different choices. If they are one, spell "
+        "them alike."
+        for alike in spellings.values()
+        if len(alike) > 1
+    ]
     return Axis(values, Clock(choices=tuple(used)), notes)
 
 
