@@ -198,3 +198,12 @@ def test_each_set_of_spellings_of_a_choice_is_named(run):
     table = pandas.concat([RUNS, RUNS[1:3].assign(solvent=["None", "WATER"])])
     said = run("predict", table, f"{FLAGS} --at none,0.5,3").stderr
     assert "has 'None', 'none' as different" in said and "has 'WATER', 'water' as different" in said
+
+
+def test_a_cut_along_a_log_input_gives_each_decade_the_same_room(run, monkeypatch):
+    figures = []
+    monkeypatch.setattr("cnpserve.analysis.plots.save", lambda figure, _: figures.append(figure))
+    run("predict", RUNS.assign(a=1e4 ** RUNS["a"]), f"{FLAGS} --log A --grid 2 --plot cuts.png")
+    assert [axes.get_xscale() for axes in figures[0].axes] == ["linear", "log", "linear"]
+    steps = np.diff(np.log(figures[0].axes[1].lines[1].get_xdata()))
+    assert steps == pytest.approx(steps[0])

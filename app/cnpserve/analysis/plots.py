@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from cnpserve.analysis.answering import Columns
 from cnpserve.analysis.targets import Targets, after_closures, extent, unwrapped
@@ -44,6 +45,7 @@ class Setting(NamedTuple):
     lonlat: bool = False
     above: float | None = None
     outlines: Sequence[Floats] = ()
+    log_axes: Sequence[int] = ()
 
 
 def save(figure: Figure, path: Path) -> None:
@@ -167,16 +169,17 @@ def _maps(panels: list[Panel], setting: Setting) -> Figure:
     return figure
 
 
-def cuts(x: Floats, through: Floats) -> Targets:
+def cuts(x: Floats, through: Floats, log_axes: Sequence[int]) -> Targets:
     """A line along each axis of the data x [points, axes], all passing `through` one place."""
     lines = np.tile(through, (x.shape[1], _CUT_TARGETS, 1))
     for axis, values in enumerate(x.T):
         ends = min(values.min(), through[axis]), max(values.max(), through[axis])
-        lines[axis, :, axis] = np.linspace(*ends, _CUT_TARGETS)
+        spaced = np.geomspace if axis in log_axes else np.linspace
+        lines[axis, :, axis] = spaced(*ends, _CUT_TARGETS)
     return Targets(lines.reshape(-1, x.shape[1]))
 
 
-def _cuts(panels: list[Panel]) -> Figure:
+def _cuts(panels: list[Panel], setting: Setting) -> Figure:
     names = panels[0].points.x_names
     figure = Figure((1 + 2.6 * len(names), 0.6 + 2.8 * len(panels)), layout="constrained")
     rows = figure.subplots(len(panels), len(names), squeeze=False, sharey="row")
@@ -197,6 +200,11 @@ def _cuts(panels: list[Panel]) -> Figure:
             for place in clock.drawn(panel.chosen[:1, axis]):
                 axes.axvline(place, color=ORANGE, linewidth=1)
             axes.set_xlabel(names[axis])
+            if axis in setting.log_axes:
+                axes.set_xscale("log")
+                # Its usual labels are formulas, which `plot` turns off.
+                axes.xaxis.set_major_formatter("{x:g}")
+                axes.xaxis.set_minor_formatter(LogFormatter())
             if clock.choices:
                 axes.set_xticks(range(len(clock.choices)), clock.choices, rotation=90)
         row[0].set_ylabel(f"{panel.title}\n{points.y_names[panel.output]}".strip())
@@ -211,4 +219,5 @@ def plot(path: Path, panels: list[Panel], setting: Setting) -> None:
     with rc_context({"text.parse_math": False, "date.converter": "concise"}):
         axes = len(panels[0].points.x_names)
         in_cuts = axes > 2 or panels[0].points.has_choices
-        save(_cuts(panels) if in_cuts else (_curves if axes == 1 else _maps)(panels, setting), path)
+        draw = _cuts if in_cuts else _curves if axes == 1 else _maps
+        save(draw(panels, setting), path)

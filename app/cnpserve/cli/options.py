@@ -206,6 +206,12 @@ class Modelling:
                 inputs[axis] |= {"log": True} if flag == "--log" else {"step": 1}
         return inputs
 
+    def log_axes(self, x_names: list[str]) -> list[int]:
+        from cnpserve.parsing.cells import folded
+
+        named = set(map(folded, self.log or ()))
+        return [axis for axis, name in enumerate(x_names) if folded(name) in named]
+
     def axes(self) -> int:
         """How many columns make x, where the user names none."""
         return 2 if self.coordinates or (self.model or "").partition("@")[0] == "field" else 1

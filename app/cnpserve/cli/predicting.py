@@ -269,7 +269,8 @@ class Job:
         chosen: Floats = targets.x if self._places.suggest else targets.x[:0]
         drawn, axes = targets, len(points.x_names)
         if axes > 2 or points.has_choices:
-            drawn = plots.cuts(points.x, chosen[0] if len(chosen) else np.median(points.x, 0))
+            through = chosen[0] if len(chosen) else np.median(points.x, 0)
+            drawn = plots.cuts(points.x, through, self._modelling.log_axes(points.x_names))
         elif len(chosen) or not len(targets.x):
             drawn = self._planner.grid(group, _PLOTTED_ALONG if axes == 2 else None)
         if drawn is not targets or self._question.aggregate:
@@ -285,5 +286,6 @@ class Job:
 
         if self._series_count > len(self._panels):
             say(f"drew {len(self._panels)} of {self._series_count} series; --where picks others")
-        setting = plots.Setting(self._planner.lonlat, self._question.above, self._planner.outlines)
+        planner, log_axes = self._planner, self._modelling.log_axes(self._reading.x_names)
+        setting = plots.Setting(planner.lonlat, self._question.above, planner.outlines, log_axes)
         plots.plot(path, self._panels, setting)
