@@ -184,3 +184,9 @@ def test_a_stray_time_does_not_set_the_grid(run):
     result = run("predict", {"t": [0, *range(10**6, 10**6 + 40)], "y": range(41)}, "--grid 2")
     assert [row["t"] for row in result.rows] == ["1000000", "1000039"]
     assert "stray_points" in result.stderr
+
+
+def test_zeros_under_a_logarithm_are_not_advised_to_be_left_out(run):
+    table = {"east": range(4), "north": [0, 2, 1, 3], "lead": [3, 0, 0, 8]}
+    with pytest.raises(CnpError, match=r"line 3 has 0\. .*raise the answer.*--y-min 0"):
+        run("predict", table, "--x east north --y lead --transform log")

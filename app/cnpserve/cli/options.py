@@ -228,6 +228,12 @@ class Modelling:
         """Refuse, by its line, a point that the options rule out."""
         y, x = points.y, points.x
         rules = []
+        if self.transform and (y == 0).any() and (y >= 0).all():
+            raise InvalidError(
+                f"--transform log needs y above zero, and line {points.lines[(y == 0).any(1)][0]} "
+                "has 0. Leaving out real zeros would raise the answer, so give --y-min 0 in place "
+                "of the flag. If 0 means that there is no value, give --missing 0."
+            )
         if self.transform:
             rules.append((y <= 0, y, "--transform log needs y above zero"))
         if self.y_min is not None:
