@@ -161,3 +161,32 @@ def test_stations_that_share_a_daily_level_fill_in_for_each_other(stations, days
         answers.append(session_with(x[~hidden], y[~hidden], "surface").predict(x[hidden]))
         assert rmse(answers[-1], y[hidden]) < 0.08
     assert rmse(answers[0], answers[1].mean) < 0.025
+
+
+@pytest.mark.parametrize(("stations", "days"), [(12, 90), (12, 8), (40, 30)])
+def test_a_level_that_is_a_stations_own_is_not_carried_to_the_ground_beside_it(stations, days):
+    found = []
+    for rng in map(np.random.default_rng, range(3)):
+        places, levels = rng.uniform(0, 50, (stations + 30, 2)), rng.normal(0, 0.7, stations + 30)
+        station, day = (each.ravel() for each in np.mgrid[: len(places), :days])
+        x = np.column_stack([places[station], day])
+        y = rng.normal(0, 2, days)[day] + x[:, 0] / 10 + levels[station]
+        y += rng.normal(0, 0.3, len(y))
+        gaps = (station < stations) & (np.arange(len(y)) % 17 == 0)
+        seen, between = (station < stations) & ~gaps, (station >= stations) & (day % 7 == 0)
+        session = session_with(x[seen], y[seen], "surface")
+        ground = session.predict(x[between], interval=0.9)
+        filled = session.predict(x[gaps].astype(np.float32))
+        found.append(
+            [rmse(ground, y[between]), coverage(ground, y[between]), rmse(filled, y[gaps])]
+        )
+    ground_error, covered, gap_error = np.mean(found, 0)
+    # At best these errors are 0.76 and 0.3.
+    assert ground_error < 1.1 and covered > 0.8 and gap_error < 0.45
+
+
+def test_the_few_settings_of_a_designed_experiment_are_not_taken_for_stations():
+    rng, x = np.random.default_rng(0), np.mgrid[0:1:4j, 0:1:8j].reshape(2, -1).T
+    at = rng.random((200, 2))
+    y, truth = (np.sin(4 * p[:, 0]) * np.cos(3 * p[:, 1]) + p[:, 1] ** 2 for p in (x, at))
+    assert rmse(session_with(x, y + rng.normal(0, 0.05, 32), "surface").predict(at), truth) < 0.15

@@ -25,6 +25,7 @@ from cnpserve.core.families.surface.kernel import squared_distances
 from cnpserve.core.families.surface.scaling import Observed
 from cnpserve.core.families.surface.screening import reconciled, screened, spelled
 from cnpserve.core.families.surface.skewing import SCORES
+from cnpserve.core.families.surface.stations import ByStation, Stations
 from cnpserve.core.families.surface.surfaces import Kriged, Level
 from cnpserve.core.inputs import Inputs
 from cnpserve.core.replies import notice
@@ -153,7 +154,7 @@ class SurfacePosterior(Posterior):
             )
             self.warnings.append(notice("coarse_resolution", message))
 
-    def _surface(self, is_map: bool) -> Kriged | Level:
+    def _surface(self, is_map: bool) -> Kriged | ByStation | Level:
         cells, x = self.cells, self.places[:, self.varies]
         data = measurements.as_samples(cells, x)
         # Each point's own variance, from that of the mean of its repeats.
@@ -171,9 +172,16 @@ class SurfacePosterior(Posterior):
             return Level(data)
         short = None if is_map else self._short_length(x, data.y)
         rows, data = measurements.rows_to_fit(x, short), self._with_doubt(data)
-        choices = Choices.among(self.inputs.sizes[self.varies])
+        choices = Choices.among(sizes := self.inputs.sizes[self.varies])
         fitted = partial(measurements.fitted, self.model, short=short, backend=self.backend)
         units, fit = fitted(data, rows, is_map, choices)
+        if stations := self._stations(x):
+            labelled = data._replace(x=stations.labelled(x))
+            with_station = Choices.among(np.append(sizes, len(stations.places) + 1))
+            own_units, own_fit = fitted(labelled, rows, is_map, with_station)
+            if own_fit.evidence.max() > fit.evidence.max():
+                kriged = Kriged(self._decoder, labelled, own_units, own_fit, self.limits)
+                return ByStation(kriged, stations)
         # Choices have no centroid.
         if not choices and (cells.sample_count < cells.count).any():
             centroids = self._flat(cells.centroid)[:, self.varies]
@@ -184,6 +192,9 @@ class SurfacePosterior(Posterior):
 
     def _short_length(self, x: Floats, y: Floats) -> short_lengths.Short | None:
         return short_lengths.shortest(x, y, ~self.inputs.is_choice[self.varies])
+
+    def _stations(self, x: Floats) -> Stations | None:
+        return None if self.is_map else Stations.among(x, ~self.inputs.is_choice[self.varies])
 
     def _with_doubt(self, data: Observed) -> Observed:
         """With any error that comes of not knowing quite where the cells lie."""

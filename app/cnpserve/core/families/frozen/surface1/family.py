@@ -37,6 +37,9 @@ class NormalPosterior(SurfacePosterior):
     def _short_length(self, x: Floats, y: Floats) -> None:
         return None
 
+    def _stations(self, x: Floats) -> None:
+        return None
+
     def _distribution(self, moments: Moments, noise: Floats | float) -> Distribution:
         return Normal(moments.mean[:, None], np.sqrt(moments.latent_variance + noise)[:, None])
 
