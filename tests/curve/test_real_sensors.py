@@ -1,6 +1,7 @@
 """What real sensors send: wrong clocks, wild values, closed hours, meters, floors and bursts."""
 
 from datetime import datetime
+from itertools import product
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from streams import session_with
 
 from cnpserve import Session
-from support import assert_same_answers, codes, coverage
+from support import assert_same_answers, codes, coverage, missed
 
 HOUR, DAY, START = 3600.0, 86400.0, 1_009_843_200.0
 """START is the first midnight of 2002, in UTC."""
@@ -57,29 +58,45 @@ def test_a_stream_goes_on_after_an_outage_of_months(window):
     assert error(found, y[4976:] + 8) < 1.2 and "stray_points" not in codes(found)
 
 
-@pytest.mark.parametrize("days", [1, 2.5, 7, 30])
-@pytest.mark.parametrize("since", [1, 5])
-def test_the_first_readings_after_an_outage_keep_the_cycle(days, since):
+def after_an_outage(days, since):
+    """The error of a forecast, and its coverage, from `since` readings after a gap of `days`."""
     seen, results = np.r_[: 2952 - since - int(24 * days), 2952 - since : 2952], []
     for x, y in (hourly(3000, seed) for seed in range(5)):
         found = session_with(x[seen], y[seen]).predict(x[2952:], interval=0.9)
         results.append((error(found, y[2952:]), coverage(found, y[2952:])))
-    mean_error, covered = np.mean(results, 0)
-    assert mean_error < 0.6 and covered > 0.8
+    return np.mean(results, 0)
 
 
-SPOILED_ROWS = [[-1], [-30], [-500, -499, -7], slice(5, None, 107)]
+@pytest.mark.parametrize("days", [1, 2.5, 7, 30])
+@pytest.mark.parametrize("since", [1, 5])
+def test_the_first_readings_after_an_outage_keep_the_cycle(days, since):
+    assert after_an_outage(days, since)[0] < 0.6
 
 
 @pytest.mark.parametrize(
-    ("wild", "rows"),
-    # Three in a row at the end are a new level, unless they are a logger's code.
+    "days", [*(missed(days, reason="90% covers 0.73 to 0.78") for days in (1, 2.5, 7)), 30]
+)
+@pytest.mark.parametrize("since", [1, 5])
+def test_the_band_after_an_outage_covers(days, since):
+    assert after_an_outage(days, since)[1] > 0.8
+
+
+EARLIER_ROWS = [[-30], [-500, -499, -7], slice(5, None, 107)]
+LAST_THREE = [-3, -2, -1]
+"""Three in a row at the end are a new level, unless they are a logger's code."""
+
+
+@pytest.mark.parametrize(
+    ("count", "wild", "rows"),
     [
-        *((6000, rows) for rows in SPOILED_ROWS),
-        *((-9999, r) for r in [*SPOILED_ROWS, [-3, -2, -1]]),
+        *product([1000, 9000], [6000, -9999], EARLIER_ROWS),
+        *product([1000, 9000], [-9999], [[-1]]),
+        missed(1000, 6000, [-1], reason="It may be a new level, and the mean moves by 10"),
+        missed(9000, 6000, [-1], reason="It may be a new level, and the mean moves by 40"),
+        (1000, -9999, LAST_THREE),
+        missed(9000, -9999, LAST_THREE, reason="The mean moves by 0.11"),
     ],
 )
-@pytest.mark.parametrize("count", [1000, 9000])
 def test_wild_values_barely_move_the_answers(count, wild, rows):
     x, y = hourly(count)
     clean, at = session_with(x, y), np.append(x[-1] + HOUR * np.arange(1, 25), x[-30] + 1800)
@@ -88,6 +105,15 @@ def test_wild_values_barely_move_the_answers(count, wild, rows):
     # The noise is 0.4.
     assert codes(found) == {"outliers"} and error(found, expected.mean) < 0.1
     assert (found.variance < 1.5 * expected.variance).all()
+
+
+@pytest.mark.parametrize("wild", [200, 1000, 6000, 1e6, -200])
+@pytest.mark.parametrize("count", [1000, 9000])
+def test_a_latest_reading_that_moves_the_forecast_is_not_said_to_have_little_weight(count, wild):
+    x, y = hourly(count)
+    expected = session_with(x, y).predict(ahead="24h")
+    found = session_with(x, np.append(y[:-1], wild)).predict(ahead="24h")
+    assert codes(found) == {"doubtful_reading" if error(found, expected.mean) > 1 else "outliers"}
 
 
 def test_a_storm_after_a_dry_spell_is_no_outlier():

@@ -97,7 +97,10 @@ class ScreenedPosterior(SeriesPosterior):
         every, shares = self._unscreened, found.shares
         wrong = np.zeros(len(every.mean), bool) if self._coded is None else self._coded.copy()
         if shares is not None:
-            wrong[(~wrong).nonzero()[0][-len(shares) :]] = shares > WARNED_FROM
+            aside = shares > WARNED_FROM
+            # Whatever is left of the latest reading moves the forecast, so it is only doubtful.
+            aside[-1] = shares[-1] == 1
+            wrong[(~wrong).nonzero()[0][-len(shares) :]] = aside
         warnings = [self._outliers(every.x[wrong, 0], every.mean[wrong])] if wrong.any() else []
         if found.doubt > DOUBTFUL_FROM and not wrong[-1]:
             latest = self.family.transforms.backward_values(every.mean[-1:])[0]
