@@ -130,7 +130,8 @@ def print_ratios(found: dict[str, dict[str, float]], peers: dict[str, Any]) -> N
             for kind in ("ahead", "next")
         }
     )
-    ratios.loc["all"] = np.exp(np.log(ratios).mean())
+    # One file that is forecast exactly would make the geometric mean zero, so it is left out.
+    ratios.loc["all"] = np.exp(np.log(ratios[ratios > 0]).mean())
     ratios["80% covers"] = [*ours.loc["coverage"], ours.loc["coverage"].mean()]
     ratios["Mean / truth"] = [*ours.loc["bias"], ours.loc["bias"].mean()]
     rows = [[name, *(f"{value:.3f}" for value in row)] for name, row in ratios.iterrows()]
