@@ -73,17 +73,28 @@ def test_optimising_finds_a_peak_in_few_steps(goal, sign):
     assert height(tried).max() > 0.99 * height(np.linspace(0, 10, 1001)).max()
 
 
-def test_a_log_transform_keeps_intervals_positive_and_in_the_users_units():
+@pytest.mark.parametrize("model", ["field", "field@2"])
+def test_a_log_transform_keeps_intervals_positive_and_in_the_users_units(model):
     rng = np.random.default_rng(0)
     x = rng.random((500, 2))
     y = np.exp(3 + 2 * np.sin(6 * x[:, 0]) + rng.normal(0, 0.5, 500))
-    logged, by_hand = Session("field", transform="log"), Session("field")
+    logged, by_hand = Session(model, transform="log"), Session(model)
     logged.observe(x[:150], y[:150])
     by_hand.observe(x[:150], np.log(y[:150]))
     found, inner = logged.predict(x[150:], interval=0.9), by_hand.predict(x[150:])
     assert found.lower.min() > 0 and 0.85 < coverage(found, y[150:]) < 0.95
-    np.testing.assert_allclose(found.mean, np.exp(inner.mean + inner.variance / 2), rtol=1e-4)
-    np.testing.assert_allclose(found.variance, found.mean**2 * np.expm1(inner.variance), rtol=1e-3)
+    if model == "field@2":
+        # Its log y is normal, so the moments of y have a closed form.
+        mean = np.exp(inner.mean + inner.variance / 2)
+        np.testing.assert_allclose(found.mean, mean, rtol=1e-4)
+        np.testing.assert_allclose(found.variance, mean**2 * np.expm1(inner.variance), rtol=1e-3)
+    levels = (np.arange(99) + 0.5) / 99
+    quantiles = logged.predict(x[150:], quantiles=levels).quantiles
+    of_logs = by_hand.predict(x[150:], quantiles=levels).quantiles
+    # From the last knot below the greatest y, the tail is made shorter on purpose.
+    seen = quantiles < y[:150].max() / 2
+    np.testing.assert_allclose(quantiles[seen], np.exp(of_logs[seen]), rtol=1e-4)
+    np.testing.assert_allclose(found.mean, quantiles.mean(1), rtol=0.01)
     assert np.isfinite(logged.predict([[1e9, 1e9]]).variance).all()
     assert logged.sample(x[:5], 2).samples.min() > 0
     with pytest.raises(InvalidError, match=r"y\[1\] is 0"):

@@ -333,7 +333,7 @@ def taken_over(rng):
 
 @third_curve
 def many_glitches(rng):
-    return spoiled(rng, 2500, slice(5, None, 19), 85)
+    return spoiled(rng, 2500, np.sort(rng.choice(2490, 90, replace=False)), 85)
 
 
 @third_curve
@@ -342,9 +342,15 @@ def only_zeros(rng):
 
 
 @third_curve
+def a_likely_floor(rng):
+    x, y = daily(rng, 48)
+    return Case(x, np.maximum(y - 18, 0), x[:-1:4] + 1800)
+
+
+@third_curve
 def sunshine(rng):
     x, y = daily(rng, 400)
-    return Case(x, np.maximum(y - 21, 0), np.append(x[-40:-28] + 1800, after(x, [1, 7])))
+    return Case(x, np.maximum(y - 21, 0), np.append(x[-40:-16:2] + 1800, after(x, [1, 7])))
 
 
 @third_curve
@@ -517,6 +523,15 @@ def stations_by_days(rng):
     y = rng.normal(size=150)[day] + x[:, 0] + rng.normal(0, 0.05, len(x))
     hidden = np.arange(len(x)) % 251 == 7
     return Case(x[~hidden], y[~hidden], x[hidden])
+
+
+@second_surface
+def stations_with_levels(rng):
+    day, station = (each.ravel() for each in np.mgrid[:30, :14])
+    x = np.column_stack([rng.random_sample((14, 2))[station], day])
+    y = rng.normal(size=30)[day] + rng.normal(size=14)[station] + rng.normal(0, 0.1, len(x))
+    hidden = (station == 13) | (np.arange(len(x)) == 100)
+    return Case(x[~hidden], y[~hidden], x[[100, 111, 419]])
 
 
 @third_field

@@ -599,7 +599,9 @@ def test_a_map_has_north_up_its_true_shape_and_the_files_longitudes(visit):
 def test_a_map_keeps_above_zero_gives_a_total_and_does_not_outlive_its_file(visit):
     user, (east, north) = visit("map", PHONE), np.mgrid[0:101:20, 0:51:10].reshape(2, -1)
     user.page.route("**/suggestions", lambda route: route.fulfill(status=500), times=1)
-    user.open("#map-file", "a.csv", csv(e=east, n=north, rain=np.maximum(0, east - 40) + 0.0))
+    # Traces, since a pile of exact zeros would be a floor unasked.
+    rain = np.maximum(0, east - 40) + (1 + north) / 1000
+    user.open("#map-file", "a.csv", csv(e=east, n=north, rain=rain))
     user.click("#retry")
     assert min(user.last_reply("grid=").json()["lower"]) == 0
     user.click("#map [name=positive]")
