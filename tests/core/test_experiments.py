@@ -7,6 +7,7 @@ import pandas
 import pytest
 
 from cnpserve import ConflictError, InvalidError, Session
+from cnpserve.core.suggesting import expected_improvement
 from support import assert_same_answers, codes
 
 EFFECTS = {"water": 0.0, "ethanol": 2.0, "1,4-dioxane": -1.0, "toluene": 0.5}
@@ -59,7 +60,9 @@ def test_choices_that_were_never_run_are_alike_and_uncertain():
     inputs = [{"name": "solvent", "choices": ["first", *EFFECTS, "last"]}, *INPUTS[1:]]
     session = session_of(runs(30), score(runs(30)), inputs)
     found = session.predict([[name, 5, 1e-4] for name in ("first", "last", "water")])
-    assert found.mean[0] == pytest.approx(found.mean[1]) and codes(found) == {"extrapolation"}
+    # The decoder works in float32.
+    assert abs(found.mean[0] - found.mean[1]) < 1e-5 * np.sqrt(found.variance[0])
+    assert codes(found) == {"extrapolation"}
     assert found.variance[0] > 10 * found.variance[2]
 
 
@@ -173,6 +176,12 @@ def test_the_best_suggestion_keeps_to_a_limit_on_another_outcome():
     assert (np.array(explored) @ [1, 3] >= 3).all()
     hopeless = gain.suggest(goal="maximize", constraints=[{"session": cost, "max": -5}])
     assert "limit_unlikely" in codes(hopeless)
+
+
+@pytest.mark.parametrize("sd", [1e-3, 1e-9, 1e-100])
+def test_a_sure_improvement_is_worth_its_size(sd):
+    gains = np.array([0.1, 0.2])
+    assert expected_improvement(gains, sd * np.array([3, 1]), 0) == pytest.approx(gains)
 
 
 def test_importance_is_each_inputs_share_of_the_variation():

@@ -43,8 +43,9 @@ def _distances(a: Floats, b: Floats) -> Floats:
 
 def expected_improvement(mean: Floats, sd: Floats, best: float) -> Floats:
     """E[max(Y - best, 0)] for a normal Y: sd (z Φ(z) + φ(z)), with z = (mean - best) / sd."""
-    z = ((mean - best) / sd).clip(-8, 1e6)
-    found: Floats = sd * (z * normal_cdf(z) + np.exp(-0.5 * z * z) / math.sqrt(2 * math.pi))
+    gain = np.maximum(mean - best, -8 * sd)
+    z = (gain / sd).clip(max=1e6)
+    found: Floats = gain * normal_cdf(z) + sd * np.exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
     return found
 
 
