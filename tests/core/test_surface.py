@@ -44,6 +44,15 @@ def test_exact_data_is_passed_through_and_interpolated_closely(name, count, erro
     assert rmse(untold.predict(x[count:]), y[count:]) < 3 * error * y.std()
 
 
+@pytest.mark.parametrize("noise", [0, None])
+@pytest.mark.parametrize("count", [50, 200])
+def test_intervals_cover_where_errors_are_a_millionth_of_the_spread(count, noise):
+    x = np.random.default_rng(0).random((count + 300, 1))
+    y = FUNCTIONS["Forrester"].at(x)
+    found = session_with(x[:count], y[:count], noise).predict(x[count:], interval=0.9)
+    assert coverage(found, y[count:]) > 0.85
+
+
 def test_a_lone_peak_that_is_said_to_be_exact_comes_back_whole():
     rng = np.random.default_rng(0)
     x, y = rng.random((40, 2)), np.append(rng.normal(0, 0.02, 39), 1.05)

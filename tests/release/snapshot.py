@@ -64,6 +64,15 @@ def fill(session, model, drivers=()):
     session.retract(x[12:], y[12:])
 
 
+def filled(create, options):
+    """A session of one of CASES, from `create`, which is Session or a client's `session`."""
+    at_first = {name: value for name, value in options.items() if name != "accepted_until"}
+    fill(session := create(**at_first), options["model"], options.get("drivers", ()))
+    if "accepted_until" in options:
+        session.update(accepted_until=options["accepted_until"])
+    return session
+
+
 def write_own_model(folder):
     columns = ["--id", "batch", "--x", "hour", "--y", "sugar", "--y-min", 0, "--minutes", 0.2]
     cnp(
@@ -84,7 +93,7 @@ def write(folder):
     (folder / "surface.txt").write_text("\n".join(surface()) + "\n")
     answers = {}
     for name, options in CASES.items():
-        fill(session := Session(**options), options["model"], options.get("drivers", ()))
+        session = filled(Session, options)
         session.save(folder / f"{name}.session")
         found = session.predict(
             targets := points_for(options["model"].partition("@")[0], 12)[0][-3:]
@@ -100,11 +109,7 @@ def write(folder):
         for store in ("", redis.url):
             with Service(Path(scratch), store) as service:
                 for name, options in CASES.items():
-                    fill(
-                        Client(service.url).session(id=name, **options),
-                        options["model"],
-                        options.get("drivers", ()),
-                    )
+                    filled(Client(service.url).session, options | {"id": name})
         redis.client.save()
         sqlite3.connect(f"{scratch}/sessions.db").execute("VACUUM INTO ?", [f"{scratch}/whole.db"])
         for source, name in (("dump.rdb", "dump.rdb.gz"), ("whole.db", "sessions.db.gz")):

@@ -25,6 +25,7 @@ from cnpserve.core.families.surface.kernel import squared_distances
 from cnpserve.core.families.surface.scaling import Observed
 from cnpserve.core.families.surface.screening import reconciled, screened, spelled
 from cnpserve.core.families.surface.skewing import SCORES
+from cnpserve.core.families.surface.solving import DecoderInputs, within_training
 from cnpserve.core.families.surface.stations import ByStation, Stations
 from cnpserve.core.families.surface.surfaces import Kriged, Level
 from cnpserve.core.inputs import Inputs
@@ -88,7 +89,7 @@ class SurfacePosterior(Posterior):
         return measurements.spread_out_first(Cells.of(self.summary))
 
     def _decoder(self, *inputs: Floats) -> list[Floats]:
-        return self.model.decoder(*inputs)
+        return within_training(DecoderInputs(*inputs), *self.model.decoder(*inputs))
 
     def _outliers(self, x: Floats, cells: Cells) -> tuple[Mask, Mask]:
         """As `screened` takes them. Here, all that are reported are also left out."""

@@ -15,6 +15,8 @@ _NEARBY = 9
 """In squared spacings: how far the scatter of repeats speaks for the noise around them."""
 _GUESS_FREEDOM = 10
 _ALL_JUDGED, _SOME_JUDGED = 600, 256
+_LEAST_LEARNED, _ROUNDING = 1e-3, 1e-6
+"""In y's spreads: errors that are too small for training to score, and for the solve to resolve."""
 
 
 def judged_cells(count: int) -> int:
@@ -53,6 +55,16 @@ class Answer(NamedTuple):
     noise_sd: Array
     shape: Array
     """[tasks, targets, scores]: the quantiles at `SCORES`, less the mean and over the sd."""
+
+
+def within_training(
+    inputs: DecoderInputs, shift: Array, latent_sd: Array, noise_sd: Array, shape: Array
+) -> list[Array]:
+    """The decoder's outputs, whose shape fades to a normal one at spreads that it never learned."""
+    variance = latent_sd**2 + noise_sd**2 * inputs.cells[..., 3].any()
+    learned = (variance / (variance + _LEAST_LEARNED**2))[..., None]
+    shape = learned * shape + (1 - learned) * skewing.SCORES
+    return [shift, (latent_sd**2 + _ROUNDING**2) ** 0.5, noise_sd, shape]
 
 
 class Solved:
