@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 import typer
 
-from benchmarks.forecasting import DECILES, STEPS_AHEAD, chronos
+from benchmarks.forecasting import STEPS_AHEAD, chronos
 from benchmarks.load import cpu_seconds
 from benchmarks.processes import Service
 from benchmarks.speed import summary
 from cnpserve import Client, Prediction, Session
 from cnpserve.core.times import HOUR
+from cnpserve_training.evaluation.base import DECILES
 
 HISTORY, SESSIONS, TICKS = 8760, 128, 48
 """Readings at the start; sessions in a batch; and forecasts of a lone session in a round."""

@@ -12,9 +12,10 @@ import numpy as np
 import pandas
 import typer
 
-from benchmarks.forecasting import DECILES, Forecaster, Moment, print_ratios, read, scores
+from benchmarks.forecasting import Forecaster, Moment, print_ratios, read, scores
 from cnpserve import Session
 from cnpserve.core.arrays import Floats
+from cnpserve_training.evaluation.base import DECILES
 
 NOISE_DRIVERS = 3
 

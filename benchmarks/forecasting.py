@@ -17,8 +17,8 @@ from cnpserve import Session
 from cnpserve.core.arrays import Floats
 from cnpserve.core.times import DAY
 from cnpserve.markdown import table
+from cnpserve_training.evaluation.base import DECILES, pinball
 
-DECILES = np.arange(1, 10) / 10
 MOMENTS, STEPS_AHEAD, DAYS_AHEAD, NEXT_STEPS = 24, 48, 30, 3
 PEER_HISTORY = 2048
 M3 = {"monthly": (12, 0.851), "quarterly": (4, 1.289), "yearly": (1, 2.907)}
@@ -69,7 +69,7 @@ def scores(x: Floats, y: Floats, forecast: Forecaster) -> dict[str, float]:
     truth = np.concatenate([y[m.known : m.stop] for m in moments])
     misses = truth[:, None] - deciles
     soon = np.concatenate([_steps_ahead(x, moment) for moment in moments]) <= NEXT_STEPS
-    loss = (misses * (DECILES - (misses < 0))).mean(1)
+    loss = pinball(misses, DECILES)
     # A zero counts as inside an interval that ends at about zero.
     slack = 1e-3 * truth.std()
     covered = (misses[:, 0] >= -slack) & (misses[:, -1] <= slack)

@@ -9,10 +9,10 @@ import numpy as np
 import pandas
 import typer
 
-from benchmarks.forecasting import DECILES
 from cnpserve import Session
 from cnpserve.core.arrays import Floats
 from cnpserve.markdown import table
+from cnpserve_training.evaluation.base import DECILES, pinball
 
 
 class Task(NamedTuple):
@@ -74,7 +74,7 @@ def scores(panel: list[Series], forecaster: Callable[[Series], Forecast]) -> dic
     known = np.isfinite(truth)
     mean = np.array([forecast.mean for forecast in forecasts])
     misses = truth[..., None] - np.array([forecast.deciles for forecast in forecasts])
-    pinball = (misses * (DECILES - (misses < 0))).mean(-1)
+    losses = pinball(misses, DECILES)
 
     scale = np.array([np.nanmean(abs(s.past[s.season :] - s.past[: -s.season])) for s in panel])
     # A past that never changes from season to season gives no scale, and so no MASE.
@@ -82,7 +82,7 @@ def scores(panel: list[Series], forecaster: Callable[[Series], Forecast]) -> dic
     average = np.array([[np.nanmean(series.past[-series.season :])] for series in panel])
     return {
         "MASE": scaled[known[scale > 0]].mean(),
-        "CRPS": 2 * pinball[known].sum() / abs(truth[known]).sum(),
+        "CRPS": 2 * losses[known].sum() / abs(truth[known]).sum(),
         "Mean / truth": mean[known].sum() / truth[known].sum(),
         "Squared error / last season's average": (
             np.square(mean - truth)[known].sum() / np.square(average - truth)[known].sum()

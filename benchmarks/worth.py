@@ -22,7 +22,7 @@ from cnpserve.core.state import State
 from cnpserve.markdown import table
 from cnpserve_training import export
 from cnpserve_training.evaluation import held_out, surfaces
-from cnpserve_training.evaluation.base import SEED, crps
+from cnpserve_training.evaluation.base import SEED, crps, pinball
 from cnpserve_training.evaluation.held_out import Problem
 from cnpserve_training.recipes.surfaces import Surface
 from cnpserve_training.tasks.surfaces import draw_task
@@ -60,7 +60,7 @@ def scores(model: Model, task: Problem, limits: Sequence[float | None] = (None, 
     found = state.prediction(task.targets, 0.9, _LEVELS.tolist())
     misses: Floats = task.truth[:, None] - found["quantiles"]
     return Scores(
-        2 * np.maximum(_LEVELS * misses, (_LEVELS - 1) * misses).mean(),
+        2 * pinball(misses, _LEVELS).mean(),
         float(np.mean((found["lower"] <= task.truth) & (task.truth <= found["upper"]))),
         crps(found["mean"], np.sqrt(found["variance"]), task.truth).mean(),
     )

@@ -94,6 +94,10 @@ def codes(result):
     return {warning.code for warning in result.warnings}
 
 
+def rmse(prediction, y):
+    return np.sqrt(np.mean((prediction.mean - y) ** 2))
+
+
 def coverage(prediction, y):
     return np.mean((prediction.lower <= y) & (y <= prediction.upper))
 

@@ -4,11 +4,7 @@ import numpy as np
 import pytest
 
 from cnpserve import Session
-from support import assert_same_answers, codes, coverage
-
-
-def rmse(found, truth):
-    return np.sqrt(np.mean((found.mean - truth) ** 2))
+from support import assert_same_answers, codes, coverage, rmse
 
 
 def test_more_of_an_endless_stream_never_makes_it_worse():

@@ -7,17 +7,13 @@ from hypothesis import strategies as st
 
 from benchmarks.functions import FUNCTIONS, branin, forrester
 from cnpserve import Session
-from support import assert_same_answers, codes, coverage, missed
+from support import assert_same_answers, codes, coverage, missed, rmse
 
 
 def session_with(x, y, noise=None, model="surface", **options):
     session = Session(model, **options)
     session.observe(x, y, noise=noise)
     return session
-
-
-def rmse(found, truth):
-    return np.sqrt(np.mean((found.mean - truth) ** 2))
 
 
 def hills(x):

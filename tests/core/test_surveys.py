@@ -5,17 +5,13 @@ import pandas
 import pytest
 
 from cnpserve import ConflictError, InvalidError, Session
-from support import assert_same_answers, codes, coverage, missed
+from support import assert_same_answers, codes, coverage, missed, rmse
 
 
 def session_with(x, y, model="field", drivers=None, **options):
     session = Session(model, drivers=drivers and list(drivers), **options)
     session.observe(x, y, drivers=drivers)
     return session
-
-
-def rmse(found, truth):
-    return np.sqrt(np.mean((found.mean - truth) ** 2))
 
 
 def hills(x):

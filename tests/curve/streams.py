@@ -20,7 +20,3 @@ def session_with(x, y, **options):
     session = Session(**options)
     session.observe(x, y)
     return session
-
-
-def rmse(found, y):
-    return np.sqrt(np.mean((found.mean - y) ** 2))

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas
 import pytest
-from streams import DAY, HOUR, START, rmse, session_with, weather
+from streams import DAY, HOUR, START, session_with, weather
 
 from cnpserve import Session
 from cnpserve.core.families.series.drivers import influence
 from cnpserve.core.families.series.drivers.rows import faded
-from support import assert_same_answers, codes, coverage
+from support import assert_same_answers, codes, coverage, rmse
 
 
 def demand(count, seed=0):

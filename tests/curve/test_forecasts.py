@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pandas
 import pytest
-from streams import DAY, HOUR, START, rmse, session_with, weather
+from streams import DAY, HOUR, START, session_with, weather
 
 from cnpserve.core.batching import run_together
 from cnpserve.core.catalog import Catalog
@@ -16,7 +16,7 @@ from cnpserve.core.families.series.answers import Piled
 from cnpserve.core.families.series.quantiles import SCORES, Tailed
 from cnpserve.core.options import Options
 from cnpserve.core.state import State
-from support import ROOT, codes, coverage
+from support import ROOT, codes, coverage, rmse
 
 
 def test_years_of_history_forecast_just_as_the_last_months_do():

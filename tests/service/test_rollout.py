@@ -9,7 +9,7 @@ import pytest
 from benchmarks.processes import Service, wait_until
 from cnpserve import Client, ConflictError, NotFoundError, Session
 from cnpserve.core.catalog import Catalog
-from cnpserve.core.families import graphs_of
+from cnpserve.core.families import family_of
 from cnpserve.core.live_catalog import LiveCatalog
 from support import assert_problem, assert_same_answers
 
@@ -136,4 +136,4 @@ def test_each_family_knows_all_of_its_graphs():
     for path in BUILT_IN.find("curve@1").folder.parents[1].glob("*/*/manifest.json"):
         fields = json.loads(path.read_text())
         manifest = BUILT_IN.find(f"{fields['name']}@{fields['version']}").manifest
-        assert set(graphs_of(manifest)) == {file.stem for file in path.parent.glob("*.onnx")}
+        assert set(family_of(manifest).graphs) == {file.stem for file in path.parent.glob("*.onnx")}

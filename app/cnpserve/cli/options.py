@@ -15,7 +15,7 @@ from cnpserve.cli.output import say
 from cnpserve.core.arrays import Floats
 from cnpserve.core.catalog import Catalog
 from cnpserve.core.engine import Engine
-from cnpserve.core.options import MOST_DRIVERS, MOST_INPUTS, Options, validated
+from cnpserve.core.options import MOST_DRIVERS, MOST_INPUTS, Options, general_model, validated
 from cnpserve.errors import InvalidError
 from cnpserve.parsing.dialect import Dialect, Selection
 
@@ -219,7 +219,7 @@ class Modelling:
     def model_for(self, axes: int) -> str:
         if axes > MOST_INPUTS:
             raise InvalidError(f"There are {axes} --x, and no model takes over {MOST_INPUTS}.")
-        return self.model or {1: "curve", 2: "field"}.get(axes, "surface")
+        return self.model or general_model(axes)
 
     def is_surface(self, axes: int) -> bool:
         return self.model_for(axes).partition("@")[0] == "surface"

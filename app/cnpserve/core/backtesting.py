@@ -52,7 +52,7 @@ class Forecast(NamedTuple):
         return dict(zip(COLUMNS, found, strict=True))
 
 
-def _trusted(readings: Context) -> Context:
+def trusted(readings: Context) -> Context:
     """Without wrong clocks and loggers' codes, by which no forecast should be judged."""
     x = readings.x[:, 0]
     if not len(x):
@@ -78,7 +78,7 @@ class Backtest:
     """Its moments are chosen at once, so that its size is known before any forecast is made."""
 
     def __init__(self, state: State, ahead: float, count: int) -> None:
-        self._state, self._readings, self._count = state, _trusted(state.readings), count
+        self._state, self._readings, self._count = state, trusted(state.readings), count
         self.moments: Floats = np.zeros(0)
         x = self._readings.x[:, 0]
         places, slack = np.unique(x), 0.0

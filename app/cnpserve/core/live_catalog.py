@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from cnpserve.core.catalog import Catalog, by_name
-from cnpserve.core.families import family_of, graphs_of
+from cnpserve.core.families import family_of
 from cnpserve.core.model import Model, OnnxGraph
 from cnpserve.errors import ConflictError, InvalidError, NotFoundError
 
@@ -46,10 +46,10 @@ class LiveCatalog(Catalog):
     def _whole(self, folder: Path) -> Model:
         """A copy may bring the manifest first, so each graph must be there and must load."""
         model = Model.load(folder)
-        family_of(model.manifest)
+        family = family_of(model.manifest)
         if model.manifest.name in self._built_in:
             raise InvalidError("It has the name of a built-in model.")
-        files = [folder / f"{graph}.onnx" for graph in {*graphs_of(model.manifest), *model.others}]
+        files = [folder / f"{graph}.onnx" for graph in {*family.graphs, *model.others}]
         # The smallest come first, as they fail soonest. None is kept, so that a version that
         # nothing uses takes no memory.
         for file in sorted(files, key=lambda file: file.stat().st_size):

@@ -32,6 +32,11 @@ MOST_PERIODS = 4
 MOST_TAGS = 16
 
 
+def general_model(axes: int) -> str:
+    """The built-in model for so many inputs."""
+    return {1: "curve", 2: "field"}.get(axes, "surface")
+
+
 class Strict(BaseModel):
     """Refuses unknown fields, and values of another type than the one declared."""
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 SEED = 2**31 + 1
 """No training or validation run can have this seed."""
 Z90 = 1.6449
+DECILES = np.arange(1, 10) / 10
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,12 @@ def crps(mean: Floats, sd: Floats, y: Floats) -> Floats:
     inside = np.reshape([math.erf(v) for v in (miss / sd / math.sqrt(2)).ravel()], miss.shape)
     distance = miss * inside + sd * math.sqrt(2 / math.pi) * np.exp(-0.5 * (miss / sd) ** 2)
     found: Floats = distance - sd / math.sqrt(math.pi)
+    return found
+
+
+def pinball(misses: Floats, levels: Floats) -> Floats:
+    """The mean loss over quantiles at `levels`. misses [..., levels] are the truth less each."""
+    found: Floats = (misses * (levels - (misses < 0))).mean(-1)
     return found
 
 

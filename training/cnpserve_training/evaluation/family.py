@@ -11,7 +11,7 @@ from cnpserve.core.arrays import Floats, Ints, Mask
 from cnpserve.core.catalog import Catalog
 from cnpserve.core.context import Context
 from cnpserve.core.model import Model
-from cnpserve.core.options import MOST_INPUTS
+from cnpserve.core.options import MOST_INPUTS, general_model
 from cnpserve.core.values import lattice
 from cnpserve.markdown import table
 from cnpserve_training.evaluation.base import SEED, Report, Served
@@ -92,7 +92,7 @@ class _Comparison:
     def __init__(self, model: Model, plain: Mapping[str, Method]) -> None:
         self.plain, self.own, self.general = plain, Served(model), []
         if (axes := model.manifest.inputs.size) <= MOST_INPUTS:
-            self.general = [Served(Catalog().find({1: "curve", 2: "field"}.get(axes, "surface")))]
+            self.general = [Served(Catalog().find(general_model(axes)))]
 
     @staticmethod
     def _predicted(served: Served, x: Floats, y: Floats, targets: Floats) -> Floats:

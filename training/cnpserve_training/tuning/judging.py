@@ -9,13 +9,12 @@ from cnpserve.core.batching import MOST_TOGETHER, run_together
 from cnpserve.core.engine import Engine
 from cnpserve.core.model import Model
 from cnpserve.markdown import table
-from cnpserve_training.evaluation.base import SEED
+from cnpserve_training.evaluation.base import DECILES, SEED, pinball
 from cnpserve_training.tuning.streams import Stream
 
 MOST_LOST = 0.03
 """A tuned model's loss on any one stream may be this much above the stock model's."""
 LEAST_GAIN = 0.005
-_DECILES = np.arange(1, 10) / 10
 _AHEAD = 48
 _MOMENTS, _FEWEST_MOMENTS, _MOMENTS_IN_ALL = 64, 8, 1000
 
@@ -33,8 +32,8 @@ def _loss(model: Model, stream: Stream, count: int) -> float:
         group = [(rows, stream.before(engine, rows)) for rows in plans[first:][:MOST_TOGETHER]]
         run_together(state.posterior.preparation(x[rows]) for rows, state in group)
         for rows, state in group:
-            misses = y[rows] - state.prediction(x[rows], None, _DECILES.tolist())["quantiles"]
-            losses.append((misses * (_DECILES - (misses < 0))).mean())
+            misses = y[rows] - state.prediction(x[rows], None, DECILES.tolist())["quantiles"]
+            losses.append(pinball(misses, DECILES).mean())
     return float(np.mean(losses))
 
 

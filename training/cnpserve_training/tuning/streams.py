@@ -6,18 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
+from cnpserve.core.backtesting import trusted
 from cnpserve.core.context import Context
 from cnpserve.core.engine import Engine
 from cnpserve.core.families.series.drivers.posterior import InformedPosterior
 from cnpserve.core.families.series.inputs import HORIZON, STEPS
 from cnpserve.core.families.series.screened import ScreenedPosterior
-from cnpserve.core.families.series.screening import logger_codes
-from cnpserve.core.hindsight import rows_of
 from cnpserve.core.model import Model
 from cnpserve.core.options import Options
 from cnpserve.core.state import State
 from cnpserve.core.timeline import clock
-from cnpserve.core.timeline.strays import without_strays
 from cnpserve.core.times import DAY
 from cnpserve.parsing.points import FilePoints
 from cnpserve_training.tasks.streams.prior import Series
@@ -39,13 +37,8 @@ class Stream:
     def of(cls, points: FilePoints, options: Options, model: Model) -> "Stream":
         """Without wrong clocks and loggers' codes, which are neither taught nor judged by."""
         points = points.part(np.lexsort([points.y[:, 0], points.x[:, 0]]))
-        places, x = np.unique(points.x), points.x[:, 0]
-        first, last = places[without_strays(places)][[0, -1]]
-        kept = (x >= first) & (x <= last)
-        if (coded := logger_codes(points.y[:, 0])) is not None:
-            kept &= ~coded
         columns = {} if points.drivers is None else {"drivers": points.drivers}
-        readings = rows_of(Context(points.x, points.y, (), columns), kept)
+        readings = trusted(Context(points.x, points.y, (), columns))
         name = ", ".join(points.labels.values()) or points.y_names[0]
         return cls(name, options, Engine(model, options).transforms.forward(readings, "y"))
 

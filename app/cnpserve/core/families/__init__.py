@@ -25,17 +25,6 @@ FAMILIES: dict[str, type[Family]] = {
     "surface-1": NormalSurface,
     "surface-2": SurfaceFamily,
 }
-_FURTHER_GRAPHS = {
-    "series-2": ["interpolator"],
-    "series-3": ["interpolator", "screen"],
-    "surface-1": ["proposer"],
-    "surface-2": ["proposer"],
-}
-
-
-def graphs_of(manifest: Manifest) -> list[str]:
-    """The graphs that a whole folder has."""
-    return ["encoder", "decoder", *_FURTHER_GRAPHS.get(manifest.family, [])]
 
 
 def family_of(manifest: Manifest) -> type[Family]:

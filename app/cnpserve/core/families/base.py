@@ -70,6 +70,8 @@ def outside_window(old: Mask) -> Notice:
 class Family(ABC):
     """A model with a session's options: how points become a summary, and that a posterior."""
 
+    graphs: tuple[str, ...] = ("encoder", "decoder")
+    """Those that a whole folder has."""
     points_at_once = 16_384
     point_ms, target_ms, posterior_ms = 0.002, 0.02, 0.0
     """Rough CPU times: to encode a point, to answer at a target, and to get ready to answer."""

@@ -18,7 +18,6 @@ import {
   rangeOf,
   spanOf,
 } from "../plots/numbers.js";
-import { call } from "../service/api.js";
 import { setCommands } from "../service/commands.js";
 import { Session } from "../service/session.js";
 import { surveyFile } from "./examples.js";
@@ -42,7 +41,7 @@ const shelf = new Shelf("map", $("map-earlier"), titleOf, (kept) => {
 let survey = null; // { points, source }
 let suited; // What the settings were last suited to, as { x, y }.
 let answer = null; // { grid, prediction, next, limit, total, commands }
-let card, frame;
+let frame;
 let cell = null; // The one that was last read.
 
 // The values that colour the map, with their colours and their meaning.
@@ -101,7 +100,6 @@ function draw() {
   $("map-readout").textContent = answer ? "Point at the map to read it." : "";
   $("map-total").textContent = answer?.total ? totalText(answer.total) : "";
   $("map-limit").hidden = valuesOf(form).layer !== "chance";
-  form.elements.total.parentElement.hidden = !card?.capabilities.includes("aggregate");
 }
 
 function read(east, north) {
@@ -157,10 +155,9 @@ async function predict(
   if (positive && asked.points.some(({ y }) => y < 0)) {
     throw new Error("Some values are below zero. Untick “Never below zero” for this survey.");
   }
-  card ??= await call({ method: "GET", path: "models/field" });
   await session.hold(options, asked.points);
   const found = { grid, limit: Number(limit) };
-  if (total && card.capabilities.includes("aggregate")) {
+  if (total) {
     const { x, area } = grid.evenly();
     found.total = {
       ...(await session.ask("predictions", { x, aggregate: "mean", interval: SHARE })),

@@ -46,6 +46,7 @@ class AgeingSeries(Family):
     """Besides its layout, a summary with a window has `earliest`, the least x ever sent, and
     `aged_out`, the latest x that were retracted after the window had dropped them."""
 
+    graphs: tuple[str, ...] = (*Family.graphs, "interpolator", "screen")
     point_ms, target_ms, posterior_ms = 0.0005, 0.02, 3.0
     shares_calls = True
 

@@ -59,11 +59,11 @@ def _nearest(x: Floats, rows: Ints) -> Ints:
 def _are_scattered(x: Floats, excess: Floats, rows: Ints) -> bool:
     """The values of a real peak lie side by side, which failures seldom do."""
     rows = rows[:_MOST_COMPARED]
-    own, beside = excess[rows, None], excess[_nearest(x, rows)[:, :2]]
+    own, beside = excess[rows], excess[_nearest(x, rows)[:, 0]]
     # Copies of one value, such as -9999, do not bear each other out.
     alike = (beside / np.where(own == 0, np.inf, own) > _SUPPORT) & (beside != own)
     by_chance = (len(rows) - 1) / (len(x) - 1)
-    supported = int(alike[:, 0].sum())
+    supported = int(alike.sum())
     return supported < len(rows) / 2 or by_chance ** (supported / 2) > 0.1
 
 

@@ -22,6 +22,7 @@ def _is_map(manifest: Manifest) -> bool:
 
 
 class SurfaceFamily(Family):
+    graphs = (*Family.graphs, "proposer")
     target_ms, posterior_ms = 0.05, 30.0
 
     def __init__(self, model: Model, options: DataOptions) -> None:

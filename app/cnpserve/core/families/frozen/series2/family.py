@@ -9,6 +9,7 @@ from cnpserve.core.summary import Summary
 
 
 class RuledSeries(AgeingSeries):
+    graphs = ("encoder", "decoder", "interpolator")
     shares_calls = False
 
     @classmethod
